@@ -1,0 +1,1 @@
+"""The operating system: file events, file tails, process probes and time. Knows nothing of Claude."""
