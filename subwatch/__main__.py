@@ -1,0 +1,3 @@
+from subwatch.cli import main
+
+main(prog_name="subwatch")
