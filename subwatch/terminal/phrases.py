@@ -1,0 +1,53 @@
+"""Put a terminal's evidence into words."""
+
+from subwatch.signals import Terminal
+from subwatch.text import age, plain
+
+ACTIVE_FOR = 10.0
+TITLE_SHOWN = 40
+
+
+def describe(terminal: Terminal, now: float) -> list[str]:
+    """One plain-text phrase for each piece of evidence. `now` is in seconds since 1970."""
+    if terminal.exit_status is not None:
+        phrases = [_outcome(terminal.command, terminal.exit_status)]
+    elif terminal.command is None:
+        phrases = [
+            f"idle {age(now - terminal.since)}",
+            _outcome("last command", terminal.last_exit),
+            _name(terminal),
+            _title(terminal.title),
+        ]
+    else:
+        phrases = [
+            f"running {terminal.command or 'a command'} · {age(now - terminal.since)}",
+            _name(terminal),
+            _activity(terminal.output_at, now),
+            None if terminal.attention_at is None else f"needs attention {age(now - terminal.attention_at)}",
+            "fullscreen" if terminal.fullscreen else None,
+            _title(terminal.title),
+        ]
+    return [plain(phrase) for phrase in phrases if phrase]
+
+
+def _outcome(subject: str | None, status: int | None) -> str | None:
+    if status is None:
+        return None
+    return f"{subject} failed (exit {status})" if status else f"{subject} succeeded"
+
+
+def _name(terminal: Terminal) -> str | None:
+    return terminal.program or (terminal.process and f"process {terminal.process}")
+
+
+def _activity(output_at: float | None, now: float) -> str | None:
+    if output_at is None:
+        return None
+    return "active" if now - output_at <= ACTIVE_FOR else f"quiet {age(now - output_at)}"
+
+
+def _title(title: str | None) -> str | None:
+    if not title:
+        return None
+    # Quoted, so that a program cannot pass its title off as one of our phrases.
+    return f'"{title}"' if len(title) <= TITLE_SHOWN else f'"{title[: TITLE_SHOWN - 1]}…"'
