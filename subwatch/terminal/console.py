@@ -13,6 +13,7 @@ STDIN, STDOUT, STDERR = 0, 1, 2
 
 class Console:
     def __init__(self) -> None:
+        _fill_closed_streams()
         self.keyboard = _find_keyboard()
         """The descriptor whose keys go to the PTY."""
         self._saved: list[Any] | None = None
@@ -61,6 +62,13 @@ class Console:
         if saved and self.keyboard is not None:
             with contextlib.suppress(termios.error):
                 termios.tcsetattr(self.keyboard, termios.TCSANOW, saved)
+
+
+def _fill_closed_streams() -> None:
+    """The PTY would otherwise be given a closed stream's number, and be taken for that stream."""
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= STDERR:
+        os.set_inheritable(spare, True)
+    os.close(spare)
 
 
 def _find_keyboard() -> int | None:

@@ -22,6 +22,8 @@ class Job:
     def __init__(self, command: Sequence[str], master: int, slave: int, streams: Sequence[int]) -> None:
         self.news, writer = os.pipe()
         """Readable once the program has stopped or ended."""
+        # A parent that ignores SIGCHLD passes that on, and the kernel would then discard exit statuses.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._leader = os.fork()
         if self._leader == 0:
             try:
@@ -38,6 +40,11 @@ class Job:
         """The next wait status. If the leader was killed, which hangs the PTY up, then the leader's."""
         news = os.read(self.news, _NUMBER.size)
         return int(_NUMBER.unpack(news)[0]) if news else os.waitpid(self._leader, 0)[1]
+
+    def reap(self) -> None:
+        """Collect the leader, so that the program's CPU time counts as ours and no zombie is left."""
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self._leader, 0)
 
     def send(self, number: int, *, group: bool) -> None:
         _send(-self.pid if group else self.pid, number)
@@ -58,6 +65,7 @@ def _lead(command: Sequence[str], slave: int, streams: Sequence[int], news: int)
     os.write(news, _NUMBER.pack(child.pid))
     while os.WIFSTOPPED(status := os.waitpid(child.pid, os.WUNTRACED)[1]):
         os.write(news, _NUMBER.pack(status))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     if os.WIFEXITED(status):
         # Our exit hangs up the foreground group, which holds whatever the program meant to leave running.
         with contextlib.suppress(OSError):

@@ -4,10 +4,12 @@ This takes over the process's signals and standard streams, so it suits a comman
 """
 
 import contextlib
+import errno
 import os
 import resource
 import select
 import signal
+import sys
 import time
 from collections.abc import Sequence
 from typing import NoReturn
@@ -40,6 +42,7 @@ class Wrapper:
         self._board, self._scanner = board, Scanner(command)
         self._keys = self._output = b""
         self._connected = True
+        self._write_error: OSError | None = None
 
     def run(self) -> NoReturn:
         """Relay until the program ends, then end in the same way."""
@@ -51,7 +54,13 @@ class Wrapper:
                 self._suspend()
         finally:
             self._console.release()
+        self._hang_up()
+        self._job.reap()
         code = os.waitstatus_to_exitcode(status)
+        if self._write_error:
+            # The program's own writes succeeded, so it cannot know that they were lost.
+            print(f"subwatch: cannot write output: {self._write_error.strerror}", file=sys.stderr)
+            code = code or 1
         publisher.finish(code if code >= 0 else 128 - code)
         _exit_with(code)
 
@@ -108,8 +117,10 @@ class Wrapper:
         except BlockingIOError:
             pass
         except OSError as error:
-            if isinstance(error, BrokenPipeError):
+            if error.errno == errno.EPIPE:
                 self._job.send(signal.SIGPIPE, group=True)
+            elif error.errno != errno.EIO:  # A terminal that was closed.
+                self._write_error = error
             self._hang_up()
 
     def _flush_output(self) -> None:
@@ -145,7 +156,7 @@ class Wrapper:
             self._keys = self._keys[os.write(self._master, self._keys) :]
 
     def _hang_up(self) -> None:
-        """Our own terminal or reader has gone, so the program loses its terminal too."""
+        """Take the program's terminal away, as when a window is closed."""
         if self._connected:
             os.close(self._master)
         self._connected, self._keys, self._output = False, b"", b""

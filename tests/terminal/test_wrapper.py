@@ -3,6 +3,7 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -204,6 +205,24 @@ def test_a_reader_that_leaves_ends_the_program(home):
     done = run(home, ["sh", "-c", home.wrap_line("yes") + " | head -n 1"])
     assert (done.stdout, done.stderr) == (b"y\n", b"")
     assert home.board.read()[0].exit_status == 128 + signal.SIGPIPE
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_that_cannot_be_written_is_a_failure(home):
+    done = run(home, ["sh", "-c", home.wrap_line("echo", "lost") + " > /dev/full"])
+    assert done.returncode != 0
+    assert b"cannot write output: No space left" in done.stderr
+
+
+def test_a_closed_input_is_an_empty_one(home):
+    with Pty(home, ["sh", "-c", home.wrap_line("cat") + " <&-"]) as pty:
+        assert (pty.exit_code(), pty.output) == (0, b"")
+
+
+def test_the_exit_status_survives_a_parent_that_ignores_its_children(home):
+    parent = "import os, signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); "
+    parent += "os.execv(sys.argv[1], sys.argv[1:])"
+    assert run(home, [sys.executable, "-c", parent, *home.wrap("sh", "-c", "exit 5")]).returncode == 5
 
 
 def test_other_descriptors_are_inherited(home):
