@@ -35,6 +35,11 @@ def stat_of(path: str) -> os.stat_result | None:
         return None
 
 
+def signature(stat: os.stat_result) -> tuple[int, int, int]:
+    """Changes when the file does."""
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
 def modified_at(path: str) -> float:
     return found.st_mtime if (found := stat_of(path)) else 0.0
 

@@ -1,0 +1,104 @@
+"""Where things lie in a Claude folder."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from subwatch.claude.values import is_id
+
+WORKFLOW_JOURNAL = "journal.jsonl"
+
+_RECORD = re.compile(r"([1-9][0-9]{0,9})\.json")
+_AGENT_FILE = re.compile(r"agent-(.+?)\.(jsonl|meta\.json)")
+_HELPERS = ("acompact-", "aprompt_suggestion-", "aside_question-")
+_LONGEST_PROJECT = 200
+
+
+def default_claude_dir() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def record_pid(name: str) -> int | None:
+    """The pid in a record's file name. Secrets lie in the same folder, so nothing else may be opened."""
+    return int(match[1]) if (match := _RECORD.fullmatch(name)) else None
+
+
+def session_in(name: str) -> str | None:
+    """The session id in a transcript's file name."""
+    stem, suffix = os.path.splitext(name)
+    return stem if suffix == ".jsonl" and is_id(stem) and not stem.startswith("agent-") else None
+
+
+def agent_in(name: str) -> str | None:
+    """The agent id in the name of a subagent's transcript or meta file. The CLI's own helpers have none."""
+    match = _AGENT_FILE.fullmatch(name)
+    return match[1] if match and match[1].isprintable() and not match[1].startswith(_HELPERS) else None
+
+
+def is_tool_use_id(text: str) -> bool:
+    """As in `toolu_01A…`, or a gateway's `call_…`."""
+    return "_" in text
+
+
+def is_meta(name: str) -> bool:
+    return name.endswith(".meta.json")
+
+
+def agent_files(folder: str, agent_id: str) -> tuple[str, str]:
+    """A subagent's transcript and meta file."""
+    return f"{folder}/agent-{agent_id}.jsonl", f"{folder}/agent-{agent_id}.meta.json"
+
+
+def project_name(cwd: str) -> str:
+    """The CLI's name for a project, less the hash that ends a long one. It is only a first guess."""
+    dashed = re.sub("[^A-Za-z0-9]", lambda match: "--" if match[0] > "\uffff" else "-", cwd)
+    return dashed[:_LONGEST_PROJECT]
+
+
+def may_have_hash(project: str) -> bool:
+    return len(project) == _LONGEST_PROJECT
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """A session's files under one project. A session can have several homes."""
+
+    project: str
+    session_id: str
+
+    @property
+    def transcript(self) -> str:
+        return f"{self.project}/{self.session_id}.jsonl"
+
+    @property
+    def subagents(self) -> str:
+        return f"{self.project}/{self.session_id}/subagents"
+
+    @property
+    def workflows(self) -> str:
+        return f"{self.subagents}/workflows"
+
+
+@dataclass(frozen=True, slots=True)
+class ClaudeDir:
+    path: str
+
+    @property
+    def sessions(self) -> str:
+        return f"{self.path}/sessions"
+
+    @property
+    def projects(self) -> str:
+        return f"{self.path}/projects"
+
+    def record(self, pid: int) -> str:
+        return f"{self.sessions}/{pid}.json"
+
+    def session_of(self, path: str) -> str | None:
+        """The session whose transcript this is, or in whose folder it lies."""
+        _, *inside = path.removeprefix(self.projects + "/").split("/", 2)
+        return inside[0].removesuffix(".jsonl") if inside and path.startswith(self.projects + "/") else None
+
+    def home(self, project: str, session_id: str) -> Home:
+        return Home(f"{self.projects}/{project}", session_id)

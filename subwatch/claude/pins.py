@@ -1,0 +1,100 @@
+"""Every assumption that subwatch makes about the CLI's undocumented files.
+
+The readers in this package report a pin at the spot where they rely on it. The watcher, `subwatch doctor`
+and the canary all run those readers, so there is no second copy of a check to drift.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+REMEDY = "Upgrade subwatch. If it is current, report this message, and use an earlier CLI until it is mended."
+
+
+class Pin(Enum):
+    RECORD_FIELDS = (
+        "a session record is an object with its file's `pid`, a `sessionId`, a `cwd` and a `startedAt`",
+        "finding sessions, and telling their work from history",
+    )
+    RECORD_STATUS = (
+        "a record's `status` is busy, idle, waiting or shell",
+        "a session's status, and settling while its process lives",
+    )
+    PROC_START = (
+        "a record's `procStart` is its process's start time",
+        "telling a live session from a dead one whose pid was reused",
+    )
+    TRANSCRIPT_PATH = (
+        "a session at work has a transcript at projects/<project>/<sessionId>.jsonl",
+        "every verdict for that session",
+    )
+    SUBAGENT_PATH = (
+        "a launched subagent has files at <sessionId>/subagents/agent-<id>.*",
+        "every event for that subagent",
+    )
+    META = (
+        "a meta file is an object whose `agentType`, `description`, `toolUseId` and the like are strings",
+        "describing subagents, and matching them to their parents and receipts",
+    )
+    META_FLAG = (
+        "`finished` and `stoppedByUser` in a meta file are booleans",
+        "prompt verdicts for foreground subagents that run side by side",
+    )
+    LINE_SHAPE = (
+        "conversation lines have type user or assistant, a `timestamp`, and text or blocks in `message.content`",
+        "reading answers and open tool calls",
+    )
+    API_ERROR = (
+        "an API error is an assistant line with `isApiErrorMessage: true`",
+        "the `error` outcome and its details",
+    )
+    TOOL_RECEIPT = (
+        "an Agent call's `toolUseResult.status` is completed, async_launched or teammate_spawned",
+        "confirmed verdicts for foreground subagents",
+    )
+    NOTIFICATION = (
+        "a <task-notification> has a <task-id>, and a <status> of completed, failed, killed or stopped",
+        "confirmed verdicts for background subagents",
+    )
+    WORKFLOW_JOURNAL = (
+        "a workflow journal's `result` and `failed` lines have an `agentId`",
+        "confirmed verdicts for workflow agents",
+    )
+    TEAMMATE_MESSAGE = (
+        "a teammate's idle_notification is a JSON object with `from`",
+        "confirmed verdicts for teammates",
+    )
+
+    def __init__(self, expected: str, stops: str) -> None:
+        self.expected, self.stops = expected, stops
+
+    @property
+    def kind(self) -> str:
+        return "pin." + self.name.lower()
+
+
+@dataclass(frozen=True, slots=True)
+class Broken:
+    """A pin that does not hold. `found` never holds conversation text."""
+
+    pin: Pin
+    found: str
+    file: str
+
+    def message(self, version: str | None) -> str:
+        return (
+            f"PINNED ASSUMPTION BROKEN: expected: {self.pin.expected}; found: {self.found}; "
+            f"stops working: {self.pin.stops}; file: {self.file}; CLI version: {version or 'unknown'}"
+        )
+
+
+Report = Callable[[Broken], None]
+
+
+def word(value: object) -> str:
+    """Show a value that should be one of the CLI's keywords, or else only its type: it could be anything."""
+    if value is None:
+        return "nothing"
+    if isinstance(value, str) and len(value) <= 32 and value.replace("-", "_").isidentifier():
+        return repr(value)
+    return f"a value of type {type(value).__name__}"

@@ -1,0 +1,269 @@
+"""The events that subwatch sends. docs/events.md describes every field."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from subwatch.signals import Source, Status
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+Outcome = Literal["success", "error", "stopped", "incomplete", "lost"]
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    kind: str
+    """The CLI's own word, such as `rate_limit`."""
+    status: int | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    cache_read_input_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_creation_input_tokens + other.cache_creation_input_tokens,
+            self.cache_read_input_tokens + other.cache_read_input_tokens,
+        )
+
+    @property
+    def total(self) -> int:
+        return sum(dataclasses.astuple(self))
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """How many runs ended in each outcome."""
+
+    success: int = 0
+    error: int = 0
+    stopped: int = 0
+    incomplete: int = 0
+    lost: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Citation:
+    """A piece of evidence, and where it stands."""
+
+    what: str
+    file: str
+    line: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Event:
+    type: str
+    id: str
+    time: datetime
+    seq: int | None = None
+    caught_up: bool = False
+
+    def to_json(self) -> str:
+        """One line of JSON, which `parse_event` reads back."""
+        return to_json(self)
+
+    def without_conversation(self) -> Self:
+        """This event less all that a person or a model wrote in the conversation."""
+        blanks: dict[str, object] = {k: None for k in ("result", "description", "title") if hasattr(self, k)}
+        if error := getattr(self, "error", None):
+            blanks["error"] = Error(error.kind, error.status)
+        return dataclasses.replace(self, **blanks)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatcherReady(_Event):
+    type: Literal["watcher.ready"] = "watcher.ready"
+    claude_dirs: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatcherWarning(_Event):
+    type: Literal["watcher.warning"] = "watcher.warning"
+    kind: str
+    message: str
+    remedy: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionEvent(_Event):
+    """The base of every event about a session or one of its subagents."""
+
+    session_id: str
+    key: str | None
+    name: str | None
+    cwd: str | None
+    entrypoint: str | None
+    claude_dir: str
+    pid: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionStarted(SessionEvent):
+    type: Literal["session.started"] = "session.started"
+    status: Status
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionStatus(SessionEvent):
+    type: Literal["session.status"] = "session.status"
+    status: Status
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionEnded(SessionEvent):
+    type: Literal["session.ended"] = "session.ended"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending(SessionEvent):
+    """The base of every event that carries a verdict."""
+
+    outcome: Outcome
+    result: str | None = field(repr=False)
+    error: Error | None
+    confirmed: bool
+    rule: str
+    evidence: tuple[Citation, ...] = field(repr=False)
+    ended_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionAnswered(Ending):
+    """The turn is over, and only a background shell keeps the session from settling."""
+
+    type: Literal["session.answered"] = "session.answered"
+    subagents: Tally
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionSettled(Ending):
+    type: Literal["session.settled"] = "session.settled"
+    subagents: Tally
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentEvent(SessionEvent):
+    """The base of every event about one run of a subagent."""
+
+    agent_id: str
+    run: int
+    agent_type: str | None
+    description: str | None
+    parent_agent_id: str | None
+    tool_use_id: str | None
+    transcript: str | None
+    started_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentStarted(SubagentEvent):
+    type: Literal["subagent.started"] = "subagent.started"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentStalled(SubagentEvent):
+    type: Literal["subagent.stalled"] = "subagent.stalled"
+    waiting_on: str
+    since: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentCompleted(Ending, SubagentEvent):
+    type: Literal["subagent.completed"] = "subagent.completed"
+    duration: float
+    usage: Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProcessEnded(_Event):
+    """A process that the host tracks has exited."""
+
+    type: Literal["process.ended"] = "process.ended"
+    key: str | None
+    pid: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TerminalStatus(_Event):
+    """A terminal under `subwatch wrap` has changed. Never a verdict."""
+
+    type: Literal["terminal.status"] = "terminal.status"
+    pid: int
+    session_id: str | None
+    command: str | None
+    program: str | None
+    status: Status
+    source: Source | None
+    reason: str | None
+    title: str | None
+    needs_attention: bool
+    last_exit: int | None
+    exit_status: int | None
+
+
+Event = (
+    WatcherReady
+    | WatcherWarning
+    | SessionStarted
+    | SessionStatus
+    | SessionAnswered
+    | SessionSettled
+    | SessionEnded
+    | SubagentStarted
+    | SubagentStalled
+    | SubagentCompleted
+    | ProcessEnded
+    | TerminalStatus
+)
+
+
+def parse_event(line: str | bytes) -> Event:
+    """Read back what `to_json` wrote. Raises `ValueError` for anything else."""
+    return _parser().validate_python(json.loads(line))
+
+
+@functools.cache
+def _parser() -> "TypeAdapter[Event]":
+    from pydantic import Field, TypeAdapter
+
+    return TypeAdapter(Annotated[Event, Field(discriminator="type")])
+
+
+def to_json(value: object) -> str:
+    """Any of subwatch's frozen types as one line of ASCII."""
+    return json.dumps(value, default=_plain, separators=(",", ":"))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}  # type: ignore[attr-defined]
+
+
+def event_id(*fact: object) -> str:
+    """An id that depends on the fact alone, so that every watcher gives that fact the same one."""
+    return hashlib.sha256(ascii(fact).encode()).hexdigest()[:24]
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def warning(kind: str, message: str, remedy: str, at: float) -> WatcherWarning:
+    return WatcherWarning(id=event_id(message, at), time=moment(at), kind=kind, message=message, remedy=remedy)

@@ -1,0 +1,136 @@
+"""What the CLI's files say, in our own words. `claude/` makes these, and the clock weighs them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from subwatch.events import Citation, Error, Usage
+from subwatch.signals import Status
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """A session record: what a CLI process last said about itself."""
+
+    session_id: str
+    pid: int | None = None
+    proc_start: str | None = None
+    pid_domain: str | None = None
+    started_at: float | None = None
+    cwd: str | None = None
+    name: str | None = None
+    entrypoint: str | None = None
+    version: str | None = None
+    status: Status | None = None
+    """None where the CLI states none; `unknown` where it uses a word that we do not know."""
+    reason: str | None = None
+    status_at: float | None = None
+    session_since: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A line of a file. `at` is the CLI's own timestamp: it orders evidence, and never times a window."""
+
+    file: str
+    line: int | None
+    at: float
+    uid: str = ""
+
+    def cite(self, what: str) -> Citation:
+        return Citation(what, self.file, self.line)
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """Something to which the model owes a reply.
+
+    A `request` comes from a person or a host, a `message` from the coordinator or a teammate,
+    and a `notice` from the CLI itself: hook feedback, a wake-up, a reminder.
+    """
+
+    place: Place
+    kind: Literal["request", "message", "notice"]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One line of a reply. `final` means `end_turn`, which a stop hook can still overrule."""
+
+    place: Place
+    message_id: str | None
+    text: str | None
+    tool: str | None
+    final: bool
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """`answer` is set when the result ends the turn. `waiting` names a call that is still open."""
+
+    place: Place
+    answer: str | None = None
+    waiting: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ApiError:
+    place: Place
+    error: Error
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupt:
+    place: Place
+
+
+Line = Prompt | Reply | ToolResult | ApiError | Interrupt
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """Background work began. An `adopted` shell was put there by a person, so nobody awaits it."""
+
+    place: Place
+    task: str
+    kind: Literal["agent", "teammate", "shell", "workflow"]
+    call_id: str | None
+    adopted: bool = False
+
+
+ReceiptStatus = Literal["completed", "returned", "waiting", "limit", "failed", "stopped", "lost"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Receipt:
+    """The CLI's own record that a run or a background task ended.
+
+    `task` is an agent or task id, a tool-use id or a teammate's name. `waiting` is an interim receipt.
+    `returned` is a tool result of no known form, which counts only if it quotes the answer.
+    Copies of one receipt share a `mark`; a `delivery` is the copy that tells the task's owner.
+    """
+
+    place: Place
+    task: str
+    kind: str
+    status: ReceiptStatus
+    text: str | None = None
+    mark: str = ""
+    delivery: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Meta:
+    """A subagent's meta file. `place.at` is when it was written."""
+
+    place: Place
+    transcript: str
+    agent_type: str | None = None
+    description: str | None = None
+    tool_use_id: str | None = None
+    parent_agent_id: str | None = None
+    name: str | None = None
+    flag: Literal["completed", "stopped"] | None = None
+
+
+Evidence = Line | Launch | Receipt | Meta

@@ -1,0 +1,17 @@
+"""Recognise file systems on which another machine's writes raise no file events."""
+
+import os
+
+import psutil
+
+_SILENT = ("nfs", "cifs", "smb", "9p", "v9fs", "drvfs", "afp", "webdav", "vboxsf", "virtiofs", "ceph", "lustre")
+_SILENT_FUSE = ("sshfs", "grpcfuse", "rclone", "glusterfs")
+
+
+def silent_mount(path: str) -> str | None:
+    """The type of the file system that holds `path`, if it is such a one."""
+    real = os.path.realpath(path) + os.sep
+    above = [m for m in psutil.disk_partitions(all=True) if real.startswith(m.mountpoint.rstrip(os.sep) + os.sep)]
+    # Of two mounts on one point the later is on top.
+    kind = max(reversed(above), key=lambda mount: len(mount.mountpoint)).fstype if above else ""
+    return kind if kind.startswith(_SILENT) or kind.endswith(_SILENT_FUSE) else None
