@@ -217,10 +217,8 @@ class TerminalStatus(_Event):
     exit_status: int | None
 
 
-Event = (
-    WatcherReady
-    | WatcherWarning
-    | SessionStarted
+AboutSession = (
+    SessionStarted
     | SessionStatus
     | SessionAnswered
     | SessionSettled
@@ -228,9 +226,8 @@ Event = (
     | SubagentStarted
     | SubagentStalled
     | SubagentCompleted
-    | ProcessEnded
-    | TerminalStatus
 )
+Event = AboutSession | WatcherReady | WatcherWarning | ProcessEnded | TerminalStatus
 
 
 def parse_event(line: str | bytes) -> Event:

@@ -10,6 +10,7 @@ from subwatch.claude.values import is_id
 WORKFLOW_JOURNAL = "journal.jsonl"
 
 _RECORD = re.compile(r"([1-9][0-9]{0,9})\.json")
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _AGENT_FILE = re.compile(r"agent-(.+?)\.(jsonl|meta\.json)")
 _HELPERS = ("acompact-", "aprompt_suggestion-", "aside_question-")
 _LONGEST_PROJECT = 200
@@ -34,6 +35,10 @@ def agent_in(name: str) -> str | None:
     """The agent id in the name of a subagent's transcript or meta file. The CLI's own helpers have none."""
     match = _AGENT_FILE.fullmatch(name)
     return match[1] if match and match[1].isprintable() and not match[1].startswith(_HELPERS) else None
+
+
+def is_session_id(text: str) -> bool:
+    return _UUID.fullmatch(text) is not None
 
 
 def is_tool_use_id(text: str) -> bool:

@@ -115,7 +115,9 @@ class TranscriptReader:
         answer = None
         if line.get("toolEndsTurn") is True:
             given = call.get("input")
-            answer = receipts.as_answer(mapping(given).get("message", given) if tool == "SubagentHandback" else given or {})
+            answer = receipts.as_answer(
+                mapping(given).get("message", given) if tool == "SubagentHandback" else given or {}
+            )
         yield ToolResult(place, answer, next((other["name"] for other in self._calls.values()), None))
 
 

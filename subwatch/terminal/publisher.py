@@ -37,10 +37,7 @@ class Publisher:
         if latest == self._posted:
             return None
         wait = self._posted_at + INTERVAL - self._clock.now()
-        if (
-            wait > 0
-            and replace(latest, output_at=self._posted.output_at, title=self._posted.title) == self._posted
-        ):
+        if wait > 0 and replace(latest, output_at=self._posted.output_at, title=self._posted.title) == self._posted:
             return wait
         self._post(latest)
         return None

@@ -20,9 +20,7 @@ PLAIN_BASH = ["bash", "--norc"]
 
 
 def run(home, command, stdin=b""):
-    return subprocess.run(
-        command, input=stdin, capture_output=True, env=home.env, cwd=home.path, timeout=PATIENCE
-    )
+    return subprocess.run(command, input=stdin, capture_output=True, env=home.env, cwd=home.path, timeout=PATIENCE)
 
 
 def is_stopped(pid):
@@ -92,9 +90,7 @@ def test_the_last_of_a_flood_is_not_lost(home):
 
 
 def test_the_window_size_follows(home):
-    with Pty(
-        home, home.wrap("sh", "-c", "trap 'stty size' WINCH; stty size; while :; do sleep 0.05; done")
-    ) as pty:
+    with Pty(home, home.wrap("sh", "-c", "trap 'stty size' WINCH; stty size; while :; do sleep 0.05; done")) as pty:
         pty.expect("30 100")
         pty.resize(41, 132)
         pty.expect("41 132")

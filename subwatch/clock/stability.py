@@ -1,0 +1,64 @@
+"""The stability clock of one process: the only judge of whether work has finished."""
+
+from dataclasses import dataclass, replace
+
+from subwatch.clock.findings import Finding, Stamp
+from subwatch.clock.ledger import Ledger, Told
+from subwatch.clock.rules import NEVER, Presence
+from subwatch.clock.runs import Runs
+from subwatch.clock.stretches import Stretches
+from subwatch.clock.windows import Windows
+from subwatch.events import SubagentCompleted, SubagentStarted
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    findings: list[Finding]
+    deadline: float
+    """When to look at the files again. If that is not after `now`, a verdict is waiting on the look."""
+    over: bool
+    """The process is gone, and all its work has a verdict."""
+
+
+class StabilityClock:
+    def __init__(self, began: float, horizon: float, windows: Windows, told: Told) -> None:
+        self.ledger = Ledger(began, horizon, windows.idle, told)
+        self.runs = Runs(self.ledger, windows)
+        self.stretches = Stretches(self.ledger, windows)
+        self._windows = windows
+
+    def judge(self, process: Presence, stamp: Stamp, *, looked: bool) -> Judgement:
+        """`looked` says that every file that could overturn a verdict has just been read."""
+        findings: list[Finding] = []
+        deadlines = [NEVER]
+        if process.gone == "vanished" and self._is_mid_work() and stamp.now < process.since + self._windows.flush:
+            # A record can be removed before the last lines are flushed.
+            deadlines.append(process.since + self._windows.flush)
+            process = replace(process, gone=None, status="working")
+        for part in (self.runs, self.stretches):
+            for found in part.judge(process, stamp, looked):
+                if not isinstance(found, Finding):
+                    deadlines.append(found)
+                    continue
+                findings.append(found)
+                if isinstance(found.event, SubagentCompleted) and not found.inherited:
+                    self.stretches.count(found.event)
+                self.stretches.owed |= found.news and isinstance(found.event, SubagentStarted)
+        return Judgement(_in_order(findings), min(deadlines), over=bool(process.gone and looked))
+
+    def _is_mid_work(self) -> bool:
+        turn = self.ledger.turn
+        return self.stretches.unsettled and (bool(self.ledger.open) or turn is None or not turn.finished)
+
+
+def _in_order(findings: list[Finding]) -> list[Finding]:
+    """By the CLI's timestamps, except that these never reorder one subagent's events, or put any after a settling."""
+    latest: dict[str | None, float] = {}
+    times = []
+    for finding in findings:
+        subject = getattr(finding.event, "agent_id", None)
+        latest[subject] = max(finding.at, latest.get(subject, finding.at))
+        times.append(latest[subject])
+    if findings and subject is None:
+        times[-1] = NEVER
+    return [finding for _, finding in sorted(zip(times, findings, strict=True), key=lambda pair: pair[0])]
