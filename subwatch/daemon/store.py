@@ -1,0 +1,115 @@
+"""The journal's file: its format, and reading it from any process."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from subwatch.errors import CursorPruned, JournalError
+
+FILE = "journal.sqlite"
+APPLICATION_ID = int.from_bytes(b"subw")
+VERSION = 1
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    time REAL NOT NULL,
+    type TEXT NOT NULL,
+    session_id TEXT,
+    agent_id TEXT,
+    json TEXT NOT NULL
+);
+CREATE INDEX events_by_agent ON events (agent_id) WHERE agent_id IS NOT NULL;
+CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE cursors (name TEXT PRIMARY KEY, seq INTEGER NOT NULL);
+CREATE TABLE pruned (seq INTEGER NOT NULL);
+INSERT INTO pruned VALUES (0);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_PAGE = 200
+_DAMAGED = "It is left as it is. Move it aside to begin a new one."
+
+
+@contextlib.contextmanager
+def failing_as(doing: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise JournalError(f"the journal {path} is damaged ({error}). {_DAMAGED}") from error
+        raise JournalError(f"cannot {doing} the journal {path}: {error}") from error
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False)
+
+
+class Store:
+    """A read-only view. It refuses a file that is newer than this subwatch, or is no journal."""
+
+    def __init__(self, state_dir: str | os.PathLike[str]) -> None:
+        self.path = Path(state_dir).absolute() / FILE
+        with failing_as("open", self.path):
+            self._db = connect(self.path, "ro")
+        try:
+            self.is_blank = self._check_format()
+        except JournalError:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with failing_as("read", self.path):
+            return self._db.execute(query, values).fetchall()
+
+    def _check_format(self) -> bool:
+        [(application, version, tables)] = self.rows(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        if version > VERSION:
+            raise JournalError(
+                f"the journal {self.path} has format {version}, and this subwatch reads up to {VERSION}. "
+                "It is left as it is. Upgrade subwatch, or name another state folder."
+            )
+        if tables and (application, version) != (APPLICATION_ID, VERSION):
+            raise JournalError(f"{self.path} is not a subwatch journal. {_DAMAGED}")
+        return not tables
+
+    def check_integrity(self) -> None:
+        [(verdict,)] = self.rows("PRAGMA quick_check(1)")
+        if verdict != "ok":
+            raise JournalError(f"the journal {self.path} is damaged ({' '.join(verdict.split())}). {_DAMAGED}")
+
+    def bounds(self) -> tuple[int, int]:
+        """The `seq` of the last event that was pruned, and of the last event."""
+        [(pruned, last)] = self.rows("SELECT seq, (SELECT max(seq) FROM events) FROM pruned")
+        return pruned, last or pruned
+
+    def page(self, since: int) -> list[tuple[int, str, str | None, str]]:
+        """The `seq`, type, session id and JSON of the next events."""
+        rows = self.rows(
+            "SELECT seq, type, session_id, json FROM events WHERE seq > ? ORDER BY seq LIMIT ?", since, _PAGE
+        )
+        if not rows or rows[0][0] != since + 1:
+            pruned, last = self.bounds()
+            if since < pruned:
+                raise CursorPruned(since, pruned)
+            if since > last:
+                raise JournalError(
+                    f"the cursor {since} is past this journal's last event, {last}. Was the journal replaced?"
+                )
+        return rows

@@ -1,0 +1,40 @@
+"""The exceptions that a host may want to catch."""
+
+from subwatch.events import Event
+
+
+class SubwatchError(Exception):
+    """The base of them all."""
+
+
+class FellBehind(SubwatchError):
+    """A subscriber was too slow. It has had every event up to this point."""
+
+
+class AmbiguousTarget(SubwatchError):
+    """A name or a prefix fits more than one session."""
+
+
+class UnknownTarget(SubwatchError):
+    """No session or subagent fits the target."""
+
+
+class JournalError(SubwatchError):
+    """The journal cannot be opened, read or written."""
+
+
+class CursorPruned(JournalError):
+    """Events after the cursor have been pruned. `oldest` is the earliest cursor that still works."""
+
+    def __init__(self, since: int, oldest: int) -> None:
+        super().__init__(f"events {since + 1} to {oldest} have been pruned; go on from {oldest} for the rest")
+        self.oldest = oldest
+
+
+class WaitTimeout(SubwatchError, TimeoutError):
+    """`finished` has the events of the targets that finished, and `pending` says how each other one stands."""
+
+    def __init__(self, finished: dict[str | int, Event], pending: dict[str | int, str]) -> None:
+        lines = [f"{target}: finished" for target in finished] + [f"{t}: {why}" for t, why in pending.items()]
+        super().__init__("\n  ".join(["timed out", *lines]))
+        self.finished, self.pending = finished, pending

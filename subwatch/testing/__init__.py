@@ -1,0 +1,8 @@
+"""Test with no tokens and no waiting: simulated CLI sessions, and a clock to step by hand."""
+
+from subwatch.testing.claude import SimulatedClaude
+from subwatch.testing.clock import ManualClock
+from subwatch.testing.session import SimulatedSession
+from subwatch.testing.subagent import SimulatedSubagent, SimulatedWorkflow
+
+__all__ = ["ManualClock", "SimulatedClaude", "SimulatedSession", "SimulatedSubagent", "SimulatedWorkflow"]

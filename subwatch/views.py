@@ -1,0 +1,63 @@
+"""What `Watcher.snapshot` and `Watcher.explain` return."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from subwatch.events import Citation, Outcome
+from subwatch.signals import Status, Terminal
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentView:
+    agent_id: str
+    run: int
+    agent_type: str | None
+    description: str | None
+    state: Outcome | Literal["running", "waiting", "answered", "stalled"]
+    """`waiting`: for its own background work. `answered`: it has, but there is no verdict yet."""
+    tool: str | None
+    elapsed: float
+    tokens: int
+    children: tuple["SubagentView", ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionView:
+    session_id: str
+    key: str | None
+    name: str | None
+    cwd: str | None
+    entrypoint: str | None
+    claude_dir: str
+    pid: int | None
+    status: Status
+    reason: str | None
+    status_since: datetime | None
+    subagents: tuple[SubagentView, ...]
+    terminal: Terminal | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    time: datetime
+    sessions: tuple[SessionView, ...]
+    terminals: tuple[Terminal, ...]
+    """Wrapped terminals that hold none of those sessions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    session_id: str
+    agent_id: str | None
+    run: int | None
+    outcome: Outcome | None
+    """None while there is no verdict."""
+    confirmed: bool | None
+    rule: str
+    meaning: str
+    waiting_for: str | None
+    expected: Outcome | None
+    """The verdict that comes in `due_in` seconds, if nothing more is written."""
+    due_in: float | None
+    evidence: tuple[Citation, ...]

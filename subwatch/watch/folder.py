@@ -1,0 +1,234 @@
+"""One Claude folder: which sessions it has, and which of them a trigger concerns."""
+
+import itertools
+import math
+import os
+from typing import Literal
+
+from subwatch.claude import paths
+from subwatch.claude.paths import ClaudeDir, Home
+from subwatch.events import event_id
+from subwatch.evidence import Record
+from subwatch.system.files import nearest_folder, stat_of
+from subwatch.system.process import Process, ancestors
+from subwatch.watch import homes
+from subwatch.watch.context import Context
+from subwatch.watch.memory import FolderNote, ProcessNote, recall
+from subwatch.watch.missed import Missed
+from subwatch.watch.records import Change, Liveness, Records, identity
+from subwatch.watch.session import Session
+
+
+class Folder:
+    def __init__(self, claude: ClaudeDir, context: Context) -> None:
+        self.claude, self._context = claude, context
+        self.records = Records(claude, context.troubles)
+        self.note_name = f"folder/{event_id(claude.path)}"
+        notes = recall(context.memory, self.note_name, FolderNote)
+        self.resumed = bool(notes)
+        self.missed = Missed(claude, notes[0] if notes else None, context.clock.wall())
+        self.sessions: list[Session] = []
+        self._routes: dict[str, list[Session]] | None = None
+        self._watched: dict[str, int] | None = None
+
+    def process_note_name(self, session_id: str = "") -> str:
+        return f"process/{event_id(self.claude.path)}/{session_id}"
+
+    def attach(self) -> None:
+        context = self._context
+        for note in recall(context.memory, self.process_note_name(), ProcessNote):
+            session = self._add(Session.from_note(self.claude, note, context.clock, context.windows))
+            self._bind(session, self.records.liveness(note.record))
+            if not self._has_record(session):
+                session.lose_record(watched=False)
+        self.records.list_folder()
+
+    @property
+    def behind(self) -> bool:
+        return bool(self.records.backlog) or self.missed.sweeping
+
+    def step(self) -> None:
+        """A bounded piece of whatever is left to do."""
+        if self.records.backlog:
+            for change in self.records.read_batch():
+                self._apply(change)
+        elif self.missed.sweeping:
+            if found := self.missed.step():
+                self.look_at_records()  # A record comes before its transcript, so these may be alive.
+            for home in found:
+                self._add_missed(home)
+
+    # Triggers
+
+    def look_at_records(self) -> None:
+        self.missed.check()
+        self.records.list_folder()
+        for change in self.records.read_batch():
+            self._apply(change)
+
+    def look(self) -> None:
+        self.look_at_records()
+        self.files_moved()
+        for session in self.sessions:
+            self._context.queue.request(session, everything=True)
+
+    def changed(self, path: str) -> bool:
+        """A file event named this path. Returns whether it was any concern of ours."""
+        folder, name = os.path.split(path)
+        if folder == self.claude.sessions:
+            self.missed.heard_of_records()
+            if pid := paths.record_pid(name):
+                self.read_record(pid, expected=True)
+            return pid is not None
+        if any(f"{ours}/".startswith(path.rstrip("/") + "/") for ours in (self.claude.sessions, self.claude.projects)):
+            self.look()
+            return True
+        concerned = self._concerned(path)
+        for session in concerned:
+            if session.work:
+                session.work.scan.note(path)
+                self._context.queue.request(session)
+        return bool(concerned)
+
+    def _concerned(self, path: str) -> list[Session]:
+        if not path.startswith(self.claude.projects + "/"):
+            return []
+        if session_id := self.claude.session_of(path):
+            return self.sharing(session_id)
+        return [s for s in self.sessions if s.work and s.work.scan.may_be_in(path)]
+
+    def sharing(self, session_id: str) -> list[Session]:
+        """The sessions that have, had or link to files under this id."""
+        if self._routes is None:
+            self._routes = {}
+            for session in self.sessions:
+                for known in {*session.session_ids, *(session.work.scan.linked if session.work else ())}:
+                    self._routes.setdefault(known, []).append(session)
+        return self._routes.get(session_id, [])
+
+    def files_moved(self) -> None:
+        self._routes = self._watched = None
+
+    @property
+    def watched(self) -> dict[str, int]:
+        """The folders whose events matter, with their inodes. The same object for as long as they stay."""
+        if self._watched is None:
+            own = {nearest_folder(path) for path in (self.claude.path, self.claude.sessions, self.claude.projects)}
+            self._watched = {path: stat.st_ino for path in own if (stat := stat_of(path))}
+            for session in self.sessions:
+                if session.work and not session.presence.gone:
+                    self._watched |= session.work.scan.folders
+        return self._watched
+
+    # Records and processes
+
+    def read_record(self, pid: int, *, expected: bool = False) -> None:
+        if change := self.records.read(pid):
+            # An event named a record that we never got to read.
+            self.missed.wanted |= expected and change.record is None and change.first
+            self._apply(change)
+
+    def _apply(self, change: Change) -> None:
+        record, queue = change.record, self._context.queue
+        mine = None
+        for session in [session for session in self.sessions if session.record.pid == change.pid]:
+            queue.request(session)
+            if record is None:
+                session.lose_record()
+            elif identity(record) == identity(session.record):
+                mine = session
+            elif record.pid_domain == session.record.pid_domain:
+                session.go("killed")  # Another process has its pid.
+        if record and mine:
+            self._update(mine, record)
+        elif record and change.first:
+            self._adopt(record)
+
+    def _update(self, session: Session, record: Record) -> None:
+        old = session.record
+        session.update(record)
+        if record.status == "idle" and old.status != "idle":
+            self._context.queue.went_idle(session, self._context.clock.now())
+        if record.session_id != old.session_id:
+            self._context.keys.assign(session)
+            self.files_moved()
+
+    def _adopt(self, record: Record) -> None:
+        liveness = self.records.liveness(record)
+        if liveness == "dead" and self.records.written_at(record) < self.missed.since:
+            return
+        session = Session(self.claude, record, self._context.clock, self._context.windows)
+        if liveness == "dead":
+            session.role = "missed"
+            session.began = max(session.began, self.missed.covered.get(record.session_id, 0))
+        self._bind(self._add(session), liveness)
+
+    def _add(self, session: Session) -> Session:
+        self.sessions.append(session)
+        self._context.queue.request(session)
+        self.files_moved()
+        return session
+
+    def _bind(self, session: Session, liveness: Liveness) -> None:
+        if isinstance(liveness, Process):
+            # A CLI that another one's tool call started does not belong to that one's host.
+            others = {other.record.pid for other in self.sessions if other.lineage}
+            session.lineage = [
+                liveness,
+                *itertools.takewhile(lambda p: p.pid not in others, ancestors(liveness.parent)),
+            ]
+            self._context.exits.follow(session, liveness.pid, liveness.start, lambda: self._exited(session))
+        elif liveness == "dead":
+            session.go("killed" if self._has_record(session) else "exited", watched=False)
+        self._context.keys.assign(session)
+
+    def _has_record(self, session: Session) -> bool:
+        return os.path.lexists(self.claude.record(session.record.pid or 0))
+
+    def _exited(self, session: Session) -> None:
+        self.read_record(session.record.pid or 0)
+        self.declare_gone(session, "killed" if self._has_record(session) else "exited")
+
+    def declare_gone(self, session: Session, how: Literal["exited", "killed"]) -> None:
+        session.go(how)
+        self._context.queue.request(session)
+
+    def remove(self, session: Session) -> None:
+        self.sessions.remove(session)
+        self._context.exits.forget(session)
+        self._context.queue.forget(session)
+        self.files_moved()
+
+    # Sessions with no live process
+
+    def _holders(self, session_ids: list[str]) -> list[Session]:
+        return [s for s in self.sessions if s.role != "recalled" and not set(session_ids).isdisjoint(s.session_ids)]
+
+    def _add_missed(self, home: Home) -> None:
+        began = max(self.missed.since, self.missed.covered.get(home.session_id, 0))
+        holders = self._holders([home.session_id])
+        until = min((holder.began for holder in holders), default=math.inf)
+        opening = homes.opening_of(home.transcript)
+        if opening and max(began, opening.at) < until:
+            ids = [home.session_id] if holders else homes.family(home, later=True)
+            if holders or not self._holders(ids):
+                self._add_ghost(
+                    Record(session_id=ids[-1], cwd=opening.cwd, entrypoint=opening.entrypoint), ids, "missed", began
+                )
+
+    def recall(self, home: Home) -> None:
+        """Read a session that is over, to answer a question about it."""
+        ids, opening = homes.family(home, later=True), homes.opening_of(home.transcript)
+        self.look_at_records()
+        if opening and not any(set(ids) & set(session.session_ids) for session in self.sessions):
+            left = [record for record in self.records.all() if record.session_id == ids[-1]]
+            bare = Record(session_id=ids[-1], cwd=opening.cwd, entrypoint=opening.entrypoint)
+            self._add_ghost(max(left, key=lambda record: record.started_at or 0, default=bare), ids, "recalled", 0)
+
+    def _add_ghost(self, record: Record, ids: list[str], role: Literal["missed", "recalled"], began: float) -> None:
+        session = Session(self.claude, record, self._context.clock, self._context.windows)
+        session.role, session.session_ids, session.began = role, ids, began
+        if role == "missed":
+            session.id = event_id(ids, began)
+        session.go("killed" if record.pid else "vanished", watched=False)
+        self._context.keys.assign(self._add(session))

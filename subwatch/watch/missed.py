@@ -1,0 +1,63 @@
+"""Sessions that came and went unseen: while we were down, or between two looks. They leave only a transcript."""
+
+import itertools
+import os
+from collections.abc import Iterator
+
+from subwatch.claude.paths import ClaudeDir, Home
+from subwatch.system.files import stat_of
+from subwatch.watch import homes
+from subwatch.watch.memory import FolderNote
+
+_MARGIN = 10.0
+"""Longer than a change can go unnoticed: a tick, and some."""
+_SWEEP_STEP = 1000
+
+
+class Missed:
+    """Keeps the time up to which nothing was missed, and sweeps for what was written since."""
+
+    def __init__(self, claude: ClaudeDir, note: FolderNote | None, wall: float) -> None:
+        self._claude = claude
+        self.since = min(note.since, wall) if note else wall
+        self.covered = dict(note.covered) if note else {}
+        self._records_stamp = self._stamp()
+        self._sweep: Iterator[tuple[Home, float]] | None = None
+        self._found: list[tuple[float, Home]] = []
+        self.wanted = note is not None
+
+    @property
+    def sweeping(self) -> bool:
+        return self.wanted or self._sweep is not None
+
+    def _stamp(self) -> int:
+        return stat.st_mtime_ns if (stat := stat_of(self._claude.sessions)) else 0
+
+    def heard_of_records(self) -> None:
+        self._records_stamp = self._stamp()
+
+    def check(self) -> None:
+        """A change to the records' folder that raised no event may have been a record that came and went."""
+        if self._records_stamp != self._stamp():
+            self.heard_of_records()
+            self.wanted = True
+
+    def advance(self, wall: float) -> None:
+        """Call only when every session that we know of is up to date."""
+        if wall - _MARGIN > self.since + 1 and not self.sweeping and self._records_stamp == self._stamp():
+            self.since = wall - _MARGIN
+            self.covered = {session_id: at for session_id, at in self.covered.items() if at >= self.since}
+
+    def step(self) -> list[Home]:
+        """Sweep a little further. At the end, the sessions written since, oldest first."""
+        if self._sweep is None:
+            self._sweep, self._found, self.wanted = homes.transcripts(self._claude), [], False
+        seen = list(itertools.islice(self._sweep, _SWEEP_STEP))
+        self._found += [(at, home) for home, at in seen if at >= self.since and os.path.isfile(home.transcript)]
+        if seen:
+            return []
+        self._sweep = None
+        return [home for _, home in sorted(self._found, key=lambda pair: pair[0])]
+
+    def note(self) -> FolderNote:
+        return FolderNote(since=self.since, covered=dict(self.covered))

@@ -1,0 +1,52 @@
+"""One process's scan and clock, side by side: read, then judge, and look once more before a verdict."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from subwatch.clock.findings import Stamp
+from subwatch.clock.rules import Presence
+from subwatch.clock.stability import Judgement, StabilityClock
+from subwatch.evidence import Evidence
+from subwatch.system.time import Clock
+from subwatch.watch.scan import Scan
+
+SLICE = 0.008
+"""Seconds of reading, after which other sessions and the host get their turn."""
+
+
+class Work:
+    def __init__(self, scan: Scan, clock: StabilityClock, time_source: Clock, until: float = math.inf) -> None:
+        self.scan, self.clock, self._time = scan, clock, time_source
+        self.until = until
+        """What is written from here on is a later process's."""
+        self._reading: Iterator[tuple[str | None, list[Evidence]]] | None = None
+        self._look_began: float | None = None
+
+    def look_again(self, *, everything: bool) -> None:
+        """Begin the look that must come before a verdict, unless one is under way."""
+        if self._look_began is None:
+            self._look_began = self._time.now()
+            self.scan.look(None if everything else self.clock.ledger.open or None)
+
+    def read(self) -> bool:
+        """Read for one slice. True once nothing is left."""
+        ledger, stop = self.clock.ledger, time.monotonic() + SLICE
+        reading, self._reading = self._reading or self.scan.read(max(ledger.horizon, ledger.began)), None
+        for agent_id, found in reading:
+            now = self._time.now()
+            for evidence in found:
+                if not self.until <= evidence.place.at < math.inf:
+                    ledger.add(evidence, agent_id, now)
+            if time.monotonic() > stop:
+                self._reading = reading
+                return False
+        return True
+
+    def judge(self, presence: Presence, stamp: Callable[[], Stamp]) -> Judgement:
+        looked, self._look_began = self._look_began, None
+        # A window counts only up to the start of the look: we may have been stopped for a minute since.
+        return self.clock.judge(
+            presence, stamp() if looked is None else replace(stamp(), now=looked), looked=looked is not None
+        )
