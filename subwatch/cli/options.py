@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import click
 import platformdirs
+
+from subwatch.events import Event
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 _FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
@@ -28,3 +31,15 @@ json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def folders(command: _Command) -> _Command:
     return _claude_dirs(_state_dir(command))
+
+
+class EventTypes(click.ParamType):  # type: ignore[type-arg]
+    """An event type, or a pattern such as `subagent.*`. One that fits nothing is a typo, and would be silent."""
+
+    name = "type"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        known = [kind.type for kind in get_args(Event)]
+        if not any(fnmatchcase(name, value) for name in known):
+            self.fail(f"{value!r} fits none of {', '.join(known)}", param, ctx)
+        return value

@@ -1,0 +1,55 @@
+"""`subwatch explain`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from rich.text import Text
+
+from subwatch.cli import asking, render, running
+from subwatch.cli.options import folders, json_output
+from subwatch.events import to_json
+from subwatch.text import age, plain
+from subwatch.views import Explanation
+
+
+@click.command("explain")
+@click.argument("target")
+@json_output
+@folders
+def command(claude_dirs: tuple[Path, ...], state_dir: Path, target: str, as_json: bool) -> None:
+    """Show the evidence on a subagent or session, and the rule that applies."""
+    if not target:
+        raise click.UsageError("TARGET is empty")
+
+    async def ask() -> Explanation:
+        async with asking.watcher_for([target], claude_dirs, state_dir) as watcher:
+            return await watcher.explain(target)
+
+    explanation = running.run(ask())
+    if as_json:
+        click.echo(to_json(explanation))
+        return
+    for line in _lines(explanation):
+        render.console().print(line, soft_wrap=True)
+
+
+def _lines(found: Explanation) -> Iterator[Text]:
+    def row(label: str, *parts: str | Text) -> Text:
+        return Text.assemble((f"{label:<12}", "dim"), *parts)
+
+    yield row("session", found.session_id)
+    if found.agent_id:
+        yield row("subagent", f"{plain(found.agent_id)}, run {found.run}")
+    confirmed = "confirmed" if found.confirmed else "unconfirmed"
+    yield (
+        row("verdict", render.state(found.outcome), f", {confirmed}") if found.outcome else row("verdict", "none yet")
+    )
+    yield row("rule", f"{found.rule}: {found.meaning}")
+    if found.waiting_for:
+        yield row("waiting for", plain(found.waiting_for))
+    if found.expected and found.due_in is not None:
+        yield row("or else", render.state(found.expected), f" after {age(found.due_in + 0.5)} more of quiet")
+    for index, citation in enumerate(found.evidence):
+        yield row("" if index else "evidence", plain(citation.what))
+        yield row("", "  " + render.home_as_tilde(citation.file) + (f":{citation.line}" if citation.line else ""))

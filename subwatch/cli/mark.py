@@ -1,0 +1,16 @@
+"""`subwatch mark`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from subwatch.cli.options import folders
+from subwatch.marks import make_mark
+
+
+@click.command("mark")
+@folders
+def command(claude_dirs: tuple[Path, ...], state_dir: Path) -> None:
+    """Print a mark for `wait --after`. Take it before you send a prompt."""
+    click.echo(make_mark(time.time()))

@@ -1,0 +1,154 @@
+"""`subwatch run`."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from subwatch.cli import running
+from subwatch.cli.options import EventTypes, folders, json_output
+from subwatch.cli.output import Output
+from subwatch.daemon.action import Action
+from subwatch.daemon.delivery import Delivery, Sink
+from subwatch.daemon.journal import Journal
+from subwatch.errors import SubwatchError
+from subwatch.events import Event, Outcome, WatcherWarning
+from subwatch.terminal import Board
+from subwatch.text import plain
+from subwatch.watch.troubles import log
+from subwatch.watcher import Watcher
+
+_LAST_WORDS = 1.0
+
+
+@click.command("run")
+@folders
+@json_output
+@click.option("--no-results", is_flag=True, help="Keep conversation text out of every event, stored or sent.")
+@click.option(
+    "--exec", "action", metavar="COMMAND", help="Run this shell command for each event, given as JSON on stdin."
+)
+@click.option(
+    "--on", "types", type=EventTypes(), multiple=True, help="The events for --exec.  [default: subagent.completed]"
+)
+@click.option(
+    "--outcome", "outcomes", type=click.Choice(get_args(Outcome)), multiple=True, help="Only these, for --exec."
+)
+@click.option(
+    "--exec-timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=300,
+    metavar="SECONDS",
+    show_default=True,
+    help="Kill the command after this.",
+)
+@click.option(
+    "--publish",
+    metavar="URL",
+    envvar="SUBWATCH_PUBLISH",
+    show_envvar=True,
+    help="Append each event to a stream on this Redis or Valkey server.",
+)
+@click.option(
+    "--stream", default="subwatch:events", metavar="NAME", show_default=True, help="The stream for --publish."
+)
+def command(
+    claude_dirs: tuple[Path, ...],
+    state_dir: Path,
+    as_json: bool,
+    no_results: bool,
+    action: str | None,
+    types: tuple[str, ...],
+    outcomes: tuple[str, ...],
+    exec_timeout: float,
+    publish: str | None,
+    stream: str,
+) -> None:
+    """Watch, journal and print events until stopped."""
+    if (types or outcomes) and not action:
+        raise click.UsageError("--on and --outcome choose the events for --exec, which is missing")
+    sinks: list[Sink] = [Action(action, types or ("subagent.completed",), outcomes, exec_timeout)] if action else []
+    sinks += [_stream(publish, stream)] if publish else []
+    running.log_to_stderr()
+
+    def watcher(journal: Journal) -> Watcher:
+        return Watcher(*claude_dirs, journal=journal, results=not no_results, terminals=Board(state_dir))
+
+    running.run(_serve(state_dir, watcher, sinks, as_json or not sys.stdout.isatty()))
+
+
+def _stream(url: str, name: str) -> Sink:
+    try:
+        from subwatch.daemon.stream import Stream
+
+        return Stream(url, name)
+    except ImportError:
+        raise click.UsageError("--publish needs the `redis` extra: in a clone, pip install '.[redis]'") from None
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--publish") from None
+
+
+async def _serve(state_dir: Path, make: Callable[[Journal], Watcher], sinks: Sequence[Sink], as_json: bool) -> None:
+    output, stop = Output(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    with Journal(state_dir) as journal:
+        deliveries, since = [Delivery(sink, journal) for sink in sinks], journal.last_seq
+        async with make(journal) as watcher:
+            log.info("started", journal=str(journal.path), deliveries=",".join(sink.name for sink in sinks))
+            printing = asyncio.create_task(_print(watcher, since, output, as_json))
+            others = [
+                stop.wait(),
+                output.closed.wait(),
+                _log_warnings(watcher.events(), as_json),
+                *(d.run(watcher) for d in deliveries),
+            ]
+            tasks = [asyncio.create_task(coroutine) for coroutine in others]
+            done, _ = await asyncio.wait([printing, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        with contextlib.suppress(TimeoutError, SubwatchError):
+            await asyncio.wait_for(printing, _LAST_WORDS)
+        for finished in done:
+            finished.result()
+    log.info("stopped")
+
+
+async def _log_warnings(events: AsyncIterator[Event], as_json: bool) -> None:
+    """It also ends, with the cause, if the watcher fails while standard output is stalled."""
+    async for event in events:
+        if isinstance(event, WatcherWarning) and as_json:
+            log.warning(plain(event.message), kind=event.kind, remedy=event.remedy)
+
+
+async def _print(watcher: Watcher, since: int, output: Output, as_json: bool) -> None:
+    """From the journal, so that a reader that stalls loses nothing."""
+    show = _as_json if as_json else _readable()
+    async for event in watcher.events(since=since):
+        try:
+            await output.write(show(event))
+        except OSError as error:
+            raise SubwatchError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def _as_json(event: Event) -> str:
+    return event.to_json() + "\n"
+
+
+def _readable() -> Callable[[Event], str]:
+    from subwatch.cli import render
+
+    console = render.console()
+
+    def show(event: Event) -> str:
+        with console.capture() as capture:
+            console.print(render.event_line(event), soft_wrap=True)
+        return capture.get()
+
+    return show
