@@ -25,6 +25,12 @@ class Record:
     reason: str | None = None
     status_at: float | None = None
     session_since: float | None = None
+    prompted: bool = False
+
+    @property
+    def is_headless(self) -> bool:
+        """`claude -p` or an SDK, as opposed to a person's terminal."""
+        return (self.entrypoint or "").startswith("sdk")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +90,22 @@ class Interrupt:
     place: Place
 
 
-Line = Prompt | Reply | ToolResult | ApiError | Interrupt
+@dataclass(frozen=True, slots=True)
+class TurnLimit:
+    """The CLI cut a session's turn short, as for `--max-turns`."""
+
+    place: Place
+
+
+Line = Prompt | Reply | ToolResult | ApiError | Interrupt | TurnLimit
+
+
+@dataclass(frozen=True, slots=True)
+class Moved:
+    """The session was sent to the background, where another process goes on with it under a new id."""
+
+    place: Place
+    session_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,4 +154,4 @@ class Meta:
     flag: Literal["completed", "stopped"] | None = None
 
 
-Evidence = Line | Launch | Receipt | Meta
+Evidence = Line | Launch | Receipt | Meta | Moved

@@ -132,7 +132,7 @@ class Watcher:
             raise ValueError(f"{session_id!r} is not a session id")
         if pid is not None and not 0 < pid < 2**31:
             raise ValueError(f"{pid!r} is not a pid")
-        self._loop.context.keys.track(key, session_id, pid)
+        self._loop.context.keys.track(key, session_id, pid, self._clock.wall())
         self._loop.keys_changed()
 
     def untrack(self, key: str) -> None:

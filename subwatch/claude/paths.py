@@ -85,6 +85,11 @@ class Home:
         return f"{self.subagents}/workflows"
 
 
+def home_of_agent(file: str) -> Home | None:
+    folder, found, _ = file.rpartition("/subagents/")
+    return Home(*os.path.split(folder)) if found else None
+
+
 @dataclass(frozen=True, slots=True)
 class ClaudeDir:
     path: str

@@ -8,7 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
-REMEDY = "Upgrade subwatch. If it is current, report this message, and use an earlier CLI until it is mended."
+_UPGRADE = "upgrade subwatch; if it is current, report this message and use an earlier CLI meanwhile."
+NO_TRANSCRIPT = (
+    "none (a CLI also writes none with --no-session-persistence, or if it inherits CLAUDE_CODE_CHILD_SESSION)"
+)
 
 
 class Pin(Enum):
@@ -71,6 +74,12 @@ class Pin(Enum):
     @property
     def kind(self) -> str:
         return "pin." + self.name.lower()
+
+    @property
+    def remedy(self) -> str:
+        if self is Pin.TRANSCRIPT_PATH:
+            return f"Start the CLI without that flag or variable. If it had neither, {_UPGRADE}"
+        return f"The CLI has changed: {_UPGRADE}"
 
 
 @dataclass(frozen=True, slots=True)

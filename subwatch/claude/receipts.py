@@ -27,7 +27,7 @@ _IDLE_REASONS: dict[str, ReceiptStatus] = {"failed": "failed", "interrupted": "s
 _TURN_LIMIT = re.compile(r"stopped at its \d+-turn limit")
 _LIMIT_NOTE = re.compile(rf"NOTE: this agent {_TURN_LIMIT.pattern}")
 _TRAILER = re.compile(r"\n(agentId: [^\n]*\n)?<usage>[^<]*</usage>\s*$")
-_SHELL = re.compile(r"Command [^\n]{0,120}?background[^\n]{0,60}?\bID: (\w+)")
+_SHELL = re.compile(r"(?:Command [^\n]{0,120}?background[^\n]{0,60}?\bID:|Monitor started \(task) (\w+)")
 _TEAMMATE_MESSAGE = re.compile(r'^<teammate-message [^\n]*\n(\{"type": ?"idle_notification"[^\n]*)', re.MULTILINE)
 
 
@@ -110,13 +110,13 @@ def task_result(tool: str | None, block: Json, details: Json, place: Place) -> I
     call_id, text = string(block.get("tool_use_id")), text_of(block.get("content")) or ""
     if block.get("is_error") is True:
         return
-    said = _SHELL.match(text) if not details and tool in ("Bash", "PowerShell", None) else None
-    if shell := string(details.get("backgroundTaskId")) or (said[1] if said else None):
+    said = _SHELL.match(text) if not details and tool in ("Bash", "PowerShell", "Monitor", None) else None
+    monitor = details.get("taskId") if tool == "Monitor" else None
+    if shell := string(details.get("backgroundTaskId") or monitor) or (said[1] if said else None):
         if "terminated when you give your final response" not in text:
             yield Launch(place, shell, "shell", call_id, adopted="manually backgrounded" in text)
-    elif task := string(details.get("taskId")):
-        if tool == "Monitor" or details.get("status") == "async_launched":
-            yield Launch(place, task, "shell" if tool == "Monitor" else "workflow", call_id)
+    elif details.get("status") == "async_launched" and (task := string(details.get("taskId"))):
+        yield Launch(place, task, "workflow", call_id)
     elif tool in ("TaskStop", "KillShell") and (task := string(mapping(decode(text)).get("task_id"))):
         yield Receipt(place=place, task=task, kind="stop result", status="stopped", mark="stop", delivery=True)
 

@@ -51,6 +51,7 @@ class _Fields(BaseModel):
     waiting_for: _Text = None
     status_updated_at: _Milliseconds = None
     session_since: _Milliseconds = None
+    prompted_at: _Milliseconds = None
 
 
 def parse_record(data: bytes, file: str, pid: int, report: Report) -> Record | None:
@@ -85,6 +86,7 @@ def parse_record(data: bytes, file: str, pid: int, report: Report) -> Record | N
         reason=fields.waiting_for if status == "blocked" else None,
         status_at=fields.status_updated_at and fields.status_updated_at / 1000,
         session_since=fields.session_since and fields.session_since / 1000,
+        prompted=fields.prompted_at is not None,
     )
 
 

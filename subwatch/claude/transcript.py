@@ -8,7 +8,7 @@ from subwatch.claude import receipts
 from subwatch.claude.pins import Broken, Pin, Report, word
 from subwatch.claude.values import Json, blocks, count, decode_line, mapping, string, text_of, timestamp
 from subwatch.events import Error, Usage
-from subwatch.evidence import ApiError, Evidence, Interrupt, Place, Prompt, Reply, ToolResult
+from subwatch.evidence import ApiError, Evidence, Interrupt, Moved, Place, Prompt, Reply, ToolResult, TurnLimit
 
 # What the CLI deals with itself, such as /model or !ls. If the model does reply, that reply begins a turn.
 _LOCAL = re.compile(r"<(local-command-\w+|command-name|bash-input|bash-std\w+)>|/[\w:-]+(\s|$)")
@@ -29,13 +29,13 @@ class TranscriptReader:
         """`written_at` stands in for a timestamp that is missing."""
         line = decode_line(data)
         kind, message = line.get("type"), mapping(line.get("message"))
-        if kind not in (*_ROLES, "queue-operation", "attachment"):
+        self.version = string(line.get("version")) or self.version
+        if kind not in (*_ROLES, "queue-operation", "attachment", "continued-in"):
             if message.get("role") in _ROLES and "uuid" in line:
                 self._report(Broken(Pin.LINE_SHAPE, f"a message in a line of type {word(kind)}", file))
             return
         if line.get("isSidechain") is True and not self._subagent:
             return
-        self.version = string(line.get("version")) or self.version
         at = timestamp(line.get("timestamp"))
         place = Place(file, number, at or written_at, string(line.get("uuid")) or f"{file}:{number}")
         if kind not in _ROLES:
@@ -53,6 +53,10 @@ class TranscriptReader:
             # A person's prompt is queued the same way, and may quote a notification.
             if (text := text_of(line.get("content")) or "").startswith(receipts.ENVELOPE):
                 yield from receipts.notifications(text, place, self._report, delivery=False)
+        elif successor := string(line.get("continuedInSessionId")):
+            yield Moved(place, successor)
+        elif attachment.get("type") == "max_turns_reached" and not self._subagent:
+            yield TurnLimit(place)
         elif attachment.get("type") == "queued_command":
             text = text_of(attachment.get("prompt")) or ""
             if "task-notification" in (attachment.get("commandMode"), _origin(attachment)):
@@ -91,7 +95,7 @@ class TranscriptReader:
         text, origin = text_of(message["content"]) or "", _origin(line)
         if text.startswith("[Request interrupted by user") and origin is None:
             yield Interrupt(place)
-        elif results or line.get("isCompactSummary") or (not self._subagent and _LOCAL.match(text)):
+        elif results or line.get("isCompactSummary") or (origin is None and not self._subagent and _LOCAL.match(text)):
             return
         elif origin == "task-notification":
             yield from receipts.notifications(text, place, self._report, delivery=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from subwatch.clock.turn import Turn
 from subwatch.events import SubagentCompleted, SubagentStarted
-from subwatch.evidence import Evidence, Launch, Line, Meta, Place, Prompt, Receipt, Reply
+from subwatch.evidence import ApiError, Evidence, Launch, Line, Meta, Moved, Place, Prompt, Receipt, Reply
 
 FLAG = "meta flag"
 _STAMP_SKEW = 0.1
@@ -86,6 +86,7 @@ class Ledger:
         self.before: Turn | None = None
         """The turn before, while `turn` is only a notice that the model may never be given."""
         self.asked_at = began
+        self.moved_to: str | None = None
         self.pauses: list[Pause] = []
         self.settled_turn: Turn | None = None
         self.settled_until = -math.inf
@@ -102,6 +103,8 @@ class Ledger:
                 self._hear(evidence, agent, now)
             case Launch():
                 self._launch(evidence, agent, now)
+            case Moved():
+                self.moved_to = evidence.session_id if evidence.place.at >= self.began else None
             case Meta():
                 assert agent
                 self._describe(agent, evidence, now)
@@ -131,15 +134,15 @@ class Ledger:
             return  # A fork's copy, or an earlier process's history.
         opens = isinstance(line, Prompt) and (turn is None or turn.finished or line.kind == "request")
         if turn is None or turn is self.settled_turn or opens:
-            if not isinstance(line, Prompt | Reply) and turn and turn.finished:
-                return
+            if not isinstance(line, Prompt | Reply | ApiError):
+                return  # A straggler from a turn that has settled.
             turn = self._next_session_turn(line, now)
         turn.add(line, now)
         turn.news |= at >= self.horizon
         if not turn.owed or turn.finished:
             self.before = None
         if at <= self.settled_until:
-            self.settled_turn = turn if turn.finished or at == self.settled_until else self.settled_turn
+            self.settled_turn, self.before = turn, None
         else:
             self.settled_until = -math.inf
 
@@ -187,7 +190,8 @@ class Ledger:
         else:
             flag = Receipt(place=meta.place, task=agent.id, kind=FLAG, status=meta.flag)
             receipts[FLAG] = Heard(flag, meta.place.at, now)
-        if not agent.turns and not agent.verdict:
+        # A CLI that keeps no transcripts still writes meta files, and those alone cannot say how a run ended.
+        if not agent.turns and not agent.verdict and self.turn:
             self._next_agent_turn(agent, meta.place, now)
 
     def _agent_line(self, agent: Agent, line: Line, now: float) -> None:
@@ -199,6 +203,8 @@ class Ledger:
         if is_first:
             agent.turns.clear()  # Only the meta file spoke of it so far.
         turn = agent.turns[-1] if agent.turns else None
+        if turn and turn.inherited and turn.interrupted and isinstance(line, Reply) and place.at >= agent.began:
+            turn.inherited = turn.interrupted = False  # It came to the background with its session.
         is_message = isinstance(line, Prompt) and line.kind == "message"
         if turn is None or is_message or (turn.inherited and place.at >= agent.began):
             turn = self._next_agent_turn(agent, place, now)

@@ -21,6 +21,7 @@ AT_ONCE, NEVER = -math.inf, math.inf
 MEANINGS = {
     "process-gone": "Its process is gone. An ending that it wrote stands; anything else is lost.",
     "lost-notice": "A later process noted that this run never finished.",
+    "handover": "It was interrupted with no receipt, as when its session is sent to the background.",
     "stopped": "An interrupt ends the transcript, or a receipt says that it was stopped.",
     "api-error": "An API error ends the transcript.",
     "held": "It has answered, but its own background work may wake it.",
@@ -46,6 +47,7 @@ class Presence:
     status: Status | None = None
     since: float = 0.0
     gone: Literal["exited", "killed", "vanished"] | None = None
+    headless: bool = False
 
     def idle_for(self, window: float) -> float:
         return self.since + window if self.status == "idle" else NEVER
@@ -76,6 +78,8 @@ class Run:
     """Its own children and shells that still run."""
     released: float | None
     """When we saw the last of the others end, if it has not been told."""
+    began: float
+    """When this process began, by the CLI's clock."""
     process: Presence
     windows: Windows
 
@@ -94,13 +98,23 @@ class Run:
 
 
 def rule_on_run(run: Run) -> Ruling:
-    return _first(run, _process_gone, _stopped, _api_error, _held, *_ANSWER_ROWS) or _working(run)
+    return _first(run, _handover, _process_gone, _stopped, _api_error, _held, *_ANSWER_ROWS) or _working(run)
 
 
 def _first(run: Run, *rows: Callable[[Run], Ruling | None]) -> Ruling | None:
     for row in rows:
         if ruling := row(run):
             return ruling
+    return None
+
+
+def _handover(run: Run) -> Ruling | None:
+    """Going to the background opens a dialog and interrupts each subagent. A new process then picks them up."""
+    turn, windows = run.turn, run.windows
+    if not turn.interrupted or run.heard or run.process.gone:
+        return None
+    if run.began - turn.last.at < windows.handover if turn.inherited else run.process.status == "blocked":
+        return Ruling("handover", "a receipt, or more work", "stopped", run.quiet_for(windows.handover))
     return None
 
 
@@ -212,7 +226,7 @@ def _next_step(turn: Turn) -> str:
 def rule_on_superseded(run: Run) -> Ruling | None:
     """A message follows this turn. If the turn was an ending, the message begins the next run."""
     if run.turn.inherited or run.says == "lost":
-        return rule_on_run(run) if run.turn.finished or run.heard else None
+        return _process_gone(run) if run.turn.finished or run.heard else None
     if run.says == "waiting" or any(task.kind == "agent" for task in run.running):
         return None
     ending = _first(replace(run, process=Presence("idle")), _stopped, _api_error, *_ANSWER_ROWS)
@@ -230,6 +244,7 @@ class Stretch:
     running: list[Launch]
     cut_short: bool
     """A subagent was lost, or ended and the session never heard."""
+    has_teammates: bool
     process: Presence
     windows: Windows
 
@@ -242,11 +257,14 @@ def rule_on_session(stretch: Stretch) -> Ruling:
         return Ruling("subagents-running", f"{stretch.open_runs} subagent{'s' * (stretch.open_runs > 1)}")
     kinds = {task.kind for task in stretch.running}
     if process.status in ("idle", "background"):
-        window = windows.idle
+        # A teammate takes a moment to collect a message, and the session is idle meanwhile.
+        window = windows.wake if stretch.has_teammates else windows.idle
         if not turn.finished or stretch.unanswered or (kinds and process.status == "idle"):
             window = windows.no_receipt if "workflow" in kinds else windows.wake
         lines = AT_ONCE if turn.final else turn.seen + windows.last_lines
         ruling = outcome_of(turn, "idle", "the status to hold", max(process.since + window, lines))
+        if turn.replied_at is None and not turn.finished:
+            ruling = replace(ruling, outcome="stopped")  # Esc before the model's first byte leaves no marker.
         return ruling if process.status == "idle" else _only_shells(ruling)
     if process.status is None and turn.finished and not stretch.unanswered and "workflow" not in kinds:
         due = max(turn.seen, process.since) + windows.no_receipt
@@ -267,11 +285,13 @@ def _session_gone(stretch: Stretch) -> Ruling:
     ruling = outcome_of(turn, "process-gone")
     if process.status == "idle" and not stretch.cut_short:
         return ruling
-    work_open = stretch.cut_short or stretch.running or stretch.unanswered or process.status == "background"
-    if work_open or not turn.finished:
+    # An older `claude -p` states no status, and its way to finish is to kill its shells and exit.
+    shells = bool(stretch.running) and not (process.headless and process.status is None and process.gone != "killed")
+    if stretch.cut_short or shells or process.status == "background" or stretch.unanswered or not turn.finished:
         return Ruling("process-gone", outcome="lost", due=AT_ONCE, confirmed=process.gone != "vanished")
     # A killed process may have been in a stop hook.
-    return replace(ruling, confirmed=turn.answer is None or (turn.final and process.gone != "killed"))
+    sure = turn.answer is None or (turn.final and process.gone != "killed")
+    return replace(ruling, confirmed=sure and not stretch.running)
 
 
 def outcome_of(turn: Turn, rule: str, waiting_for: str = "nothing", due: float = AT_ONCE) -> Ruling:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from subwatch.clock.findings import Finding, Stamp
@@ -25,7 +26,7 @@ class Runs:
         for index, following in enumerate(agent.turns[1:]):
             run = self._weigh(agent, turn, index, process)
             if turn.inherited and not following.inherited:
-                return run, rule_on_run(run)
+                return run, rule_on_run(replace(run, process=Presence(gone="exited")))
             if ruling := rule_on_superseded(run):
                 return run, ruling
             turn = following.joined_to(turn)
@@ -38,7 +39,7 @@ class Runs:
         ends = {task: self._end_of(task) for task in turn.launches}
         running = [turn.launches[task] for task, end in ends.items() if end is None]
         released = max((end for end in ends.values() if end is not None), default=None)
-        return Run(turn, index + 1, heard, running, released, process, self._windows)
+        return Run(turn, index + 1, heard, running, released, agent.began, process, self._windows)
 
     def _end_of(self, task: str) -> float | None:
         if child := self._ledger.agents.get(task):

@@ -46,6 +46,12 @@ class StabilityClock:
                 self.stretches.owed |= found.news and isinstance(found.event, SubagentStarted)
         return Judgement(_in_order(findings), min(deadlines), over=bool(process.gone and looked))
 
+    def may_have_moved(self, process: Presence) -> bool:
+        """Its process is gone. Does the evidence say that it went to the background with work open?"""
+        turns = (agent.turns[-1] for agent in self.ledger.open.values())
+        cut_off = any(turn.picked_up or (turn.interrupted and process.status == "blocked") for turn in turns)
+        return cut_off or (self.ledger.moved_to is not None and self.stretches.unsettled)
+
     def _is_mid_work(self) -> bool:
         turn = self.ledger.turn
         return self.stretches.unsettled and (bool(self.ledger.open) or turn is None or not turn.finished)

@@ -68,7 +68,9 @@ class Stretches:
             done.with_process or (unheard and done.ended_at > turn.last.at) for done in self._done
         )
         unanswered = ledger.turn if ledger.before else None
-        stretch = Stretch(turn, unanswered, len(ledger.open), running, cut_short, process, self._windows)
+        stretch = Stretch(
+            turn, unanswered, len(ledger.open), running, cut_short, bool(ledger.launchers), process, self._windows
+        )
         return stretch, rule_on_session(stretch)
 
     def judge(self, process: Presence, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
@@ -78,7 +80,7 @@ class Stretches:
                 self.count(event)
         yield from self._settle_pauses(process, stamp)
         if (assessed := self.assess(process)) is None:
-            if not ledger.open:
+            if not ledger.open and process.status != "working":
                 self._done.clear()  # They were run before any prompt of this process.
             return
         stretch, ruling = assessed

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from subwatch.events import Citation, Error, Usage
-from subwatch.evidence import ApiError, Interrupt, Launch, Line, Place, Prompt, Reply, ToolResult
+from subwatch.evidence import ApiError, Interrupt, Launch, Line, Place, Prompt, Reply, ToolResult, TurnLimit
 
 _NO_USAGE = Usage()
 
@@ -30,6 +30,9 @@ class Turn:
     tool: str | None = None
     error: Error | None = None
     interrupted: bool = False
+    limited: bool = False
+    picked_up: bool = False
+    """The model went on after an interrupt with no prompt: another process has taken the turn over."""
     launches: dict[str, Launch] = field(default_factory=dict)
     """Background work of whose end it has not been told."""
     _message_id: str | None = None
@@ -38,7 +41,7 @@ class Turn:
 
     @property
     def finished(self) -> bool:
-        return self.answer is not None or self.error is not None or self.interrupted
+        return self.answer is not None or self.error is not None or self.interrupted or self.limited
 
     @property
     def usage(self) -> Usage:
@@ -53,7 +56,8 @@ class Turn:
 
     def add(self, line: Line, now: float) -> None:
         said = self.answer
-        self.last, self.seen = line.place, now
+        self.picked_up |= self.interrupted and isinstance(line, Reply)
+        self.last, self.seen, self.limited = line.place, now, isinstance(line, TurnLimit)
         self.answer, self.final, self.tool, self.error, self.interrupted = None, False, None, None, False
         match line:
             case Prompt():

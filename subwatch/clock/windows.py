@@ -15,6 +15,8 @@ class Windows:
     """A subagent whose background work has ended wakes within this time, or never."""
     api_error: float = 3.0
     """An API error with no receipt stands after this."""
+    handover: float = 10.0
+    """A session that is sent to the background reappears in another process within this time."""
     no_receipt: float = 30.0
     """An answer with no receipt stands after this in an idle session; so does a turn with no status."""
     stop_hook: float = 600.0

@@ -48,3 +48,14 @@ class SimulatedClaude:
             if line["type"] != "queue-operation":
                 self.disk.append(fork.transcript, line | {"sessionId": fork.session_id})
         return fork
+
+    def send_to_background(self, session: SimulatedSession) -> SimulatedSession:
+        """`/background`: the process exits, and a new one takes over its running subagents under a new id."""
+        running = [subagent for subagent in session._subagents if subagent._in_turn]
+        session.block("dialog open")
+        for subagent in running:
+            subagent._interrupt()
+        session.exit()
+        heir = self.fork(session)
+        heir._take_over(session, running)
+        return heir

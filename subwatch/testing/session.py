@@ -110,6 +110,15 @@ class SimulatedSession(Speaker):
         status = {"status": word, "statusUpdatedAt": self._disk.milliseconds(), **fields}
         self._save(**status if self._states_status else {})
 
+    def _take_over(self, other: "SimulatedSession", subagents: list[SimulatedSubagent]) -> None:
+        self._subagents, self._tasks = subagents, other._tasks
+        for subagent in subagents:
+            target, subagent.session = subagent.transcript, self
+            subagent._parent = self if subagent._parent is other else subagent._parent
+            subagent._write_meta()
+            subagent.transcript.symlink_to(target)
+        self.unblock()
+
     def _save(self, **fields: object) -> None:
         self._record |= {"sessionId": self.session_id, "cwd": self.cwd, **fields}
         self._disk.rewrite(self.record, self._record)

@@ -45,6 +45,10 @@ class Conversation:
     def paths(self) -> list[str]:
         return [file.tail.path for file in self._files]
 
+    @property
+    def version(self) -> str | None:
+        return self._reader.version
+
     def offer(self, path: str, since: float = -math.inf) -> None:
         """Add a transcript that exists."""
         self.missing = False

@@ -78,7 +78,9 @@ class Folder:
         if folder == self.claude.sessions:
             self.missed.heard_of_records()
             if pid := paths.record_pid(name):
-                self.read_record(pid, expected=True)
+                self.read_record(pid)
+                if not self.records.has(pid):
+                    self.missed.heard_of_removal(pid, self._context.clock.now())
             return pid is not None
         if any(f"{ours}/".startswith(path.rstrip("/") + "/") for ours in (self.claude.sessions, self.claude.projects)):
             self.look()
@@ -122,15 +124,15 @@ class Folder:
 
     # Records and processes
 
-    def read_record(self, pid: int, *, expected: bool = False) -> None:
+    def read_record(self, pid: int) -> None:
         if change := self.records.read(pid):
-            # An event named a record that we never got to read.
-            self.missed.wanted |= expected and change.record is None and change.first
             self._apply(change)
 
     def _apply(self, change: Change) -> None:
         record, queue = change.record, self._context.queue
         mine = None
+        if record is None and not change.first:
+            self.missed.saw_removal(change.pid, self._context.clock.now())
         for session in [session for session in self.sessions if session.record.pid == change.pid]:
             queue.request(session)
             if record is None:
@@ -206,15 +208,14 @@ class Folder:
 
     def _add_missed(self, home: Home) -> None:
         began = max(self.missed.since, self.missed.covered.get(home.session_id, 0))
-        holders = self._holders([home.session_id])
-        until = min((holder.began for holder in holders), default=math.inf)
-        opening = homes.opening_of(home.transcript)
-        if opening and max(began, opening.at) < until:
+        holders, opening = self._holders([home.session_id]), homes.opening_of(home.transcript)
+        # A live process that resumed the session accounts for what was written since, and no more.
+        resumed = all(holder.record.session_id == home.session_id for holder in holders)
+        if opening and resumed and max(began, opening.at) < min((h.began for h in holders), default=math.inf):
             ids = [home.session_id] if holders else homes.family(home, later=True)
             if holders or not self._holders(ids):
-                self._add_ghost(
-                    Record(session_id=ids[-1], cwd=opening.cwd, entrypoint=opening.entrypoint), ids, "missed", began
-                )
+                bare = Record(session_id=ids[-1], cwd=opening.cwd, entrypoint=opening.entrypoint)
+                self._add_ghost(bare, ids, "missed", began)
 
     def recall(self, home: Home) -> None:
         """Read a session that is over, to answer a question about it."""

@@ -31,6 +31,11 @@ def exists(home: Home) -> bool:
     return os.path.lexists(home.transcript) or os.path.isdir(home.subagents)
 
 
+def has_conversation(home: Home) -> bool:
+    """A session that was sent to the background has only its subagents' links until its first turn."""
+    return os.path.exists(home.transcript) or _linked_to(home) is not None
+
+
 def guess_home(claude: ClaudeDir, session_id: str, cwd: str) -> Home:
     """Where the CLI will most likely put the session's files."""
     project = paths.project_name(cwd)
@@ -51,7 +56,7 @@ def agent_folders(home: Home) -> list[str]:
     return [home.subagents, *(f"{home.workflows}/{name}" for name in _names(home.workflows))]
 
 
-def _agents_of(home: Home) -> set[str]:
+def agents_of(home: Home) -> set[str]:
     return {agent for folder in agent_folders(home) for name in _names(folder) if (agent := paths.agent_in(name))}
 
 
@@ -86,28 +91,51 @@ def _launcher(meta_file: str) -> str | None:
 
 
 def family(home: Home, *, later: bool) -> list[str]:
-    """The ids that one process had in turn, as far as subagents that ran through a /clear link them.
+    """The ids that one session had in turn, through a /clear or a move to the background.
 
-    Nothing else in the files ties the two sides of a /clear together.
+    Only the subagents that ran through the change tie its two sides together.
     """
     chain = [home]
-    while _follows_clear(chain[0]) and (before := _sharing_agents(chain[0], chain, earlier=True)):
+    while (before := _linked_to(chain[0]) or _before_clear(chain[0])) and before not in chain:
         chain.insert(0, before)
-    while later and (after := _sharing_agents(chain[-1], chain, earlier=False)):
+    while later and (after := _successor(chain[-1])) and after not in chain:
         chain.append(after)
     return [member.session_id for member in chain]
 
 
-def _follows_clear(home: Home) -> bool:
-    return (opening := opening_of(home.transcript)) is not None and opening.after_clear
+def _linked_to(home: Home) -> Home | None:
+    for name in _names(home.subagents):
+        if os.path.islink(path := f"{home.subagents}/{name}"):
+            target = paths.home_of_agent(os.path.realpath(path))
+            if target and os.path.dirname(target.project) == os.path.realpath(os.path.dirname(home.project)):
+                return target
+    return None
 
 
-def _sharing_agents(home: Home, known: list[Home], *, earlier: bool) -> Home | None:
-    if not (agents := _agents_of(home)) or not (opening := opening_of(home.transcript)):
-        return None
-    around = opening.at if earlier else modified_at(home.transcript)
-    for other, _ in sorted(_transcripts_in(home.project), key=lambda pair: abs(pair[1] - around))[:_NEIGHBOURS]:
-        theirs = opening_of(other.transcript) if other not in known and agents & _agents_of(other) else None
-        if theirs and (theirs.at < opening.at if earlier else theirs.after_clear and theirs.at > opening.at):
+def _before_clear(home: Home) -> Home | None:
+    if (opening := opening_of(home.transcript)) and opening.after_clear:
+        for other in _sharing_agents(home, around=opening.at):
+            if (theirs := opening_of(other.transcript)) and theirs.at < opening.at:
+                return other
+    return None
+
+
+def _successor(home: Home) -> Home | None:
+    for other in _sharing_agents(home, around=modified_at(home.transcript)):
+        before = _linked_to(other) or _before_clear(other)
+        if before and before.session_id == home.session_id:
             return other
     return None
+
+
+def _sharing_agents(home: Home, around: float) -> Iterator[Home]:
+    """Among the project's sessions that were last written nearest to that time."""
+    if agents := agents_of(home):
+        others = {Home(home.project, name) for name in _names(home.project) if not name.endswith(".jsonl")} - {home}
+        for other in sorted(others, key=lambda other: abs(_written_at(other) - around))[:_NEIGHBOURS]:
+            if agents & agents_of(other):
+                yield other
+
+
+def _written_at(home: Home) -> float:
+    return modified_at(home.transcript) or modified_at(home.subagents)

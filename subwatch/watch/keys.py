@@ -18,6 +18,8 @@ class Tracked:
     session_ids: list[str] = field(default_factory=list)
     pid: int | None = None
     start: str | None = None
+    since: float = 0.0
+    """When the host gave us the pid of a running process."""
     origins: dict[str, str] = field(default_factory=dict)
     has_session: bool = False
     exited: bool = False
@@ -27,6 +29,12 @@ class Tracked:
         if self.start is None or not session.lineage:
             return self.pid is not None and self.pid == session.record.pid and not session.lineage
         return any((process.pid, process.start) == (self.pid, self.start) for process in session.lineage)
+
+    def is_current(self, session: Session) -> bool:
+        """A key that has been given a new process no longer means what earlier ones did."""
+        settled = session.story.settled
+        ended_at = settled.ended_at.timestamp() if settled else session.gone_at
+        return self.spawned(session) or not session.story.ended or ended_at > self.since or not self.since
 
 
 class Keys:
@@ -42,10 +50,10 @@ class Keys:
         return any(not tracked.has_session for tracked in self._following)
 
     def restore(self, note: KeyNote) -> None:
-        tracked = self.by_key[note.key] = Tracked(note.key, list(note.session_ids), note.pid, note.start)
+        tracked = self.by_key[note.key] = Tracked(note.key, list(note.session_ids), note.pid, note.start, note.since)
         self._follow(tracked)
 
-    def track(self, key: str, session_id: str | None, pid: int | None) -> None:
+    def track(self, key: str, session_id: str | None, pid: int | None, wall: float) -> None:
         tracked = self.by_key.setdefault(key, Tracked(key))
         self._unsaved.add(key)
         if session_id:
@@ -57,6 +65,7 @@ class Keys:
         tracked.has_session, tracked.exited, tracked.ended = False, False, None
         self.release(tracked)
         self._take_pid(tracked, pid)
+        tracked.since = wall if tracked.start else 0.0
 
     def untrack(self, key: str) -> None:
         if tracked := self.by_key.pop(key, None):
@@ -109,7 +118,8 @@ class Keys:
             self._unsaved.add(tracked.key)
 
     def _by_id(self, session: Session) -> Tracked | None:
-        return next((t for t in self.by_key.values() if session.record.session_id in t.session_ids), None)
+        ids = reversed(session.session_ids)
+        return next((t for known in ids for t in self.by_key.values() if known in t.session_ids), None)
 
     def _by_process(self, session: Session) -> Tracked | None:
         depth = {process.pid: index for index, process in enumerate(session.lineage)}
@@ -141,4 +151,6 @@ def note_name(key: str) -> str:
 def _note(key: str, tracked: Tracked | None) -> KeyNote | None:
     if tracked is None:
         return None
-    return KeyNote(key=key, session_ids=tuple(tracked.session_ids), pid=tracked.pid, start=tracked.start)
+    return KeyNote(
+        key=key, session_ids=tuple(tracked.session_ids), pid=tracked.pid, start=tracked.start, since=tracked.since
+    )

@@ -243,7 +243,8 @@ class Loop:
                 raise
             except Exception as error:
                 self.context.troubles.crashed(f"session {session.record.session_id}", error)
-                self._triggers.lively = True
+                # What it was reading is lost, so it begins again. The outbox drops what it finds twice.
+                session.work, self._triggers.lively = None, True
             if session.over:
                 session.work = None
                 self.ended.append(session)

@@ -62,6 +62,7 @@ class KeyNote:
     session_ids: tuple[str, ...]
     pid: int | None
     start: str | None
+    since: float
 
 
 def recall(memory: Memory | None, prefix: str, kind: type[T]) -> list[T]:

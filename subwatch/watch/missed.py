@@ -1,6 +1,7 @@
 """Sessions that came and went unseen: while we were down, or between two looks. They leave only a transcript."""
 
 import itertools
+import math
 import os
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from subwatch.watch.memory import FolderNote
 
 _MARGIN = 10.0
 """Longer than a change can go unnoticed: a tick, and some."""
+_EVENT_LAG = 0.5
 _SWEEP_STEP = 1000
 
 
@@ -24,6 +26,7 @@ class Missed:
         self._records_stamp = self._stamp()
         self._sweep: Iterator[tuple[Home, float]] | None = None
         self._found: list[tuple[float, Home]] = []
+        self._removals: dict[int, float] = {}
         self.wanted = note is not None
 
     @property
@@ -35,6 +38,13 @@ class Missed:
 
     def heard_of_records(self) -> None:
         self._records_stamp = self._stamp()
+
+    def saw_removal(self, pid: int, now: float) -> None:
+        self._removals = {known: at for known, at in self._removals.items() if now - at < _EVENT_LAG} | {pid: now}
+
+    def heard_of_removal(self, pid: int, now: float) -> None:
+        """An event named a record that is not there. Unless we have just seen it go, we never got to read it."""
+        self.wanted |= now - self._removals.get(pid, -math.inf) >= _EVENT_LAG
 
     def check(self) -> None:
         """A change to the records' folder that raised no event may have been a record that came and went."""

@@ -47,6 +47,9 @@ class Records:
     def all(self) -> list[Record]:
         return [entry.record for entry in self._entries.values() if entry.record]
 
+    def has(self, pid: int) -> bool:
+        return pid in self._entries
+
     def list_folder(self) -> None:
         """Queue what differs from what we last read: running pids first, then the newest first."""
         try:

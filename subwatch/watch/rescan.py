@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from subwatch.claude.pins import Broken, Pin
+from subwatch.claude.pins import NO_TRANSCRIPT, Broken, Pin
 from subwatch.clock.findings import Finding
 from subwatch.clock.ledger import Told
 from subwatch.clock.stability import Judgement, StabilityClock
@@ -15,6 +15,8 @@ from subwatch.watch.scan import Scan
 from subwatch.watch.session import Session
 from subwatch.watch.work import Work
 
+_HEIR_POLL = 0.25
+
 
 class Rescan:
     def __init__(self, context: Context, folder: Folder, session: Session) -> None:
@@ -23,7 +25,9 @@ class Rescan:
 
     def run(self, everything: bool) -> None:
         session = self._session
+        expiry = session.expire_status()
         self.findings, deadline = session.status_findings()
+        deadline = min(deadline, expiry)
         work = self._current_work()
         if work is None:
             over = bool(session.presence.gone)
@@ -54,6 +58,9 @@ class Rescan:
             work.look_again(everything=True)
         while work.read():
             self._learn_origin(work.scan.transcript)
+            self._inherit(work.scan.linked)
+            if session.presence.gone and (moving := self._hand_over(work)):
+                return moving
             judgement = work.judge(session.presence_for_clock(), session.stamp)
             self.findings += judgement.findings
             if judgement.deadline > self._context.clock.now():
@@ -104,7 +111,7 @@ class Rescan:
         session = self._session
         for home in homes.homes_of(session.claude, session.record.session_id)[:1]:
             if session.role == "seen" and session.note is None:
-                session.session_ids = list(dict.fromkeys(homes.family(home, later=False) + session.session_ids))
+                self._inherit(homes.family(home, later=False))
             self._learn_origin(home.transcript)
 
     def _new_work(self) -> Work:
@@ -115,7 +122,8 @@ class Rescan:
             else session.began
         )
         session.resting = False
-        clock = StabilityClock(began, self._folder.missed.since, context.windows, self._told())
+        session.horizon = min(session.horizon, self._folder.missed.since)
+        clock = StabilityClock(began, session.horizon, context.windows, self._told())
         clock.ledger.agents_began = min([began, *(twin.began for twin in self._twins() if twin.is_busy)])
         if note := session.note:
             clock.stretches.resume(note.settled.ended_at.timestamp() if note.settled else -math.inf, note.owed)
@@ -146,6 +154,27 @@ class Rescan:
                 for agent_id in ledger.open.keys() & twin.work.clock.ledger.open.keys():
                     ledger.disown(agent_id)
 
+    def _hand_over(self, work: Work) -> Judgement | None:
+        """If the session went to the background, its open work is its heir's to judge. None if it did not."""
+        session, now = self._session, self._context.clock.now()
+        if session.role != "seen" or not work.clock.may_have_moved(session.presence):
+            return None
+        own, successor = session.record.session_id, work.clock.ledger.moved_to
+        for heir in self._folder.sessions:
+            if heir.record.session_id == successor or (heir.work and own in heir.work.scan.linked):
+                heir.inherit([own])
+                self._context.keys.assign(heir)
+                self._context.queue.request(heir)
+                return Judgement([], math.inf, over=True)
+        if now >= session.presence.since + self._context.windows.handover:
+            return None
+        work.abandon_look()
+        return Judgement([], now + _HEIR_POLL, over=False)
+
+    def _inherit(self, session_ids: list[str]) -> None:
+        if self._session.inherit(session_ids):
+            self._context.keys.assign(self._session)
+
     def _learn_origin(self, transcript: str | None) -> None:
         session = self._session
         if session.origin is None and transcript and (opening := homes.opening_of(transcript)):
@@ -156,10 +185,9 @@ class Rescan:
         """Files that never appear are the one change in the CLI that no reader can notice."""
         context, session = self._context, self._session
         overdue = context.clock.now() - context.windows.no_receipt
-        if session.presence.status == "working" and session.presence.since < overdue and not work.scan.transcript:
-            found = "none (nor does a CLI write one with --no-session-persistence or CLAUDE_CODE_CHILD_SESSION)"
+        if session.presence.status == "working" and session.presence.since < overdue and not work.has_files:
             file = session.claude.record(session.record.pid or 0)
-            context.troubles.broken(Broken(Pin.TRANSCRIPT_PATH, found, file), session.record.version)
+            context.troubles.broken(Broken(Pin.TRANSCRIPT_PATH, NO_TRANSCRIPT, file), session.record.version)
         for place, seen in work.clock.ledger.unmet.values():
             if seen < overdue:
                 context.troubles.broken(Broken(Pin.SUBAGENT_PATH, "none", place.file), session.record.version)

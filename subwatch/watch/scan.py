@@ -37,6 +37,10 @@ class Scan:
         """Other sessions into whose folders its symlinks point."""
         return [found for folder in self._link_folders if (found := self._claude.session_of(folder))]
 
+    @property
+    def version(self) -> str | None:
+        return self._main.version
+
     def may_be_in(self, project: str) -> bool:
         return self.transcript is None or any(home.project == project for home in self._homes)
 
@@ -86,7 +90,7 @@ class Scan:
                 continue
             source = next(iter(self._pending))
             del self._pending[source]
-            was_missing = source.missing
+            was_missing, self._troubles.version = source.missing, self.version
             for evidence in source.read(history_until):
                 yield source.agent_id, evidence
             if source.missing and not was_missing:

@@ -46,8 +46,9 @@ class Session:
         """When the status that we told began, if known."""
         self.first_seen = clock.now()
         self.gone_at = 0.0
-        self.swept = False
-        """Its record has been removed."""
+        self.swept_at: float | None = None
+        """When we saw its record go."""
+        self.horizon = math.inf
         self.resting = False
         """It is idle while another process works on the same session, so it does not read."""
         self.was_busy = False
@@ -98,7 +99,7 @@ class Session:
 
     @property
     def is_there(self) -> bool:
-        return not self.presence.gone and not self.swept
+        return not self.presence.gone and self.swept_at is None
 
     @property
     def is_new(self) -> bool:
@@ -109,7 +110,7 @@ class Session:
         return bool(agent and agent.announced)
 
     def update(self, record: Record) -> None:
-        old, self.record, self.swept = self.record, record, False
+        old, self.record, self.swept_at = self.record, record, None
         if self.presence.gone == "vanished":
             self.presence, self.gone_at = Presence(), 0.0
         if (record.status, record.status_at) != (self.presence.status, old.status_at):
@@ -124,8 +125,14 @@ class Session:
         if self.work and (record.session_id, record.cwd) != (old.session_id, old.cwd):
             self.work.scan.move_to(record.cwd)
 
+    def inherit(self, session_ids: list[str]) -> bool:
+        """Learn of ids under which its work began. Returns whether any was new."""
+        new = [session_id for session_id in session_ids if session_id not in self.session_ids]
+        self.session_ids = new + self.session_ids
+        return bool(new)
+
     def set_back(self, seconds: float) -> None:
-        self.began -= seconds
+        self.began, self.horizon = self.began - seconds, self.horizon - seconds
         if self.work:
             self.work.clock.ledger.set_back(seconds)
 
@@ -133,13 +140,23 @@ class Session:
         """Where we can probe the process this means nothing yet: another program may have deleted the file."""
         if not self.lineage:
             self.go("vanished", watched=watched)
-        elif not self.presence.gone and not self.swept:
-            self.presence = Presence(None, self._clock.now())
-        self.swept = True
+        if self.swept_at is None:
+            self.swept_at = self._clock.now()
+
+    def expire_status(self) -> float:
+        """A clean exit removes the record a moment early. If no exit follows, its status is known no longer."""
+        if self.swept_at is None or self.presence.gone or self.presence.status is None:
+            return math.inf
+        if self._clock.now() < self.swept_at + self.windows.flush:
+            return self.swept_at + self.windows.flush
+        self.presence = Presence(None, self.swept_at)
+        return math.inf
 
     def go(self, how: Literal["exited", "killed", "vanished"], *, watched: bool = True) -> None:
         if self.presence.gone in (None, "vanished") and self.presence.gone != how:
-            self.presence = Presence(self.record.status, self._clock.now(), how)
+            self.presence = Presence(self.record.status, self._clock.now(), how, self.record.is_headless)
+            if self.work:
+                self.work.abandon_look()
             self.gone_at = self._clock.wall() if watched else 0.0
 
     def stamp(self) -> Stamp:
@@ -157,9 +174,10 @@ class Session:
         return Stamp(now=self._clock.now(), wall=self._clock.wall(), who=who, record=path, gone_at=self.gone_at)
 
     def presence_for_clock(self) -> Presence:
-        """A dead process's last status is believed only if nothing was written well after it."""
+        """A dead process is believed to have been at rest only if nothing was written well after it said so."""
         latest = self.work.clock.ledger.latest if self.work else 0
-        if self.presence.gone and latest > (self.record.status_at or math.inf) + self.windows.flush:
+        outdated = latest > (self.record.status_at or math.inf) + self.windows.flush
+        if self.presence.gone and outdated and self.presence.status in ("idle", "background"):
             return replace(self.presence, status=None)
         return self.presence
 

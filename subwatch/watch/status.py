@@ -14,7 +14,7 @@ def current_status(
     stated = Signal(presence.status or "unknown", "stated", reason)
     signal = strongest(*terminals, stated)
     if signal is None:
-        return ("unknown", None, presence.since + windows.flush)  # A record is removed just before a clean exit.
+        return "unknown", None, -math.inf
     if signal is stated and signal.status in ("idle", "background"):
         # After a teammate's turn `idle` lasts about a second, until its message arrives.
         return signal.status, None, presence.since + (windows.wake if runs_open else windows.idle)

@@ -84,8 +84,8 @@ class Target:
         if runs := [(run, session) for session in sessions if (run := session.story.run_of(text))]:
             run, session = max(runs, key=lambda pair: (pair[0].run, isinstance(pair[0], SubagentCompleted)))
             return Match([session], run)
-        if text in self._loop.context.keys.by_key:
-            return Match([session for session in sessions if session.key == text])
+        if tracked := self._loop.context.keys.by_key.get(text):
+            return Match([session for session in sessions if session.key == text and tracked.is_current(session)])
         if process:
             return Match([session for session in sessions if process.spawned(session)])
         loose = [session for session in sessions if self._fits_loosely(session)]
@@ -127,6 +127,8 @@ class Target:
 
     async def _search(self, folder: Folder) -> Home | None:
         text, tracked = self._text, self.tracked
+        if tracked and tracked.start and not tracked.exited:
+            return None
         left = [r for r in folder.records.all() if r.name == text or (r.pid == self._pid and not probe(r.pid or 0))]
         ids = [*reversed(tracked.session_ids if tracked else ()), text]
         ids += [record.session_id for record in sorted(left, key=lambda record: -(record.started_at or 0))]

@@ -4,7 +4,7 @@ import logging
 
 import structlog
 
-from subwatch.claude.pins import REMEDY, Broken
+from subwatch.claude.pins import Broken
 from subwatch.events import WatcherWarning, warning
 from subwatch.system.tail import LONGEST_LINE
 from subwatch.system.time import Clock
@@ -21,6 +21,8 @@ log = structlog.wrap_logger(
 class Troubles:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
+        self.version: str | None = None
+        """Of the CLI whose files are being read. A meta file or a workflow journal does not say."""
         self._said: set[str] = set()
         self._fresh: list[WatcherWarning] = []
 
@@ -34,7 +36,7 @@ class Troubles:
         return fresh
 
     def broken(self, broken: Broken, version: str | None) -> None:
-        self.say(broken.pin.kind, broken.message(version), REMEDY)
+        self.say(broken.pin.kind, broken.message(version or self.version), broken.pin.remedy)
 
     def unreadable(self, path: str, error: OSError) -> None:
         remedy = "Make it a file or folder that this user can read. It is tried again on each tick."

@@ -24,11 +24,19 @@ class Work:
         self._reading: Iterator[tuple[str | None, list[Evidence]]] | None = None
         self._look_began: float | None = None
 
+    @property
+    def has_files(self) -> bool:
+        return bool(self.scan.transcript or self.scan.linked)
+
     def look_again(self, *, everything: bool) -> None:
         """Begin the look that must come before a verdict, unless one is under way."""
         if self._look_began is None:
             self._look_began = self._time.now()
             self.scan.look(None if everything else self.clock.ledger.open or None)
+
+    def abandon_look(self) -> None:
+        """The process has gone, and may have written more since this look began."""
+        self._look_began = None
 
     def read(self) -> bool:
         """Read for one slice. True once nothing is left."""
