@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from subwatch.errors import JournalError
+from subwatch.system.process import created_at
 
 FILE = "journal.lock"
 
@@ -31,3 +32,11 @@ def take(state_dir: Path) -> BinaryIO:
         file.close()
         raise
     return file
+
+
+def holder(state_dir: Path) -> int | None:
+    """Who seems to hold the lock. Trying it would make a daemon that starts just then refuse."""
+    path = state_dir / FILE
+    text = path.read_text(errors="replace").strip() if path.exists() else ""
+    created = created_at(int(text)) if text.isdecimal() else None
+    return int(text) if created and created <= path.stat().st_mtime + 1 else None

@@ -1,0 +1,24 @@
+"""The shape canary: do the developer's own Claude files still hold to the pins? It only reads them."""
+
+import os
+
+import pytest
+
+from subwatch.claude.paths import ClaudeDir, default_claude_dir
+from subwatch.claude.pins import Pin
+from subwatch.doctor.audit import audit
+
+
+@pytest.fixture(scope="module")
+def found():
+    folder = default_claude_dir()
+    found = audit(ClaudeDir(os.path.realpath(folder)))
+    if not (found.live or found.transcripts or found.warnings):
+        pytest.skip(f"{folder} holds no session")
+    return found
+
+
+@pytest.mark.parametrize("pin", Pin, ids=lambda pin: pin.name.lower())
+def test_pin_holds(found, pin):
+    if message := found.broken(pin):
+        pytest.fail(message, pytrace=False)

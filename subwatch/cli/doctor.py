@@ -1,0 +1,35 @@
+"""`subwatch doctor`."""
+
+import sys
+from pathlib import Path
+
+import click
+from rich.text import Text
+
+from subwatch.claude.paths import default_claude_dir
+from subwatch.cli import render
+from subwatch.cli.options import folders, json_output
+from subwatch.doctor.checks import examine
+from subwatch.events import to_json
+from subwatch.text import plain
+
+_STYLES = {"ok": "green", "warning": "yellow", "broken": "bold red"}
+
+
+@click.command("doctor")
+@json_output
+@folders
+def command(claude_dirs: tuple[Path, ...], state_dir: Path, as_json: bool) -> None:
+    """Check for what makes a watcher go deaf. It changes nothing, and exits 1 only if something is broken."""
+    findings = list(examine(claude_dirs or (default_claude_dir(),), state_dir))
+    healthy = all(finding.level != "broken" for finding in findings)
+    if as_json:
+        click.echo(to_json({"ok": healthy, "findings": findings}))
+    else:
+        for finding in findings:
+            line = Text.assemble(
+                (f"{finding.level:<8}", _STYLES[finding.level]), f"{finding.check}: {plain(finding.message)}"
+            )
+            remedy = Text(f"\n        {finding.remedy}" if finding.remedy else "", "bold")
+            render.console().print(line + remedy, soft_wrap=True)
+    sys.exit(0 if healthy else 1)

@@ -1,0 +1,1 @@
+"""What makes a watcher go deaf: a change in the CLI (`audit`), or in its surroundings (`checks`)."""

@@ -1,0 +1,142 @@
+"""The doctor's checks. Each finding that is not `ok` names its remedy."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from subwatch.claude.paths import ClaudeDir
+from subwatch.daemon import lock
+from subwatch.daemon.store import FILE, Store
+from subwatch.doctor.audit import audit
+from subwatch.errors import JournalError
+from subwatch.system.files import names_in, nearest_folder
+from subwatch.system.mounts import silent_mount
+from subwatch.system.notify import FileEvents
+
+INOTIFY = Path("/proc/sys/fs/inotify")
+_ENOUGH = {"max_user_watches": 4096, "max_user_instances": 16}
+_RAISE_LIMITS = "Raise them, as in: sudo sysctl fs.inotify.max_user_watches=524288 fs.inotify.max_user_instances=1024"
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warning", "broken"]
+    check: str
+    message: str
+    remedy: str | None = None
+
+
+def examine(claude_dirs: Sequence[Path], state_dir: Path) -> Iterator[Finding]:
+    for folder in claude_dirs:
+        claude = ClaudeDir(os.path.realpath(folder))
+        yield (readable := _folder(claude))
+        if readable.level != "broken":
+            yield _file_events(claude)
+            yield from _sessions(claude)
+    yield from _inotify_limits()
+    yield _environment()
+    yield _journal(state_dir)
+
+
+def _folder(claude: ClaudeDir) -> Finding:
+    if not os.path.lexists(claude.path):
+        remedy = "Run `claude` once, or name its folder with --claude-dir or CLAUDE_CONFIG_DIR."
+        return Finding("broken", "folder", f"{claude.path} does not exist.", remedy)
+    for path in (claude.path, claude.sessions, claude.projects):
+        try:
+            if os.path.lexists(path):
+                os.listdir(path)
+        except OSError as error:
+            remedy = "Run subwatch as the user who runs the CLI, and see that this is a folder."
+            return Finding("broken", "folder", f"Cannot read {path}: {error.strerror}.", remedy)
+    if not os.path.isdir(claude.sessions):
+        remedy = "Start `claude` once. If that makes none, upgrade it: subwatch needs its session records."
+        return Finding("warning", "folder", f"{claude.path} has no `sessions` folder.", remedy)
+    return Finding("ok", "folder", f"{claude.path} is readable, with {len(names_in(claude.projects))} projects.")
+
+
+def _file_events(claude: ClaudeDir) -> Finding:
+    if kind := silent_mount(claude.path):
+        message = f"The folder is on a {kind} mount, which gives no file events. It is polled, so events come late."
+        return Finding("warning", "file_events", message, "Run subwatch on the machine that runs the CLI.")
+    if reason := asyncio.run(_try_to_watch(claude.path)):
+        return Finding(
+            "broken",
+            "file_events",
+            f"The folder cannot be watched: {reason}",
+            f"inotify's limits may be used up. {_RAISE_LIMITS}",
+        )
+    return Finding("ok", "file_events", "The folder can be watched.")
+
+
+async def _try_to_watch(folder: str) -> str | None:
+    reasons: list[str] = []
+    events = FileEvents(lambda paths: None, lambda folders: None, reasons.append)
+    try:
+        events.watch({folder: 0})
+        await events.steady.wait()
+    finally:
+        events.close()
+    return next(iter(reasons), None)
+
+
+def _sessions(claude: ClaudeDir) -> Iterator[Finding]:
+    found = audit(claude)
+    for warning in found.warnings:
+        yield Finding(
+            "warning" if warning.kind == "line_too_long" else "broken", warning.kind, warning.message, warning.remedy
+        )
+    if not any(warning.kind.startswith("pin.") for warning in found.warnings):
+        versions = f" from CLI {', '.join(sorted(found.versions))}" if found.versions else ""
+        read = f"{len(found.live)} live sessions and {found.transcripts} transcripts{versions}"
+        yield Finding("ok", "pins", f"No pinned assumption is broken in {read}.")
+    if found.foreign:
+        pids = ", ".join(str(record.pid) for record in found.foreign[:5])
+        message = f"{len(found.foreign)} sessions (pid {pids}) run in another pid namespace, so a kill goes unnoticed."
+        remedy = (
+            "Run subwatch in that namespace, or call Watcher.report_gone(). Delete the records of those that are dead."
+        )
+        yield Finding("warning", "pid_namespace", message, remedy)
+
+
+def _inotify_limits() -> Iterator[Finding]:
+    limits = {name: int((INOTIFY / name).read_text()) for name in _ENOUGH if (INOTIFY / name).exists()}
+    told = " and ".join(f"{name} is {limit}" for name, limit in limits.items())
+    if any(limit < _ENOUGH[name] for name, limit in limits.items()):
+        yield Finding("warning", "inotify", f"The limits are low: {told}.", _RAISE_LIMITS)
+    elif limits:
+        yield Finding("ok", "inotify", f"{told}.")
+
+
+def _environment() -> Finding:
+    if os.environ.get("CLAUDE_CODE_CHILD_SESSION"):
+        message = "CLAUDE_CODE_CHILD_SESSION is set. A CLI that is started from here writes no transcript."
+        return Finding("warning", "environment", message, "Start the CLI with `env -u CLAUDE_CODE_CHILD_SESSION`.")
+    return Finding("ok", "environment", "CLAUDE_CODE_CHILD_SESSION is not set.")
+
+
+def _journal(state_dir: Path) -> Finding:
+    if not os.access(nearest_folder(str(state_dir.absolute())), os.W_OK | os.X_OK):
+        return Finding(
+            "broken", "journal", f"Cannot write in {state_dir}.", "Mend its permissions, or use --state-dir."
+        )
+    try:
+        return Finding("ok", "journal", _describe_journal(state_dir))
+    except JournalError as error:
+        problem, _, remedy = str(error).partition(" It is left as it is. ")
+        return Finding("broken", "journal", problem, remedy or "Run subwatch as its owner, or use --state-dir.")
+
+
+def _describe_journal(state_dir: Path) -> str:
+    if (state_dir / FILE).exists():
+        with Store(state_dir) as store:
+            if not store.is_blank:
+                store.check_integrity()
+                pruned, last = store.bounds()
+                lags = [f"; {name} is {last - seq} behind" for name, seq in store.rows("SELECT * FROM cursors")]
+                holder = f"in use by pid {pid}" if (pid := lock.holder(state_dir)) else "not in use"
+                return f"{store.path} holds {last - pruned} events, and is {holder}{''.join(lags)}."
+    return f"There is none yet in {state_dir}; `subwatch run` makes one."
