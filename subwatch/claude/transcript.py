@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from subwatch.claude import receipts
 from subwatch.claude.pins import Broken, Pin, Report, word
@@ -142,38 +141,3 @@ def _usage(usage: Json) -> Usage:
         count(usage.get("cache_creation_input_tokens")),
         count(usage.get("cache_read_input_tokens")),
     )
-
-
-@dataclass(frozen=True, slots=True)
-class Opening:
-    """How a session's transcript begins. A fork begins with a copy, so it has the same `uid`."""
-
-    uid: str
-    at: float
-    cwd: str | None
-    entrypoint: str | None
-    after_clear: bool
-
-
-def parse_opening(start: bytes) -> Opening | None:
-    """Read the first bytes of a transcript. None until it has a line of conversation."""
-    lines = (line for data in start.split(b"\n")[:-1] if (line := decode_line(data)).get("type") in _ROLES)
-    if (first := next(lines, None)) is None:
-        return None
-    texts = (text_of(mapping(line.get("message")).get("content")) or "" for line in (first, next(lines, {})))
-    return Opening(
-        uid=string(first.get("uuid")) or "",
-        at=timestamp(first.get("timestamp")) or 0.0,
-        cwd=string(first.get("cwd")),
-        entrypoint=string(first.get("entrypoint")),
-        after_clear=any(text.startswith("<command-name>/clear<") for text in texts),
-    )
-
-
-def line_time(data: bytes) -> float | None:
-    return timestamp(decode_line(data).get("timestamp"))
-
-
-def has_reply(data: bytes) -> bool:
-    """A quick test of many lines at once."""
-    return data.rfind(b'"type":"assistant"') >= 0

@@ -69,5 +69,5 @@ def blocks(content: object) -> list[Json]:
 
 
 def text_of(content: object) -> str | None:
-    texts = [string(block.get("text")) or "" for block in blocks(content) if block.get("type") == "text"]
+    texts = [text for b in blocks(content) if b.get("type") == "text" and (text := string(b.get("text"))) is not None]
     return "\n".join(texts) if texts else None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from subwatch.events import AboutSession, Citation, moment
+from subwatch.events import AboutSession, Citation, SubagentEvent, moment
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,3 +40,17 @@ class Finding:
     news: bool = True
     inherited: bool = False
     """It is about an earlier process's work."""
+
+
+def in_order(findings: list[Finding]) -> list[Finding]:
+    """By the CLI's timestamps. Those can run backwards, which must not put an effect before its cause."""
+    timed: list[tuple[float, Finding]] = []
+    latest: dict[str, float] = {}
+    for finding in findings:
+        if isinstance(finding.event, SubagentEvent):
+            agent_id = finding.event.agent_id
+            time = latest[agent_id] = max(finding.at, latest.get(agent_id, finding.at))
+        else:
+            time = max([finding.at, *(time for time, covered in timed if covered.at <= finding.at)])
+        timed.append((time, finding))
+    return [finding for _, finding in sorted(timed, key=lambda pair: pair[0])]

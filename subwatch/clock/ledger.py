@@ -206,6 +206,8 @@ class Ledger:
         if turn and turn.inherited and turn.interrupted and isinstance(line, Reply) and place.at >= agent.began:
             turn.inherited = turn.interrupted = False  # It came to the background with its session.
         is_message = isinstance(line, Prompt) and line.kind == "message"
+        if turn and is_message:
+            turn.left_waiting = any(task.kind == "agent" for t in agent.turns for task in t.launches.values())
         if turn is None or is_message or (turn.inherited and place.at >= agent.began):
             turn = self._next_agent_turn(agent, place, now)
         turn.add(line, now)

@@ -78,6 +78,8 @@ class Run:
     """Its own children and shells that still run."""
     released: float | None
     """When we saw the last of the others end, if it has not been told."""
+    flushed: bool
+    """The CLI has written lines that are well later than the receipt, so none is still on its way."""
     began: float
     """When this process began, by the CLI's clock."""
     process: Presence
@@ -89,6 +91,9 @@ class Run:
 
     def quiet_for(self, window: float) -> float:
         return max(self.turn.seen, self.heard.seen if self.heard else AT_ONCE) + window
+
+    def last_lines_by(self, window: float) -> float:
+        return AT_ONCE if self.flushed else self.quiet_for(window)
 
     @property
     def is_quoted(self) -> bool:
@@ -174,8 +179,9 @@ def _answer_and_receipt(run: Run) -> Ruling | None:
     if run.heard is None or not (run.is_quoted or (run.turn.final and run.says not in ("failed", "limit"))):
         return None
     # An answer that stood long before the receipt may be one that a stop hook has since turned down.
-    fresh = run.is_quoted or run.turn.seen + run.windows.last_lines >= run.heard.seen
-    due = AT_ONCE if fresh else run.quiet_for(run.windows.last_lines)
+    stood = min(run.heard.seen - run.turn.seen, run.heard.at - run.turn.last.at)
+    fresh = run.is_quoted or stood <= run.windows.last_lines
+    due = AT_ONCE if fresh else run.last_lines_by(run.windows.last_lines)
     return Ruling("answer-and-receipt", "its last lines", "success", due, result=run.turn.answer)
 
 
@@ -184,7 +190,7 @@ def _receipt_alone(run: Run) -> Ruling | None:
         return None
     receipt, answer = run.heard.receipt, run.turn.answer
     window = run.windows.flush if receipt.kind == FLAG and answer is None else run.windows.last_lines
-    ruling = Ruling("receipt-alone", "its last lines", "incomplete", run.quiet_for(window))
+    ruling = Ruling("receipt-alone", "its last lines", "incomplete", run.last_lines_by(window))
     if receipt.status == "failed":
         return replace(ruling, outcome="error", error=Error("unknown", None, receipt.text))
     # At a turn limit, older versions give the last remark as the result.
@@ -227,7 +233,7 @@ def rule_on_superseded(run: Run) -> Ruling | None:
     """A message follows this turn. If the turn was an ending, the message begins the next run."""
     if run.turn.inherited or run.says == "lost":
         return _process_gone(run) if run.turn.finished or run.heard else None
-    if run.says == "waiting" or any(task.kind == "agent" for task in run.running):
+    if run.says == "waiting" or (run.turn.left_waiting and run.says not in ("stopped", "failed")):
         return None
     ending = _first(replace(run, process=Presence("idle")), _stopped, _api_error, *_ANSWER_ROWS)
     return ending and replace(ending, due=AT_ONCE)

@@ -39,7 +39,8 @@ class Runs:
         ends = {task: self._end_of(task) for task in turn.launches}
         running = [turn.launches[task] for task, end in ends.items() if end is None]
         released = max((end for end in ends.values() if end is not None), default=None)
-        return Run(turn, index + 1, heard, running, released, agent.began, process, self._windows)
+        flushed = heard is not None and heard.at + 2 * self._windows.flush < self._ledger.latest
+        return Run(turn, index + 1, heard, running, released, flushed, agent.began, process, self._windows)
 
     def _end_of(self, task: str) -> float | None:
         if child := self._ledger.agents.get(task):

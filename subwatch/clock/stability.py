@@ -44,27 +44,17 @@ class StabilityClock:
                 if isinstance(found.event, SubagentCompleted) and not found.inherited:
                     self.stretches.count(found.event)
                 self.stretches.owed |= found.news and isinstance(found.event, SubagentStarted)
-        return Judgement(_in_order(findings), min(deadlines), over=bool(process.gone and looked))
+        return Judgement(findings, min(deadlines), over=bool(process.gone and looked))
 
-    def may_have_moved(self, process: Presence) -> bool:
-        """Its process is gone. Does the evidence say that it went to the background with work open?"""
-        turns = (agent.turns[-1] for agent in self.ledger.open.values())
-        cut_off = any(turn.picked_up or (turn.interrupted and process.status == "blocked") for turn in turns)
-        return cut_off or (self.ledger.moved_to is not None and self.stretches.unsettled)
+    def heir_due(self, process: Presence) -> float | None:
+        """The process is gone. If it may have gone to the background with work open, by when must its heir show?"""
+        turns = [agent.turns[-1] for agent in self.ledger.open.values()]
+        cut_off = any(turn.interrupted or turn.picked_up for turn in turns)
+        if (cut_off and process.status == "blocked") or (self.ledger.moved_to and self.stretches.unsettled):
+            return process.since + self._windows.handover
+        # We missed the dialog, so we were away: an heir would be there by now.
+        return process.since + self._windows.flush if cut_off and process.gone != "killed" else None
 
     def _is_mid_work(self) -> bool:
         turn = self.ledger.turn
         return self.stretches.unsettled and (bool(self.ledger.open) or turn is None or not turn.finished)
-
-
-def _in_order(findings: list[Finding]) -> list[Finding]:
-    """By the CLI's timestamps, except that these never reorder one subagent's events, or put any after a settling."""
-    latest: dict[str | None, float] = {}
-    times = []
-    for finding in findings:
-        subject = getattr(finding.event, "agent_id", None)
-        latest[subject] = max(finding.at, latest.get(subject, finding.at))
-        times.append(latest[subject])
-    if findings and subject is None:
-        times[-1] = NEVER
-    return [finding for _, finding in sorted(zip(times, findings, strict=True), key=lambda pair: pair[0])]

@@ -42,7 +42,8 @@ class Stretches:
 
     @property
     def unsettled(self) -> bool:
-        return bool(self._ledger.open or self._done) or self._last_turn is not self._ledger.settled_turn
+        turn = self._last_turn
+        return bool(self._ledger.open or (turn and self._done)) or turn is not self._ledger.settled_turn
 
     @property
     def is_answered(self) -> bool:
@@ -80,11 +81,10 @@ class Stretches:
                 self.count(event)
         yield from self._settle_pauses(process, stamp)
         if (assessed := self.assess(process)) is None:
-            if not ledger.open and process.status != "working":
-                self._done.clear()  # They were run before any prompt of this process.
             return
         stretch, ruling = assessed
-        self.owed |= stretch.turn.news or ruling.outcome is None or ruling.in_progress
+        mid_turn = process.status == "working" or (process.status != "idle" and not stretch.turn.finished)
+        self.owed |= stretch.turn.news or mid_turn or ruling.in_progress
         if ruling.in_progress and self._answered == stretch.turn.last.uid:
             return
         if ruling.due > stamp.now or not looked:

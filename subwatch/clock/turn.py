@@ -35,6 +35,8 @@ class Turn:
     """The model went on after an interrupt with no prompt: another process has taken the turn over."""
     launches: dict[str, Launch] = field(default_factory=dict)
     """Background work of whose end it has not been told."""
+    left_waiting: bool = False
+    """A child of its own was still to report when the next message came, so it was no ending."""
     _message_id: str | None = None
     _earlier_usage: Usage = _NO_USAGE
     _message_usage: Usage = _NO_USAGE

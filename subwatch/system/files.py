@@ -20,6 +20,12 @@ def read_start(path: str, limit: int = 1 << 20) -> bytes:
         return file.read(min(limit, os.fstat(file.fileno()).st_size))
 
 
+def read_end(path: str, limit: int) -> bytes:
+    with open_regular(path) as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - limit))
+        return file.read(limit)
+
+
 def names_in(folder: str) -> list[str]:
     """List a folder that may not exist yet."""
     try:

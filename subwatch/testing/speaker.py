@@ -132,7 +132,7 @@ class Speaker(ABC):
             "stop_reason": stop_reason,
             "usage": tokens,
         }
-        self._write("assistant", message=message, **fields)
+        self._write("assistant", message=message, session_id=self.session.session_id, **fields)
 
     def _result(self, call_id: str, text: str, details: object, *, is_error: bool = False, **fields: object) -> None:
         self._calls.remove(call_id)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from subwatch.claude import receipts
 from subwatch.claude.meta import parse_meta
+from subwatch.claude.opening import has_reply, last_time
 from subwatch.claude.pins import Broken
-from subwatch.claude.transcript import TranscriptReader, has_reply, line_time
+from subwatch.claude.transcript import TranscriptReader
 from subwatch.evidence import Evidence, Place, Receipt
 from subwatch.system.files import read_start, signature
 from subwatch.system.tail import Chunk, Tail
@@ -90,7 +91,7 @@ class Conversation:
         while chunk := tail.read():
             if tail.rewinds != rewinds:
                 rewinds, file.repeats_until = tail.rewinds, self._latest
-            if self.agent_id is None and tail.unread > SKIM_BEYOND and _is_before(chunk, history_until):
+            if self.agent_id is None and tail.unread > SKIM_BEYOND and (last_time(chunk.data) or 0) < history_until:
                 last_talk = chunk if has_reply(chunk.data) else last_talk
                 yield self._fresh(file, self._skim(tail.path, chunk))
                 continue
@@ -137,15 +138,6 @@ class Conversation:
 
     def _broken(self, broken: Broken) -> None:
         self._troubles.broken(broken, self._reader.version)
-
-
-def _is_before(chunk: Chunk, time: float) -> bool:
-    """Judged by the last line that has a timestamp. A piece with none holds no conversation."""
-    found = chunk.data.rfind(b'"timestamp"')
-    if found < 0:
-        return True
-    line = chunk.data[chunk.data.rfind(b"\n", 0, found) + 1 : chunk.data.index(b"\n", found)]
-    return (line_time(line) or 0) < time
 
 
 class WorkflowJournal:

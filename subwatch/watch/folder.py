@@ -6,6 +6,7 @@ import os
 from typing import Literal
 
 from subwatch.claude import paths
+from subwatch.claude.opening import Opening
 from subwatch.claude.paths import ClaudeDir, Home
 from subwatch.events import event_id
 from subwatch.evidence import Record
@@ -55,8 +56,8 @@ class Folder:
         elif self.missed.sweeping:
             if found := self.missed.step():
                 self.look_at_records()  # A record comes before its transcript, so these may be alive.
-            for home in found:
-                self._add_missed(home)
+            for home, opening, began in self.missed.own_work(found, self._began_of):
+                self._add_missed(home, opening, began)
 
     # Triggers
 
@@ -206,16 +207,19 @@ class Folder:
     def _holders(self, session_ids: list[str]) -> list[Session]:
         return [s for s in self.sessions if s.role != "recalled" and not set(session_ids).isdisjoint(s.session_ids)]
 
-    def _add_missed(self, home: Home) -> None:
-        began = max(self.missed.since, self.missed.covered.get(home.session_id, 0))
-        holders, opening = self._holders([home.session_id]), homes.opening_of(home.transcript)
-        # A live process that resumed the session accounts for what was written since, and no more.
-        resumed = all(holder.record.session_id == home.session_id for holder in holders)
-        if opening and resumed and max(began, opening.at) < min((h.began for h in holders), default=math.inf):
-            ids = [home.session_id] if holders else homes.family(home, later=True)
-            if holders or not self._holders(ids):
-                bare = Record(session_id=ids[-1], cwd=opening.cwd, entrypoint=opening.entrypoint)
-                self._add_ghost(bare, ids, "missed", began)
+    def _began_of(self, session_id: str) -> float:
+        """When the first process that we know on this session began."""
+        return min((holder.began for holder in self._holders([session_id])), default=math.inf)
+
+    def _add_missed(self, home: Home, opening: Opening, began: float) -> None:
+        # A process that resumed the session accounts for what was written since it began, and no more.
+        if max(began, opening.at) >= self._began_of(home.session_id):
+            return
+        ids = homes.family(home, later=True)
+        holders = self._holders(ids)
+        if all(len(ids) == 1 and holder.record.session_id == home.session_id for holder in holders):
+            bare = Record(session_id=ids[-1], cwd=opening.cwd, entrypoint=opening.entrypoint)
+            self._add_ghost(bare, ids, "missed", began)
 
     def recall(self, home: Home) -> None:
         """Read a session that is over, to answer a question about it."""

@@ -59,7 +59,7 @@ class Goal:
             return None
         # Nothing more can come. After a mark, though, a session that was already over is yet to be resumed.
         ended = [s.story.ended for s in match.sessions if not self.after or s.gone_at > self.after.timestamp()]
-        return latest or next(reversed(ended), None) or (tracked.ended if tracked else None)
+        return latest or next(reversed(ended), None) or (tracked.ended if tracked and target.searched else None)
 
     def _block(self, match: Match) -> Event | None:
         for session in match.live:

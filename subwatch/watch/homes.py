@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from subwatch.claude import paths
 from subwatch.claude.meta import parse_meta
+from subwatch.claude.opening import Opening, line_times, parse_opening
 from subwatch.claude.paths import ClaudeDir, Home
-from subwatch.claude.transcript import Opening, parse_opening
 from subwatch.evidence import Place
-from subwatch.system.files import modified_at, names_in, read_start
+from subwatch.system.files import modified_at, names_in, read_end, read_start
 
 _NEIGHBOURS = 200
+_RECENT_BYTES = 8 << 20
 
 
 def _names(folder: str) -> list[str]:
@@ -50,6 +51,14 @@ def opening_of(transcript: str) -> Opening | None:
             if opening := parse_opening(read_start(transcript, limit)):
                 return opening
     return None
+
+
+def shared_until(one: Home, other: Home) -> float:
+    """When the last recent line was written that both transcripts hold, as a fork and its original do."""
+    with contextlib.suppress(OSError):
+        ours, theirs = (line_times(read_end(home.transcript, _RECENT_BYTES)) for home in (one, other))
+        return max((ours[uid] for uid in ours.keys() & theirs.keys()), default=0.0)
+    return 0.0
 
 
 def agent_folders(home: Home) -> list[str]:

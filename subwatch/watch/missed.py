@@ -3,8 +3,9 @@
 import itertools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from subwatch.claude.opening import Opening
 from subwatch.claude.paths import ClaudeDir, Home
 from subwatch.system.files import stat_of
 from subwatch.watch import homes
@@ -12,6 +13,9 @@ from subwatch.watch.memory import FolderNote
 
 _MARGIN = 10.0
 """Longer than a change can go unnoticed: a tick, and some."""
+JUST_AFTER = 1e-4
+"""Puts a time just past a line's timestamp, which has whole milliseconds."""
+_MOST_KIN = 3
 _EVENT_LAG = 0.5
 _SWEEP_STEP = 1000
 
@@ -68,6 +72,23 @@ class Missed:
             return []
         self._sweep = None
         return [home for _, home in sorted(self._found, key=lambda pair: pair[0])]
+
+    def own_work(self, found: list[Home], began_of: Callable[[str], float]) -> Iterator[tuple[Home, Opening, float]]:
+        """Each session, and the time from which its lines are unreported and its own. A fork's copy is not."""
+        kin: dict[str, list[tuple[Home, Opening]]] = {}
+        for home in found:
+            if opening := homes.opening_of(home.transcript):
+                kin.setdefault(opening.uid or home.session_id, []).append((home, opening))
+
+        def likely_original(member: tuple[Home, Opening]) -> tuple[bool, bool, float]:
+            home, opening = member
+            return opening.copied, home.session_id not in self.covered, began_of(home.session_id)
+
+        for members in kin.values():
+            members.sort(key=likely_original)
+            for index, (home, opening) in enumerate(members):
+                copied = (homes.shared_until(home, other) + JUST_AFTER for other, _ in members[:index][:_MOST_KIN])
+                yield home, opening, max(self.since, self.covered.get(home.session_id, 0), *copied)
 
     def note(self) -> FolderNote:
         return FolderNote(since=self.since, covered=dict(self.covered))

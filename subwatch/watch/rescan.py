@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 
 from subwatch.claude.pins import NO_TRANSCRIPT, Broken, Pin
-from subwatch.clock.findings import Finding
+from subwatch.clock.findings import Finding, in_order
 from subwatch.clock.ledger import Told
 from subwatch.clock.stability import Judgement, StabilityClock
 from subwatch.events import SubagentCompleted, SubagentStarted
 from subwatch.watch import homes
 from subwatch.watch.context import Context
 from subwatch.watch.folder import Folder
+from subwatch.watch.missed import JUST_AFTER
 from subwatch.watch.scan import Scan
 from subwatch.watch.session import Session
 from subwatch.watch.work import Work
@@ -50,7 +51,7 @@ class Rescan:
 
     def _judge(self, work: Work, everything: bool) -> Judgement | None:
         """None if there is more to read first."""
-        session = self._session
+        session, told = self._session, len(self.findings)
         if everything:
             work.scan.look()
         if session.presence.gone:
@@ -62,7 +63,7 @@ class Rescan:
             if session.presence.gone and (moving := self._hand_over(work)):
                 return moving
             judgement = work.judge(session.presence_for_clock(), session.stamp)
-            self.findings += judgement.findings
+            self.findings[told:] = in_order(self.findings[told:] + judgement.findings)
             if judgement.deadline > self._context.clock.now():
                 return judgement
             work.look_again(everything=False)
@@ -74,7 +75,7 @@ class Rescan:
         session, covered = self._session, self._folder.missed.covered
         if session.work and session.role != "recalled":
             for session_id in session.session_ids:
-                covered[session_id] = max(covered.get(session_id, 0), session.work.clock.ledger.latest + 1e-4)
+                covered[session_id] = max(covered.get(session_id, 0), session.work.clock.ledger.latest + JUST_AFTER)
         self.findings.append(session.end())
         self._folder.remove(session)
 
@@ -157,7 +158,7 @@ class Rescan:
     def _hand_over(self, work: Work) -> Judgement | None:
         """If the session went to the background, its open work is its heir's to judge. None if it did not."""
         session, now = self._session, self._context.clock.now()
-        if session.role != "seen" or not work.clock.may_have_moved(session.presence):
+        if session.role != "seen" or (due := work.clock.heir_due(session.presence)) is None:
             return None
         own, successor = session.record.session_id, work.clock.ledger.moved_to
         for heir in self._folder.sessions:
@@ -166,10 +167,10 @@ class Rescan:
                 self._context.keys.assign(heir)
                 self._context.queue.request(heir)
                 return Judgement([], math.inf, over=True)
-        if now >= session.presence.since + self._context.windows.handover:
+        if now >= due:
             return None
         work.abandon_look()
-        return Judgement([], now + _HEIR_POLL, over=False)
+        return Judgement([], min(due, now + _HEIR_POLL), over=False)
 
     def _inherit(self, session_ids: list[str]) -> None:
         if self._session.inherit(session_ids):

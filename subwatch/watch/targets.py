@@ -46,11 +46,12 @@ class Target:
         self._text = given if isinstance(given, str) else ""
         self._pid = given if isinstance(given, int) else _as_pid(given)
         self._process: Tracked | None = None
+        self.searched = False
 
     def __enter__(self) -> Self:
         context = self._loop.context
         context.readers.append(self._may_be_in)
-        if self._pid and self._text not in context.keys.by_key and (not self._text or probe(self._pid)):
+        if self._pid and self._text not in context.keys.by_key and probe(self._pid):
             self._follow_pid()
         return self
 
@@ -124,6 +125,7 @@ class Target:
         if self._pid and not self.tracked and not self.match().sessions and len(self._text) < 8:
             self._follow_pid()  # It has gone and left nothing, which ends a wait.
             await self._loop.catch_up(look=False)
+        self.searched = True
 
     async def _search(self, folder: Folder) -> Home | None:
         text, tracked = self._text, self.tracked

@@ -1,0 +1,199 @@
+"""`wait`, `mark`, `list`, `explain`, `doctor` and `demo`."""
+
+import asyncio
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+from rich.cells import cell_len
+
+from subwatch import BlockingWatcher, Journal
+from subwatch.cli import main
+from subwatch.cli.list import lines
+from subwatch.doctor import checks
+from tests.rig import edit_json
+from tests.watch.test_records import make_foreign
+
+
+def results(output):
+    return [json.loads(line).get("result") for line in output.splitlines()]
+
+
+class TestWait:
+    @pytest.mark.parametrize(
+        ("end", "status"),
+        [
+            (lambda session, agent: agent.answer("Done."), 0),
+            (lambda session, agent: agent.fail(), 1),
+            (lambda session, agent: session.kill(), 1),
+            (lambda session, agent: (agent.answer("Done.", receipt=False), session.kill()), 3),
+            (lambda session, agent: session.block(), 4),
+        ],
+        ids=["success", "error", "lost", "unconfirmed", "blocked"],
+    )
+    def test_the_exit_status_says_how_it_ended(self, program, end, status):
+        session = program.working()
+        agent = session.spawn()
+        waiting = program.start("wait", agent.agent_id, "--blocked")
+        end(session, agent)
+        assert waiting.wait(30) == status
+        assert json.loads(waiting.stdout.read())["session_id"] == session.session_id
+        assert not program.state.exists()
+
+    def test_each_event_is_printed_as_it_comes_and_any_returns_at_the_first(self, program):
+        session = program.working()
+        slow, quick = session.spawn(), session.spawn()
+        quick.answer("Quick.")
+        both = program.start("wait", slow.agent_id, quick.agent_id)
+        assert results(both.stdout.readline()) == ["Quick."]
+        assert results(program.call("wait", "--any", slow.agent_id, quick.agent_id).stdout) == ["Quick."]
+        slow.answer("Slow.")
+        assert (results(both.stdout.read()), both.wait(30)) == (["Slow."], 0)
+
+    def test_a_timeout_says_how_each_target_stands(self, program):
+        session = program.working()
+        session.answer("Done.")
+        done = program.call("wait", session.session_id, "nobody", "--timeout", 0)
+        assert (done.returncode, results(done.stdout)) == (124, ["Done."])
+        assert f"{session.session_id}: finished" in done.stderr
+        assert "nobody: never seen" in done.stderr
+
+    def test_a_mark_is_good_in_another_process(self, program):
+        session = program.working()
+        session.answer("First.")
+        mark = program.call("mark").stdout.strip()
+        assert program.call("wait", session.session_id, "--after", mark, "--timeout", 0).returncode == 124
+        session.prompt()
+        session.answer("Second.")
+        assert results(program.call("wait", session.session_id, "--after", mark).stdout) == ["Second."]
+
+    def test_a_hosts_key_is_read_from_its_journal(self, program):
+        session = program.working()
+        with Journal(program.state) as journal, BlockingWatcher(program.folder, journal=journal) as watcher:
+            watcher.track("job", pid=session.pid)
+            watcher.snapshot()
+        session.answer("Done.")
+        session.exit()
+        event = json.loads(program.call("wait", "job").stdout)
+        assert (event["key"], event["result"]) == ("job", "Done.")
+
+    @pytest.mark.parametrize("arguments", [[], [""], ["a", "--after", "now"], ["a", "--timeout", "-1"], ["twin"]])
+    def test_wrong_usage_is_refused(self, program, arguments):
+        for _ in range(2):
+            program.working(name="twin")
+        assert program.call("wait", *arguments).returncode == 2
+
+
+class TestList:
+    def test_it_says_when_nothing_is_running(self, program):
+        assert program.call("list").stdout == "Nothing is running.\n"
+
+    def test_it_shows_each_session_and_its_tree(self, program):
+        session = program.working(name="shop", cwd=os.environ["HOME"] + "/shop")
+        session.spawn("Review").spawn("Search").call("Grep")
+        session.spawn("Docs").fail()
+        session.block()
+        rows = [line.split() for line in program.call("list").stdout.splitlines()]
+        assert rows[0][:2] + rows[0][3:] == [
+            "shop",
+            "blocked",
+            "(permission",
+            "prompt)",
+            "~/shop",
+            session.session_id[:8],
+        ]
+        assert [row[:-3] for row in rows[1:3]] == [
+            ["├─", "Review", "running"],
+            ["│", "└─", "Search", "running", "Grep"],
+        ]
+        assert rows[3][:3] == ["└─", "Docs", "error"]
+        assert json.loads(program.call("list", "--json").stdout)["sessions"][0]["subagents"][1]["state"] == "error"
+
+    @pytest.mark.parametrize("width", [40, 60, 80, 200])
+    async def test_it_fits_and_prints_text_as_text(self, rig, width):
+        odd = "[bold]日本語\x1b[2J\n\u202e" + "long" * 40
+        session = await rig.working(name=odd, cwd="/" + odd)
+        session.spawn(odd).spawn(odd).call(odd)
+        shown = [line.plain for line in lines(await rig.watcher.snapshot(), width)]
+        assert all(line.isprintable() and "[bold]" in line and cell_len(line) <= width for line in shown)
+
+    @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+    def test_it_honours_no_color(self, program, variables, coloured):
+        program.working()
+        inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
+        shown = program.call("list", env=inherited | {"FORCE_COLOR": "1", "TERM": "xterm"} | variables).stdout
+        assert ("\x1b[36m" in shown) == coloured
+
+    def test_watch_prints_again_when_something_changes(self, program):
+        watching = program.start("list", "--watch", "--json")
+        assert json.loads(watching.stdout.readline())["sessions"] == []
+        session = program.working()
+        assert next(s for line in watching.stdout for s in json.loads(line)["sessions"])["pid"] == session.pid
+
+
+def test_explain_names_the_rule_the_file_and_the_line(program):
+    agent = program.working().spawn()
+    agent.answer("Done.", receipt=False)
+    shown = program.call("explain", agent.agent_id).stdout
+    assert all(words in shown for words in ("none yet", "answer-alone", "stop hook", f"{agent.transcript}:2"))
+    agent.finish()
+    assert json.loads(program.call("explain", agent.agent_id, "--json").stdout)["outcome"] == "success"
+    unknown = program.call("explain", "nobody")
+    assert (unknown.returncode, "never seen" in unknown.stderr) == (1, True)
+
+
+class TestDoctor:
+    def examine(self, program):
+        done = CliRunner().invoke(main, program.argv("doctor", "--json")[3:])
+        findings = [finding for finding in json.loads(done.stdout)["findings"] if finding["level"] != "ok"]
+        assert all(finding["remedy"] for finding in findings)
+        return done.exit_code, [(finding["level"], finding["check"]) for finding in findings]
+
+    def test_a_healthy_folder_and_a_running_daemon(self, program):
+        program.working().spawn()
+        daemon = program.daemon()
+        done = program.call("doctor")
+        assert (done.returncode, {line.split()[0] for line in done.stdout.splitlines()}) == (0, {"ok"})
+        assert f"in use by pid {daemon.process.pid}" in done.stdout
+
+    def test_a_missing_or_unreadable_folder(self, program):
+        assert self.examine(program) == (1, [("broken", "folder")])
+        program.folder.mkdir()
+        assert self.examine(program) == (0, [("warning", "folder")])
+        (program.folder / "sessions").touch()
+        assert self.examine(program) == (1, [("broken", "folder")])
+
+    def test_what_only_slows_or_threatens_a_watcher_is_a_warning(self, program, monkeypatch, tmp_path):
+        make_foreign(program.working())
+        monkeypatch.setattr(checks, "silent_mount", lambda path: "nfs")
+        monkeypatch.setattr(checks, "INOTIFY", tmp_path)
+        (tmp_path / "max_user_watches").write_text("100\n")
+        monkeypatch.setenv("CLAUDE_CODE_CHILD_SESSION", "1")
+        assert self.examine(program) == (
+            0,
+            [("warning", name) for name in ("file_events", "pid_namespace", "inotify", "environment")],
+        )
+
+    def test_what_makes_it_deaf_is_broken(self, program, monkeypatch):
+        program.working().transcript.unlink()
+        edit_json(program.working().record, status="occupied")
+        monkeypatch.setattr("watchfiles.watch", lambda *paths, **options: 1 / 0)
+        program.state.mkdir()
+        (program.state / "journal.sqlite").write_bytes(b"not a database" * 100)
+        names = "file_events", "pin.record_status", "pin.transcript_path", "journal"
+        assert self.examine(program) == (1, [("broken", name) for name in names])
+
+
+def test_the_demo_shows_each_kind_of_ending(monkeypatch):
+    sleep = asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleep(seconds / 20))
+    shown = CliRunner().invoke(main, ["demo"]).output
+    for words in (
+        "Review: success",
+        "Write docs: error (rate_limit)",
+        "Run tests: success",
+        "Migrate: lost",
+        "settled: lost",
+    ):
+        assert words in shown

@@ -1,0 +1,149 @@
+import json
+import os
+import pty
+import resource
+import signal
+
+import pytest
+
+from tests.rig import eventually
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_it_prints_json_lines_logs_to_stderr_and_stops_cleanly(program, number):
+    daemon = program.daemon()
+    program.working().spawn().answer("Done \u2028 é.")
+    assert daemon.expect("subagent.completed")[0]["result"] == "Done \u2028 é."
+    daemon.process.send_signal(number)
+    assert daemon.process.wait(30) == 0
+    log = daemon.process.stderr.read()
+    assert "level=info event=stopped" in log
+    assert "Traceback" not in log
+    assert program.journal() == daemon.events
+
+
+def test_it_stops_cleanly_when_its_reader_leaves_even_at_rest(program):
+    process = program.start("run")
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait(30) == 0
+    assert "Error" not in process.stderr.read()
+
+
+def test_a_reader_that_stalls_holds_nothing_up_and_loses_nothing(program):
+    process = program.start("run")
+    process.stdout.readline()
+    session = program.working()
+    for number in range(8):
+        session.spawn().answer(str(number) * 100_000)
+    eventually(lambda: len(program.journal("--type", "*.completed")) == 8)
+    stored = program.journal("--since", 1)
+    assert [json.loads(process.stdout.readline()) for _ in stored] == stored
+
+
+def test_it_stops_though_its_reader_is_stalled(program):
+    process = program.start("run")
+    process.stdout.readline()
+    program.working().spawn().answer("x" * 1_000_000)
+    eventually(lambda: program.journal("--type", "*.completed"))
+    process.terminate()
+    assert process.wait(30) == 0
+
+
+def test_on_a_terminal_it_prints_words_and_no_escape_of_a_results(program):
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        program.start("run", stdout=terminal, env=os.environ | {"NO_COLOR": "1", "TERM": "dumb"})
+        assert b"watching" in screen.readline()
+        program.working(name="shop").spawn("Review").answer("[red]Fine\x1b]0;owned\x07")
+        line = next(line for line in screen if b"success" in line).decode()
+    assert "shop" in line
+    assert "Review: success after" in line
+    assert "[red]Fine" in line
+    assert "\x1b" not in line
+
+
+def test_stopped_for_a_while_it_makes_up_for_it(program):
+    daemon = program.daemon()
+    session = program.working()
+    agent = session.spawn()
+    agent.answer("Draft.", receipt=False)
+    daemon.expect("subagent.started")
+    daemon.process.send_signal(signal.SIGSTOP)
+    agent.send_back()
+    agent.answer("Done.")
+    session.answer("Noted.")
+    session.exit()
+    short = program.working()
+    short.answer("Short.")
+    short.exit()
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.expect("session.ended", 2)
+    assert sorted(event["result"] for event in daemon.events if "result" in event) == ["Done.", "Noted.", "Short."]
+
+
+def test_after_sigkill_it_catches_up(program):
+    daemon = program.daemon()
+    agent = program.working().spawn()
+    daemon.expect("subagent.started")
+    daemon.close()
+    agent.answer("Done.")
+    assert program.daemon().expect("subagent.completed")[0]["caught_up"]
+    assert [event["type"] for event in program.journal("--type", "subagent.*")] == [
+        "subagent.started",
+        "subagent.completed",
+    ]
+
+
+def test_a_second_daemon_is_refused_with_the_firsts_pid(program):
+    first, second = program.daemon(), program.call("run")
+    assert second.returncode == 1
+    assert f"pid {first.process.pid}" in second.stderr
+
+
+def test_when_the_journal_cannot_grow_it_says_so_and_a_later_start_catches_up(program):
+    daemon = program.daemon(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000)))
+    program.working().spawn().answer("x" * 1_000_000)
+    assert daemon.process.wait(30) == 1
+    assert "cannot write the journal" in daemon.process.stderr.read()
+    assert not daemon.of("subagent.completed")
+    assert len(program.daemon().expect("subagent.completed")[0]["result"]) == 1_000_000
+
+
+def test_a_state_folder_that_cannot_be_made_is_named(program):
+    (program.scratch / "file").touch()
+    done = program.call("run", "--state-dir", program.scratch / "file/state")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "file/state" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--on", "session.*"], ["--exec", "true", "--on", "subagent.done"], ["--outcome", "fine"]]
+)
+def test_wrong_usage_is_refused(program, arguments):
+    assert program.call("run", *arguments).returncode == 2
+
+
+class TestEvents:
+    def test_it_filters_the_journal_with_no_daemon_running(self, program):
+        daemon = program.daemon()
+        sessions = [program.working(), program.working()]
+        for session in sessions:
+            session.spawn().answer(session.session_id)
+        daemon.expect("subagent.completed", 2)
+        daemon.close()
+        assert program.journal("--since", 3) == program.journal()[3:]
+        [event] = program.journal("--type", "*.completed", "--session", sessions[1].session_id[:8])
+        assert event["result"] == sessions[1].session_id
+
+    def test_follow_waits_for_the_journal_and_for_its_events(self, program):
+        follower = program.start("events", "--follow", "--type", "session.started")
+        program.daemon()
+        session = program.working()
+        assert json.loads(follower.stdout.readline())["pid"] == session.pid
+
+    def test_a_missing_journal_is_said(self, program):
+        done = program.call("events")
+        assert done.returncode == 1
+        assert "no journal" in done.stderr

@@ -1,0 +1,52 @@
+import asyncio
+import contextlib
+import inspect
+
+import pytest
+from hypothesis import settings
+
+from tests.cli.program import Program
+from tests.rig import Rig
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _nobodys_home(tmp_path_factory, monkeypatch):
+    """No test may reach the developer's own Claude folder or journal."""
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    for name in ("CLAUDE_CONFIG_DIR", "XDG_STATE_HOME", "CLAUDE_CODE_CHILD_SESSION", "SUBWATCH_PUBLISH", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    with rig.claude:
+        yield rig
+
+
+@pytest.fixture
+def program(tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield Program(tmp_path, stack)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Run `async def` tests, and close the rig's watcher while their event loop still runs."""
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    fixtures = pyfuncitem.funcargs
+
+    async def run():
+        try:
+            async with asyncio.timeout(60):
+                await pyfuncitem.obj(**{name: fixtures[name] for name in inspect.signature(pyfuncitem.obj).parameters})
+        finally:
+            if "rig" in fixtures:
+                await fixtures["rig"].close()
+
+    asyncio.run(run())
+    return True

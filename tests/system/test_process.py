@@ -1,0 +1,66 @@
+import os
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from subwatch.system import mounts
+from subwatch.system.process import ancestors, is_running, probe, same_start
+
+JULY_2 = 1782966415  # 2026-07-02 04:26:55 UTC
+FILETIME = str((JULY_2 + 11_644_473_600) * 10**7)
+
+
+@pytest.mark.parametrize(
+    ("platform", "token", "start", "same"),
+    [
+        ("linux", "4242", "4242", True),
+        ("linux", "4243", "4242", False),
+        ("linux", "Thu Jul  2 04:26:55 2026", "4242", None),
+        ("linux", FILETIME, "4242", None),
+        ("linux", "", "4242", None),
+        ("darwin", "Thu Jul  2 04:26:55 2026", f"{JULY_2}.93", True),
+        ("darwin", "Thu Jul  2 04:26:55 2026  ", f"{JULY_2}.0", True),
+        ("darwin", "Thu Jul  2 04:26:50 2026", f"{JULY_2}.0", False),
+        ("darwin", "Sun Jul 12 04:26:55 2026", f"{JULY_2}.0", False),
+        ("darwin", "Do Jul  2 04:26:55 2026", f"{JULY_2}.0", None),
+        ("darwin", "4242", f"{JULY_2}.0", None),
+        ("win32", FILETIME, f"{JULY_2}.0001", True),
+        ("win32", FILETIME, f"{JULY_2 + 5}.0", False),
+        ("win32", "4242", f"{JULY_2}.0", None),
+        ("win32", "9" * 5000, f"{JULY_2}.0", None),
+    ],
+)
+def test_start_times_compare_by_their_shape(platform, token, start, same):
+    assert same_start(token, start, platform) is same
+
+
+def test_a_process_is_its_pid_and_its_start(tmp_path):
+    odd = shutil.copy(shutil.which("sh"), tmp_path / "a) Z (b")
+    with subprocess.Popen([odd, "-c", "read line"], stdin=subprocess.PIPE) as child:
+        found = probe(child.pid)
+        assert is_running(child.pid, found.start)
+        assert not is_running(child.pid, "0")
+        assert [process.pid for process in ancestors(child.pid)][:2] == [child.pid, os.getpid()]
+    assert probe(child.pid) is None
+    assert probe(2**31) is None
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [
+        ("/net/a", "nfs4"),
+        ("/net", "nfs4"),
+        ("/network", None),
+        ("/net/local/a", None),
+        ("/far", "fuse.sshfs"),
+        ("/win/a", "9p"),
+        ("/share", "cifs"),
+    ],
+)
+def test_mounts_that_give_no_events_are_recognised(monkeypatch, path, kind):
+    table = {"/": "ext4", "/net": "nfs4", "/net/local": "tmpfs", "/far": "fuse.sshfs", "/win": "9p", "/share": "cifs"}
+    partitions = [SimpleNamespace(mountpoint=point, fstype=fstype) for point, fstype in table.items()]
+    monkeypatch.setattr(mounts.psutil, "disk_partitions", lambda all: partitions)
+    assert mounts.silent_mount(path) == kind

@@ -1,0 +1,64 @@
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from subwatch.system import tail
+from subwatch.system.tail import Tail
+from tests.rig import append
+
+
+def drain(reader):
+    return b"".join(chunk.data for chunk in iter(reader.read, None))
+
+
+@given(st.lists(st.binary(max_size=40) | st.just(b"\n")))
+def test_whole_lines_come_once_however_they_are_appended(pieces):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "file")).touch()
+        reader, read = Tail(str(path)), b""
+        for piece in pieces:
+            append(path, piece)
+            read += drain(reader)
+    written = b"".join(pieces)
+    assert read == written[: written.rfind(b"\n") + 1]
+    assert (reader.line, reader.rewinds) == (written.count(b"\n") + 1, 0)
+
+
+def test_it_reads_in_bounded_chunks_and_numbers_the_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(tail, "CHUNK", 4)
+    (path := tmp_path / "file").write_bytes(b"a\nb\nlong one\nc")
+    chunks = [(chunk.first_line, chunk.data) for chunk in iter(Tail(str(path)).read, None) if chunk.data]
+    assert chunks == [(1, b"a\nb\n"), (3, b"long one\n")]
+
+
+def test_an_unchanged_file_is_not_opened(tmp_path, monkeypatch):
+    (path := tmp_path / "file").write_bytes(b"one\n")
+    drain(reader := Tail(str(path)))
+    monkeypatch.delattr(tail, "open_regular")
+    assert reader.read() is None
+
+
+def test_a_copy_goes_on_and_other_content_starts_over(tmp_path):
+    (path := tmp_path / "file").write_bytes(b"one\n")
+    drain(reader := Tail(str(path)))
+    path.unlink()
+    path.write_bytes(b"one\ntwo\n")
+    assert drain(reader) == b"two\n"
+    path.write_bytes(b"uno\ndos\ntres\n")
+    assert (drain(reader), reader.rewinds) == (b"uno\ndos\ntres\n", 1)
+
+
+def test_an_overlong_line_is_skipped_in_bounded_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(tail, "LONGEST_LINE", 1 << 20)
+    (path := tmp_path / "file").write_bytes(b"one\n" + b"x" * (16 << 20) + b"\nthree\n")
+    reader = Tail(str(path))
+    tracemalloc.start()
+    try:
+        assert drain(reader) == b"one\n\nthree\n"
+        assert tracemalloc.get_traced_memory()[1] < 3 << 20
+    finally:
+        tracemalloc.stop()
+    assert reader.overlong == 1

@@ -1,0 +1,168 @@
+import os
+import subprocess
+
+import pytest
+
+from subwatch import ProcessEnded, UnknownTarget
+from subwatch.watch.conversation import Conversation
+from tests.rig import edit_json
+from tests.watch.test_records import make_foreign
+
+
+@pytest.fixture
+def launcher():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        yield process
+
+
+def settled_keys(rig):
+    return [event.key for event in rig.of("session.settled")]
+
+
+async def a_turn(rig, session):
+    session.prompt()
+    session.answer()
+    await rig.step(1)
+
+
+@pytest.mark.parametrize("only_tracked", [False, True])
+async def test_a_key_follows_its_session_through_clear_fork_and_resume(rig, only_tracked):
+    await rig.open(only_tracked=only_tracked)
+    session = rig.claude.start()
+    rig.watcher.track("job", session_id=session.session_id)
+    await a_turn(rig, session)
+    session.clear()
+    await a_turn(rig, session)
+    session.exit()
+    await a_turn(rig, rig.claude.fork(session))
+    await a_turn(rig, rig.claude.start(session_id=session.session_id))
+    assert settled_keys(rig) == ["job"] * 4
+
+
+async def test_only_tracked_sends_and_reads_nothing_of_other_sessions(rig, monkeypatch):
+    ours, theirs = rig.claude.start(), rig.claude.start()
+    theirs.prompt()
+    read = set()
+    monkeypatch.setattr(
+        Conversation,
+        "offer",
+        lambda self, path, *rest, offer=Conversation.offer: read.add(path) or offer(self, path, *rest),
+    )
+    await rig.open(only_tracked=True)
+    rig.watcher.track("job", pid=ours.pid)
+    for session in (ours, theirs):
+        await a_turn(rig, session)
+    assert {event.key for event in rig.events[1:]} == {"job"}
+    assert rig.types[1:] == ["session.started", "session.settled"]
+    assert read == {str(ours.transcript)}
+
+
+async def test_a_pid_covers_its_descendants(rig):
+    await rig.open()
+    rig.watcher.track("outer", pid=os.getppid())
+    rig.watcher.track("job", pid=os.getpid())
+    await a_turn(rig, rig.claude.start())
+    assert settled_keys(rig) == ["job"]
+
+
+async def test_a_cli_that_another_one_started_is_not_covered(rig):
+    from subwatch.testing.session import _proc_start
+
+    outer = rig.claude.start()
+    edit_json(outer.record, pid=os.getpid(), procStart=_proc_start(os.getpid()))
+    outer.record.rename(outer.record.with_name(f"{os.getpid()}.json"))
+    await rig.open()
+    rig.watcher.track("job", pid=os.getpid())
+    await a_turn(rig, rig.claude.start())
+    assert settled_keys(rig) == [None]
+
+
+async def test_the_real_id_wins_over_the_pid(rig):
+    await rig.open()
+    session = rig.claude.start()
+    rig.watcher.track("by id", session_id=session.session_id)
+    rig.watcher.track("by pid", pid=session.pid)
+    await a_turn(rig, session)
+    assert settled_keys(rig) == ["by id"]
+
+
+@pytest.mark.parametrize("by_key", [True, False])
+async def test_an_exit_ends_the_wait_though_no_session_appeared(rig, launcher, by_key):
+    await rig.open()
+    if by_key:
+        rig.watcher.track("job", pid=launcher.pid)
+    waiting = await rig.task(rig.watcher.wait("job" if by_key else launcher.pid))
+    assert not waiting.done()
+    launcher.communicate()
+    await rig.step()
+    [event] = await waiting
+    assert (type(event), event.pid) == (ProcessEnded, launcher.pid)
+    assert rig.of("process.ended") == [event] * by_key
+
+
+async def test_a_run_too_short_to_be_seen_is_found_by_its_id(rig, launcher):
+    await rig.open(only_tracked=True)
+    rig.watcher.track("job", pid=launcher.pid, session_id="short")
+    waiting = await rig.task(rig.watcher.wait("job"))
+    session = rig.claude.start(session_id="short")
+    session.prompt()
+    session.answer("Quick.")
+    session.exit()
+    launcher.communicate()
+    await rig.step()
+    assert [(event.key, event.result) for event in await waiting] == [("job", "Quick.")]
+    assert rig.types[1:] == ["session.started", "session.settled", "session.ended", "process.ended"]
+
+
+async def test_a_key_that_gets_a_new_process_no_longer_means_the_old_ending(rig, launcher):
+    session = await rig.working()
+    rig.watcher.track("job", pid=session.pid)
+    session.fail()
+    session.exit()
+    assert (await rig.soon(rig.watcher.wait("job")))[0].outcome == "error"
+    rig.watcher.track("job", pid=launcher.pid)
+    retry = await rig.task(rig.watcher.wait("job"))
+    launcher.communicate()
+    await rig.step()
+    assert isinstance((await retry)[0], ProcessEnded)
+
+
+async def test_untrack_forgets_the_key(rig):
+    session = await rig.working()
+    rig.watcher.track("job", session_id=session.session_id)
+    rig.watcher.untrack("job")
+    await a_turn(rig, session)
+    assert settled_keys(rig) == [None]
+
+
+async def test_a_host_can_report_that_a_process_is_gone(rig):
+    await rig.open()
+    session = rig.claude.start()
+    make_foreign(session)
+    rig.watcher.track("container", session_id=session.session_id)
+    session.prompt()
+    session.spawn().call()
+    session.spawn().answer("Done.", receipt=False)
+    await rig.watcher.report_gone("container")
+    await rig.step(60)
+    assert (rig.verdicts, rig.settled) == ([("success", "Done."), ("lost", None)], [("lost", None)])
+    assert rig.types[-2:] == ["session.ended", "process.ended"]
+    with pytest.raises(UnknownTarget):
+        await rig.watcher.report_gone("nobody")
+
+
+@pytest.mark.parametrize("arguments", [{}, {"session_id": "../up"}, {"pid": 0}, {"pid": 2**31}])
+async def test_track_refuses_what_names_no_session(rig, arguments):
+    await rig.open()
+    with pytest.raises(ValueError, match=r"needs|is not"):
+        rig.watcher.track("job", **arguments)
+
+
+async def test_a_key_for_a_process_that_is_long_gone_is_answered_from_the_files(rig):
+    session = rig.claude.start()
+    session.prompt()
+    session.answer("Earlier.")
+    session.exit()
+    await rig.open()
+    rig.watcher.track("job", session_id=session.session_id, pid=session.pid)
+    assert [(event.key, event.result) for event in await rig.watcher.wait("job")] == [("job", "Earlier.")]
