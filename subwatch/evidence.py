@@ -1,7 +1,10 @@
-"""What the CLI's files say, in our own words. `claude/` makes these, and the clock weighs them."""
+"""What the CLI's files say, in our own words. `claude/` makes these, and the clock weighs them.
+
+The kinds that nearly every line makes are named tuples, which are quicker to make than frozen dataclasses.
+"""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from subwatch.events import Citation, Error, Usage
 from subwatch.signals import Status
@@ -33,8 +36,7 @@ class Record:
         return (self.entrypoint or "").startswith("sdk")
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(NamedTuple):
     """A line of a file. `at` is the CLI's own timestamp: it orders evidence, and never times a window."""
 
     file: str
@@ -46,8 +48,7 @@ class Place:
         return Citation(what, self.file, self.line)
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(NamedTuple):
     """Something to which the model owes a reply.
 
     A `request` comes from a person or a host, a `message` from the coordinator or a teammate,
@@ -58,8 +59,7 @@ class Prompt:
     kind: Literal["request", "message", "notice"]
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     """One line of a reply. `final` means `end_turn`, which a stop hook can still overrule."""
 
     place: Place
@@ -70,8 +70,7 @@ class Reply:
     usage: Usage
 
 
-@dataclass(frozen=True, slots=True)
-class ToolResult:
+class ToolResult(NamedTuple):
     """`answer` is set when the result ends the turn. `waiting` names a call that is still open."""
 
     place: Place

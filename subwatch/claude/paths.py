@@ -107,7 +107,7 @@ class ClaudeDir:
 
     def session_of(self, path: str) -> str | None:
         """The session whose transcript this is, or in whose folder it lies."""
-        _, *inside = path.removeprefix(self.projects + "/").split("/", 2)
+        _, *inside = path[len(self.projects) + 1 :].split("/", 2)
         return inside[0].removesuffix(".jsonl") if inside and path.startswith(self.projects + "/") else None
 
     def home(self, project: str, session_id: str) -> Home:

@@ -14,7 +14,7 @@ from subwatch.evidence import Launch, Place, Receipt, ReceiptStatus
 
 ENVELOPE = "<task-notification>"
 AGENT_TOOLS = ("Agent", "Task")
-NEEDLES = (ENVELOPE.encode(), b'"agentId"', b"idle_notification")
+NEEDLES = (ENVELOPE.encode(), b'"status":"completed"', b"idle_notification")
 """In a session's transcript, a line with none of these holds no receipt for a run that went well."""
 
 _STATUSES: dict[str, ReceiptStatus] = {
@@ -130,7 +130,7 @@ def idle_teammates(text: str, place: Place, report: Report) -> Iterator[Receipt]
         # It is delivered late, perhaps after the teammate's next turn began. Its own time says which it ends.
         at = timestamp(fields.get("timestamp")) or place.at
         yield Receipt(
-            place=replace(place, at=at),
+            place=place._replace(at=at),
             task=name,
             kind="teammate message",
             status=_IDLE_REASONS.get(str(fields.get("idleReason")), "completed"),

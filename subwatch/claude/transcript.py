@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from subwatch.claude import receipts
 from subwatch.claude.pins import Broken, Pin, Report, word
-from subwatch.claude.values import Json, blocks, count, decode_line, mapping, string, text_of, timestamp
+from subwatch.claude.values import Json, blocks, count, decode_line, mapping, string, text_in, text_of, timestamp
 from subwatch.events import Error, Usage
 from subwatch.evidence import ApiError, Evidence, Interrupt, Moved, Place, Prompt, Reply, ToolResult, TurnLimit
 
@@ -13,6 +13,7 @@ from subwatch.evidence import ApiError, Evidence, Interrupt, Moved, Place, Promp
 _LOCAL = re.compile(r"<(local-command-\w+|command-name|bash-input|bash-std\w+)>|/[\w:-]+(\s|$)")
 _TEAMMATE = ("<teammate-message ", "Another Claude session sent a message")
 _ROLES = ("user", "assistant")
+_KINDS = (*_ROLES, "queue-operation", "attachment", "continued-in")
 
 
 class TranscriptReader:
@@ -29,7 +30,7 @@ class TranscriptReader:
         line = decode_line(data)
         kind, message = line.get("type"), mapping(line.get("message"))
         self.version = string(line.get("version")) or self.version
-        if kind not in (*_ROLES, "queue-operation", "attachment", "continued-in"):
+        if kind not in _KINDS:
             if message.get("role") in _ROLES and "uuid" in line:
                 self._report(Broken(Pin.LINE_SHAPE, f"a message in a line of type {word(kind)}", file))
             return
@@ -39,12 +40,12 @@ class TranscriptReader:
         place = Place(file, number, at or written_at, string(line.get("uuid")) or f"{file}:{number}")
         if kind not in _ROLES:
             yield from self._aside(line, place)
-        elif not _is_content(message.get("content")):
+        elif (content := blocks(message.get("content"))) is None:
             self._report(Broken(Pin.LINE_SHAPE, "no text or typed blocks in `message.content`", file))
         else:
             if at is None:
                 self._report(Broken(Pin.LINE_SHAPE, "no valid `timestamp`", file))
-            yield from (self._user if kind == "user" else self._assistant)(line, message, place)
+            yield from self._user(line, content, place) if kind == "user" else self._assistant(line, content, place)
 
     def _aside(self, line: Json, place: Place) -> Iterator[Evidence]:
         attachment = mapping(line.get("attachment"))
@@ -63,8 +64,8 @@ class TranscriptReader:
             elif text.startswith(_TEAMMATE) and _origin(attachment) != "human":
                 yield from receipts.idle_teammates(text, place, self._report)
 
-    def _assistant(self, line: Json, message: Json, place: Place) -> Iterator[Evidence]:
-        text = text_of(message["content"])
+    def _assistant(self, line: Json, content: list[Json], place: Place) -> Iterator[Evidence]:
+        message, text = line["message"], text_in(content)
         if line.get("isApiErrorMessage") is True:
             kind, status = string(line.get("error")) or "unknown", count(line.get("apiErrorStatus")) or None
             yield ApiError(place, Error(kind, status, text))
@@ -77,8 +78,8 @@ class TranscriptReader:
         if (message_id := string(message.get("id"))) != self._message_id:
             self._message_id, self._calls = message_id, {}
         tool = None
-        for block in blocks(message["content"]):
-            if block.get("type") == "tool_use":
+        for block in content:
+            if block["type"] == "tool_use":
                 tool = string(block.get("name")) or "unknown"
                 self._calls[str(block.get("id"))] = {"name": tool, "input": block.get("input")}
         reason = message.get("stop_reason")
@@ -87,11 +88,11 @@ class TranscriptReader:
         final = reason in ("end_turn", "stop_sequence", "refusal") and not self._calls
         yield Reply(place, message_id, text, tool, final, _usage(mapping(message.get("usage"))))
 
-    def _user(self, line: Json, message: Json, place: Place) -> Iterator[Evidence]:
-        results = [block for block in blocks(message["content"]) if block.get("type") == "tool_result"]
+    def _user(self, line: Json, content: list[Json], place: Place) -> Iterator[Evidence]:
+        results = [block for block in content if block["type"] == "tool_result"]
         for block in results:
             yield from self._result(line, block, place)
-        text, origin = text_of(message["content"]) or "", _origin(line)
+        text, origin = text_in(content) or "", _origin(line)
         if text.startswith("[Request interrupted by user") and origin is None:
             yield Interrupt(place)
         elif results or line.get("isCompactSummary") or (origin is None and not self._subagent and _LOCAL.match(text)):
@@ -122,12 +123,6 @@ class TranscriptReader:
                 mapping(given).get("message", given) if tool == "SubagentHandback" else given or {}
             )
         yield ToolResult(place, answer, next((other["name"] for other in self._calls.values()), None))
-
-
-def _is_content(content: object) -> bool:
-    if isinstance(content, list):
-        return all(isinstance(mapping(block).get("type"), str) for block in content)
-    return isinstance(content, str)
 
 
 def _origin(line: Json) -> object:

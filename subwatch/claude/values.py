@@ -1,5 +1,6 @@
 """Take values out of JSON that may hold anything."""
 
+import codecs
 import json
 import re
 from datetime import UTC, datetime
@@ -18,7 +19,9 @@ LATEST_TIME = 1e11
 def decode(data: bytes | str) -> object:
     """The JSON value, or None if it is torn. (pydantic's parser refuses the lone surrogates that Node writes.)"""
     try:
-        return json.loads(data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data)
+        return json.loads(
+            data.removeprefix(codecs.BOM_UTF8).decode(errors="replace") if isinstance(data, bytes) else data
+        )
     except (ValueError, RecursionError):
         return None
 
@@ -62,12 +65,22 @@ def is_id(value: str) -> bool:
     return _ID.fullmatch(value) is not None and ".." not in value
 
 
-def blocks(content: object) -> list[Json]:
+def blocks(content: object) -> list[Json] | None:
+    """A message's content as typed blocks, or None if it is no such thing."""
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
-    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+    if not isinstance(content, list):
+        return None
+    for block in content:
+        if not isinstance(block, dict) or not isinstance(block.get("type"), str):
+            return None
+    return content
+
+
+def text_in(content: list[Json]) -> str | None:
+    texts = [block["text"] for block in content if block["type"] == "text" and isinstance(block.get("text"), str)]
+    return string("\n".join(texts)) if texts else None
 
 
 def text_of(content: object) -> str | None:
-    texts = [text for b in blocks(content) if b.get("type") == "text" and (text := string(b.get("text"))) is not None]
-    return "\n".join(texts) if texts else None
+    return string(content) if isinstance(content, str) else text_in(blocks(content) or [])

@@ -260,6 +260,10 @@ class Ledger:
         names = (agent.id, agent.meta.tool_use_id, agent.meta.name) if agent.meta else (agent.id,)
         return [heard for name in names if name in self._receipts for heard in self._receipts[name].values()]
 
+    def has_receipts(self, agent: Agent) -> bool:
+        meta, receipts = agent.meta, self._receipts
+        return bool(receipts.get(agent.id) or (meta and (meta.tool_use_id in receipts or meta.name in receipts)))
+
     def receipts_for(self, agent: Agent, index: int) -> list[Heard]:
         """Those that speak of one of the agent's open turns, as it now stands."""
         if not (about := self._about(agent)):

@@ -12,6 +12,7 @@ from subwatch.clock.turn import Turn
 from subwatch.clock.windows import Windows
 from subwatch.events import Citation, SubagentCompleted, SubagentStalled, SubagentStarted, event_id, moment
 
+_LATELY = 60.0
 _DECISIVE = ("stopped", "failed", "limit")
 
 
@@ -53,8 +54,14 @@ class Runs:
             self._unblocked = NEVER
         elif self._unblocked == NEVER:
             self._unblocked = stamp.now
+        working: list[Agent] = []
+        others: list[Agent] = []
+        for agent in self._ledger.open.values():
+            (working if self._is_plainly_working(agent, process, stamp.now) else others).append(agent)
+        if working:
+            yield min(self._stalls_at(agent) for agent in working)
         # Newest first, so that a child is judged before the parent that waits for it.
-        for agent in sorted(self._ledger.open.values(), key=lambda agent: -agent.turns[0].first.at):
+        for agent in sorted(others, key=lambda agent: -agent.turns[0].first.at):
             while agent.turns:
                 run, ruling = self.assess(agent, process)
                 yield from self._announce(agent, run, ruling, stamp)
@@ -63,6 +70,28 @@ class Runs:
                     yield from self._stall(agent, run, ruling, stamp, looked)
                     break
                 yield self._complete(agent, run, ruling, stamp)
+
+    def announce_early(self, process: Presence, stamp: Stamp) -> Iterator[Finding]:
+        """Announce what is running by its own files alone, while the session's receipts are still being read."""
+        for agent in self._ledger.open.values():
+            turn = agent.turns[0]
+            # A run can end on a tool's result, at a turn limit. Only a receipt would say so.
+            at_work = turn.tool or (not turn.finished and turn.last.at > self._ledger.horizon - _LATELY)
+            if at_work and len(agent.turns) == 1 and not (agent.started or process.gone):
+                run, ruling = self.assess(agent, process)
+                if ruling.outcome is None:
+                    yield from self._announce(agent, run, ruling, stamp)
+
+    def _is_plainly_working(self, agent: Agent, process: Presence, now: float) -> bool:
+        """A short cut to the table's last row, for the many runs that a rescan has no news of."""
+        turn = agent.turns[0]
+        ending = (
+            turn.finished or turn.inherited or process.gone or len(agent.turns) > 1 or self._ledger.has_receipts(agent)
+        )
+        return agent.started and agent.announced and not ending and now < self._stalls_at(agent)
+
+    def _stalls_at(self, agent: Agent) -> float:
+        return NEVER if agent.stalled else max(agent.turns[-1].seen, self._unblocked) + self._windows.stall
 
     def _announce(self, agent: Agent, run: Run, ruling: Ruling, stamp: Stamp) -> Iterator[Finding]:
         if agent.announced and agent.started:
@@ -76,9 +105,7 @@ class Runs:
             yield Finding(event, run.turn.first.at, news)
 
     def _stall(self, agent: Agent, run: Run, ruling: Ruling, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
-        if agent.stalled:
-            return
-        due = max(run.turn.seen, self._unblocked) + self._windows.stall
+        due = self._stalls_at(agent)
         if due > stamp.now or not looked:
             yield due
             return

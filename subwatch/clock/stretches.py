@@ -80,6 +80,8 @@ class Stretches:
             if (event := ledger.remembered.pop()).ended_at.timestamp() > max(self.settled_until + 1e-5, ledger.began):
                 self.count(event)
         yield from self._settle_pauses(process, stamp)
+        if self.owed and ledger.open:
+            return
         if (assessed := self.assess(process)) is None:
             return
         stretch, ruling = assessed

@@ -3,27 +3,22 @@
 import errno
 import os
 import stat
-from typing import BinaryIO
 
 
-def open_regular(path: str) -> BinaryIO:
-    """Open `path` for reading, and refuse a FIFO or a device, whose reads may never return."""
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+def read_at(path: str, offset: int, limit: int) -> bytes:
+    """A negative `offset` counts from the end. It refuses a FIFO or a device, whose reads may never return."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", path)
+        start = offset if offset >= 0 else max(0, found.st_size + offset)
+        return os.pread(descriptor, min(limit, max(0, found.st_size - start)), start)
+    finally:
         os.close(descriptor)
-        raise OSError(errno.EINVAL, "Not a regular file", path)
-    return open(descriptor, "rb", buffering=0)
 
 
 def read_start(path: str, limit: int = 1 << 20) -> bytes:
-    with open_regular(path) as file:
-        return file.read(min(limit, os.fstat(file.fileno()).st_size))
-
-
-def read_end(path: str, limit: int) -> bytes:
-    with open_regular(path) as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - limit))
-        return file.read(limit)
+    return read_at(path, 0, limit)
 
 
 def names_in(folder: str) -> list[str]:

@@ -153,6 +153,6 @@ class _Watch(threading.Thread):
 
 def _as_watched(paths: set[str], aliases: dict[str, list[str]]) -> set[str]:
     named = {alias for path in paths for alias in aliases.get(path, ())}
-    for folder, name in map(os.path.split, paths):
-        named.update(os.path.join(alias, name) for alias in aliases.get(folder, ()))
+    for folder, _, name in (path.rpartition("/") for path in paths):
+        named.update(f"{alias.rstrip('/')}/{name}" for alias in aliases.get(folder or "/", ()))
     return named

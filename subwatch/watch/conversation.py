@@ -12,8 +12,8 @@ from subwatch.claude.opening import has_reply, last_time
 from subwatch.claude.pins import Broken
 from subwatch.claude.transcript import TranscriptReader
 from subwatch.evidence import Evidence, Place, Receipt
-from subwatch.system.files import read_start, signature
-from subwatch.system.tail import Chunk, Tail
+from subwatch.system.files import read_start, signature, stat_of
+from subwatch.system.tail import Chunk, Tail, count_lines
 from subwatch.watch.troubles import Troubles
 
 SKIM_BEYOND = 4 << 20
@@ -31,7 +31,7 @@ class _File:
 class Conversation:
     """A transcript can move, be replaced, or go on in a new file. Each line is given out once all the same."""
 
-    __slots__ = ("_files", "_latest", "_metas", "_reader", "_troubles", "agent_id", "missing")
+    __slots__ = ("_files", "_latest", "_metas", "_reader", "_troubles", "agent_id", "missing", "skimming")
 
     def __init__(self, agent_id: str | None, troubles: Troubles) -> None:
         self.agent_id, self._troubles = agent_id, troubles
@@ -41,6 +41,7 @@ class Conversation:
         self._latest = -math.inf
         self.missing = False
         """Its newest file has gone from where it was."""
+        self.skimming = False
 
     @property
     def paths(self) -> list[str]:
@@ -49,6 +50,11 @@ class Conversation:
     @property
     def version(self) -> str | None:
         return self._reader.version
+
+    @property
+    def has_long_history(self) -> bool:
+        unread = (stat_of(file.tail.path) for file in self._files if file.tail.line == 1)
+        return any(stat and stat.st_size > SKIM_BEYOND for stat in unread)
 
     def offer(self, path: str, since: float = -math.inf) -> None:
         """Add a transcript that exists."""
@@ -81,7 +87,7 @@ class Conversation:
             try:
                 yield self._read_meta(path)
             except (FileNotFoundError, NotADirectoryError):
-                del self._metas[path]
+                pass  # Older versions write none after a /clear, and one that has moved is offered again.
             except OSError as error:
                 self._troubles.unreadable(path, error)
 
@@ -91,7 +97,9 @@ class Conversation:
         while chunk := tail.read():
             if tail.rewinds != rewinds:
                 rewinds, file.repeats_until = tail.rewinds, self._latest
-            if self.agent_id is None and tail.unread > SKIM_BEYOND and (last_time(chunk.data) or 0) < history_until:
+            far_from_end = self.agent_id is None and tail.unread > SKIM_BEYOND
+            self.skimming = far_from_end and (last_time(chunk.data) or 0) < history_until
+            if self.skimming:
                 last_talk = chunk if has_reply(chunk.data) else last_talk
                 yield self._fresh(file, self._skim(tail.path, chunk))
                 continue
@@ -124,7 +132,7 @@ class Conversation:
                 found = data.find(needle, data.index(b"\n", found))
         number, counted = chunk.first_line, 0
         for start in sorted(starts):
-            number, counted = number + data.count(b"\n", counted, start), start
+            number, counted = number + count_lines(data[counted:start]), start
             evidence = self._reader.read(data[start : data.index(b"\n", start)], path, number, chunk.written_at)
             yield from (piece for piece in evidence if isinstance(piece, Receipt))
 

@@ -19,6 +19,9 @@ from subwatch.watch.missed import Missed
 from subwatch.watch.records import Change, Liveness, Records, identity
 from subwatch.watch.session import Session
 
+_ROUTINE_DELAY = 2.0
+"""Under a flood of writes, routine ones are read together, at the latest after this."""
+
 
 class Folder:
     def __init__(self, claude: ClaudeDir, context: Context) -> None:
@@ -73,9 +76,13 @@ class Folder:
         for session in self.sessions:
             self._context.queue.request(session, everything=True)
 
-    def changed(self, path: str) -> bool:
+    def changed(self, path: str, *, crowded: bool) -> bool:
         """A file event named this path. Returns whether it was any concern of ours."""
+        if session_id := self.claude.session_of(path):
+            return self._tell(self.sharing(session_id), path, crowded)
         folder, name = os.path.split(path)
+        if folder == self.claude.projects:
+            return self._tell([s for s in self.sessions if s.work and s.work.scan.may_be_in(path)], path, crowded)
         if folder == self.claude.sessions:
             self.missed.heard_of_records()
             if pid := paths.record_pid(name):
@@ -83,22 +90,21 @@ class Folder:
                 if not self.records.has(pid):
                     self.missed.heard_of_removal(pid, self._context.clock.now())
             return pid is not None
-        if any(f"{ours}/".startswith(path.rstrip("/") + "/") for ours in (self.claude.sessions, self.claude.projects)):
+        above = path.rstrip("/") + "/"
+        if concerns_all := f"{self.claude.sessions}/".startswith(above) or f"{self.claude.projects}/".startswith(above):
             self.look()
-            return True
-        concerned = self._concerned(path)
-        for session in concerned:
+        return concerns_all
+
+    def _tell(self, sessions: list[Session], path: str, crowded: bool) -> bool:
+        queue = self._context.queue
+        for session in sessions:
             if session.work:
                 session.work.scan.note(path)
-                self._context.queue.request(session)
-        return bool(concerned)
-
-    def _concerned(self, path: str) -> list[Session]:
-        if not path.startswith(self.claude.projects + "/"):
-            return []
-        if session_id := self.claude.session_of(path):
-            return self.sharing(session_id)
-        return [s for s in self.sessions if s.work and s.work.scan.may_be_in(path)]
+                if crowded and session.work.is_routine(path):
+                    queue.request_by(session, self._context.clock.now() + _ROUTINE_DELAY)
+                else:
+                    queue.request(session)
+        return bool(sessions)
 
     def sharing(self, session_id: str) -> list[Session]:
         """The sessions that have, had or link to files under this id."""

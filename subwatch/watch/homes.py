@@ -9,7 +9,7 @@ from subwatch.claude.meta import parse_meta
 from subwatch.claude.opening import Opening, line_times, parse_opening
 from subwatch.claude.paths import ClaudeDir, Home
 from subwatch.evidence import Place
-from subwatch.system.files import modified_at, names_in, read_end, read_start
+from subwatch.system.files import modified_at, names_in, read_at, read_start
 
 _NEIGHBOURS = 200
 _RECENT_BYTES = 8 << 20
@@ -56,7 +56,7 @@ def opening_of(transcript: str) -> Opening | None:
 def shared_until(one: Home, other: Home) -> float:
     """When the last recent line was written that both transcripts hold, as a fork and its original do."""
     with contextlib.suppress(OSError):
-        ours, theirs = (line_times(read_end(home.transcript, _RECENT_BYTES)) for home in (one, other))
+        ours, theirs = (line_times(read_at(home.transcript, -_RECENT_BYTES, _RECENT_BYTES)) for home in (one, other))
         return max((ours[uid] for uid in ours.keys() & theirs.keys()), default=0.0)
     return 0.0
 

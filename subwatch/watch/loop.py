@@ -28,6 +28,9 @@ from subwatch.watch.work import SLICE
 
 _ENDED_KEPT = 32
 _CLOCK_JUMP = 0.5
+_LONGEST_TURN = 0.02
+_CROWD, _BREATHER = 12, 0.03
+"""When this many files change at once, let changes gather: one commit then serves more of them."""
 
 
 class Loop:
@@ -57,7 +60,7 @@ class Loop:
         self.failure: BaseException | None = None
         self._triggers = Triggers(context.troubles, windows.tick, self.wake)
         self._wall_offset = clock.wall() - clock.now()
-        self._look_asked = self._check_exits = self._failed = False
+        self._look_asked = self._check_exits = self._failed = self._crowded = False
         self._asking: list[asyncio.Future[None]] = []
         self._answering: list[asyncio.Future[None]] = []
 
@@ -103,6 +106,8 @@ class Loop:
                         timer.cancel()
                 await asyncio.sleep(0)  # With work always waiting, the host would never get a turn.
                 await self._turn()
+                if self._crowded:
+                    await asyncio.sleep(_BREATHER)
         except Exception as error:
             self.close(error)
 
@@ -187,14 +192,7 @@ class Loop:
         self._answering, self._asking = self._answering + self._asking, []
         self._follow_wall_clock()
         self._take_triggers(folders)
-        pause_at = time.monotonic() + SLICE
-        due = context.queue.take(context.clock.now())
-        self._alarm.clear()
-        for session, everything in due.items():
-            self._rescan(session, everything)
-            if time.monotonic() > pause_at:
-                await asyncio.sleep(0)
-                pause_at = time.monotonic() + SLICE
+        await self._rescan_due()
         up_to_date = not context.queue.waiting and not self._check_exits and not any(f.behind for f in folders)
         if up_to_date:
             for folder in folders:
@@ -214,9 +212,12 @@ class Loop:
     def _take_triggers(self, folders: list[Folder]) -> None:
         context, triggers, terminals = self.context, self._triggers, self.terminals
         look = triggers.take_tick(context.clock.now()) | self._look_asked | triggers.broken
-        check_exits, self._look_asked, self._check_exits, triggers.broken = (self._check_exits, False, False, False)
-        for path in triggers.take_paths():
-            triggers.lively |= any([folder.changed(path) for folder in folders])  # noqa: C419
+        check_exits, self._look_asked, self._check_exits, triggers.broken = self._check_exits, False, False, False
+        paths = triggers.take_paths()
+        self._crowded = len(paths) >= _CROWD
+        for path in paths:
+            for folder in folders:
+                triggers.lively |= folder.changed(path, crowded=self._crowded)
             if terminals:
                 terminals.changed(path)
         if look or check_exits:
@@ -232,6 +233,20 @@ class Loop:
         ):
             for event in terminals.refresh(self.sessions):
                 self.outbox.add(event)
+
+    async def _rescan_due(self) -> None:
+        queue = self.context.queue
+        due = queue.take(self.context.clock.now())
+        self._alarm.clear()
+        began = paused = time.monotonic()
+        # What has been found must not wait long for the rest.
+        while due and not (self.ready and paused > began + _LONGEST_TURN):
+            session = next(iter(due))
+            self._rescan(session, due.pop(session))
+            if time.monotonic() > paused + SLICE:
+                await asyncio.sleep(0)
+                paused = time.monotonic()
+        queue.put_back(due)
 
     def _rescan(self, session: Session, everything: bool) -> None:
         folder = self.folders[session.claude.path]

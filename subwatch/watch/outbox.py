@@ -49,6 +49,8 @@ class Outbox:
         self._events.append(self.screen(event))
 
     def add_findings(self, folder: Folder, session: Session, findings: list[Finding], changed: bool) -> None:
+        if not (findings or changed or session.withheld or session.has_outgrown_note):
+            return
         history = session.role == "recalled"
         findings = [
             replace(found, event=self.screen(found.event), news=found.news and not history) for found in findings
@@ -86,8 +88,7 @@ class Outbox:
             settled or session.story.settled,
         )
         note = None if session.over else session.to_note(settled)
-        if note != session.note:
-            session.note = self._notes[folder.process_note_name(session.id)] = note
+        session.note = self._notes[folder.process_note_name(session.id)] = note
 
     async def flush(self, folders: list[Folder]) -> None:
         events, notes, found = self._events, self._notes, self._found

@@ -63,12 +63,15 @@ class Rescan:
             if session.presence.gone and (moving := self._hand_over(work)):
                 return moving
             judgement = work.judge(session.presence_for_clock(), session.stamp)
-            self.findings[told:] = in_order(self.findings[told:] + judgement.findings)
+            if judgement.findings:
+                self.findings[told:] = in_order(self.findings[told:] + judgement.findings)
             if judgement.deadline > self._context.clock.now():
                 return judgement
             work.look_again(everything=False)
             if session.record.pid and not session.presence.gone:
                 self._folder.read_record(session.record.pid)
+        if work.scan.is_skimming:
+            self.findings += work.clock.runs.announce_early(session.presence, session.stamp())
         return None
 
     def _end(self) -> None:

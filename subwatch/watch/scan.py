@@ -41,6 +41,11 @@ class Scan:
     def version(self) -> str | None:
         return self._main.version
 
+    @property
+    def is_skimming(self) -> bool:
+        """The subagents' files have been read, and a long history of the session's own is under way."""
+        return self._main.skimming
+
     def may_be_in(self, project: str) -> bool:
         return self.transcript is None or any(home.project == project for home in self._homes)
 
@@ -56,7 +61,7 @@ class Scan:
 
     def note(self, path: str) -> None:
         """A file event named this path."""
-        folder, name = os.path.split(path)
+        folder, _, name = path.rpartition("/")
         agent_id = paths.agent_in(name)
         if path == self.transcript:
             self._pending[self._main] = None
@@ -125,6 +130,8 @@ class Scan:
             wanted += [home.project, *folders, *([home.workflows] if os.path.isdir(home.workflows) else [])]
             for folder in folders:
                 self._list(folder)
+        if self._main.has_long_history:  # So that what runs is known without waiting for it.
+            self._pending[self._main] = self._pending.pop(self._main)
         nearest = {nearest_folder(folder) for folder in (*wanted, *self._link_folders)}
         self.folders = {folder: stat.st_ino for folder in nearest if (stat := stat_of(folder))}
 

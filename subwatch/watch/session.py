@@ -82,6 +82,11 @@ class Session:
             owed=bool(self.work and self.work.clock.stretches.owed),
         )
 
+    @property
+    def has_outgrown_note(self) -> bool:
+        note, owed = self.note, bool(self.work and self.work.clock.stretches.owed)
+        return note is not None and (note.record is not self.record or note.key != self.key or note.owed != owed)
+
     def started_event(self) -> SessionStarted:
         assert self.told
         fields = self.stamp().fields(event_id("started", self.id))
@@ -183,7 +188,8 @@ class Session:
 
     def status_findings(self) -> tuple[list[Finding], float]:
         """`session.started` or `session.status` if one is due, and when to ask again."""
-        if self.told and self.presence.gone:
+        unchanged = self.told == (self.presence.status, self.record.reason) and not (self.wrapped or self.scanners)
+        if unchanged or (self.told and self.presence.gone):
             return [], math.inf
         now = self._clock.now()
         signals = [self.wrapped, *(scanner.signal for scanner in self.scanners)]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from subwatch.claude.paths import agent_in
 from subwatch.clock.findings import Stamp
 from subwatch.clock.rules import Presence
 from subwatch.clock.stability import Judgement, StabilityClock
@@ -27,6 +28,12 @@ class Work:
     @property
     def has_files(self) -> bool:
         return bool(self.scan.transcript or self.scan.linked)
+
+    def is_routine(self, path: str) -> bool:
+        """Is it the transcript of a run with no receipt? When one comes, that has the transcript read."""
+        ledger = self.clock.ledger
+        agent = ledger.open.get(agent_in(path.rpartition("/")[2]) or "")
+        return agent is not None and agent.transcript == path and not ledger.has_receipts(agent)
 
     def look_again(self, *, everything: bool) -> None:
         """Begin the look that must come before a verdict, unless one is under way."""

@@ -37,7 +37,7 @@ def test_it_reads_in_bounded_chunks_and_numbers_the_lines(tmp_path, monkeypatch)
 def test_an_unchanged_file_is_not_opened(tmp_path, monkeypatch):
     (path := tmp_path / "file").write_bytes(b"one\n")
     drain(reader := Tail(str(path)))
-    monkeypatch.delattr(tail, "open_regular")
+    monkeypatch.delattr(tail, "read_at")
     assert reader.read() is None
 
 

@@ -134,11 +134,11 @@ async def test_an_unreadable_transcript_is_read_once_it_can_be(rig, monkeypatch)
     agent = (await rig.working()).spawn()
     agent.fail(receipt=False)
 
-    def refuse(path):
+    def refuse(*_):
         raise PermissionError(13, "Permission denied")
 
     with monkeypatch.context() as patch:
-        patch.setattr(tail, "open_regular", refuse)
+        patch.setattr(tail, "read_at", refuse)
         await rig.step(60)
     assert (rig.verdicts, rig.warnings) == ([], ["unreadable"])
     await rig.verdict_after(3)

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from subwatch import Tally
+from subwatch import Tally, Watcher
 from subwatch.system import tail
 from subwatch.watch import conversation
-from tests.rig import append, edit_json
+from tests.rig import append, edit_json, no_flag
 
 
 @pytest.mark.parametrize("meta_follows", [True, False])
@@ -290,3 +290,24 @@ async def test_a_long_history_is_skimmed_for_its_receipts_and_its_last_turn(rig,
     [settled] = await rig.soon(rig.watcher.wait(session.session_id), 0.3)
     assert (settled.result, settled.subagents) == ("Last.", Tally(success=2))
     assert sum(b"x" * 300 in line for line in parsed) < 12
+
+
+async def test_what_is_running_is_announced_before_a_long_history_has_been_read(rig, monkeypatch):
+    monkeypatch.setattr(conversation, "SKIM_BEYOND", 2000)
+    monkeypatch.setattr(tail, "CHUNK", 1500)
+    monkeypatch.setattr("subwatch.watch.work.SLICE", 0)
+    session = rig.claude.start()
+    session.prompt()
+    running, limited = session.spawn("Running"), session.spawn("Limited")
+    running.call()
+    with no_flag(limited):
+        limited.hit_turn_limit()
+    rig.clock.jump(100)
+    for _ in range(200):
+        session.say("x" * 1000)
+    async with Watcher(rig.folder, clock=rig.clock) as watcher:
+        events = watcher.events()
+        started = await anext(event async for event in events if event.type == "subagent.started")
+        assert next(watcher._loop.sessions).work.scan.is_skimming
+        await rig.step(1)
+    assert (started.description, [event async for event in events]) == ("Running", [])
