@@ -85,6 +85,10 @@ def _status(event: events.Event) -> int:
     return BLOCKED if isinstance(event, events.SessionStarted | events.SessionStatus) else FAILED
 
 
+def _brief(standing: str) -> str:
+    return standing.removeprefix("pending, ").partition(". ")[0]
+
+
 class _JsonLines:
     """Prints each target's event as soon as it has one."""
 
@@ -125,7 +129,7 @@ class _LiveLines(_JsonLines):
         waited = (f"{age(time.monotonic() - self._began):>8} ", "dim")
         return Group(
             *(
-                render.one_line(waited, (f"{render.short(str(target), 20)} ", "bold"), plain(why.partition(". ")[0]))
+                render.one_line(waited, (f"{render.short(str(target), 20)} ", "bold"), plain(_brief(why)))
                 for target, why in self._pending.items()
             )
         )

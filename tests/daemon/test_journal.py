@@ -1,0 +1,129 @@
+import asyncio
+import contextlib
+import shutil
+import sqlite3
+import stat
+from pathlib import Path
+
+import pytest
+
+from subwatch import CursorPruned, Journal, JournalError
+from subwatch.daemon import store
+from subwatch.events import event_id, warning
+from tests.rig import A_DAY
+
+NOW = 1_800_000_000
+
+
+def note(text, days_ago=0):
+    return warning("test", text, "", NOW - days_ago * A_DAY)
+
+
+def sql(journal_path, script):
+    with contextlib.closing(sqlite3.connect(journal_path)) as db:
+        db.executescript(script)
+
+
+async def test_events_get_a_rising_seq_and_a_fact_is_stored_once(tmp_path):
+    with Journal(tmp_path) as journal:
+        stored = await journal.append([note("one"), note("two")], {})
+    with Journal(tmp_path) as journal:
+        stored += await journal.append([note("two"), note("three")], {})
+        assert [(event.seq, event.message) for event in stored] == [(1, "one"), (2, "two"), (3, "three")]
+        assert journal.read(1) == stored[1:]
+        with pytest.raises(JournalError, match="past this journal's last event"):
+            journal.read(4)
+
+
+async def test_an_event_is_committed_before_anyone_is_told(rig, monkeypatch):
+    await rig.open(journal=True)
+    told_early = []
+
+    async def append(events, notes, real=rig.journal.append):
+        await rig_turns()
+        told_early.extend({event.id for event in events} & {event.id for event in rig.events})
+        return await real(events, notes)
+
+    async def rig_turns():
+        for _ in range(5):
+            await asyncio.sleep(0)
+
+    monkeypatch.setattr(rig.journal, "append", append)
+    rig.claude.start()
+    await rig.step()
+    assert (rig.types, told_early) == (["watcher.ready", "session.started"], [])
+
+
+async def test_it_is_private(tmp_path):
+    with Journal(tmp_path / "state") as journal:
+        await journal.append([note("one")], {})
+        modes = {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "state").iterdir()}
+    assert (stat.S_IMODE((tmp_path / "state").stat().st_mode), modes) == (0o700, {0o600})
+
+
+def _overwrite_a_page(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:4096] + b"\xff" * 4096 + data[8192:])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda path: sql(path, "PRAGMA user_version = 2"), "has format 2"),
+        (lambda path: sql(path, "PRAGMA application_id = 0; PRAGMA user_version = 0"), "not a subwatch journal"),
+        (lambda path: path.write_bytes(b"something else" * 100), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "damaged"),
+        (_overwrite_a_page, "damaged"),
+    ],
+    ids=["newer", "foreign", "garbage", "cut off", "bad page"],
+)
+async def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(tmp_path, spoil, words):
+    with Journal(tmp_path) as journal:
+        await journal.append([note("one")], {})
+    spoil(journal.path)
+    before = journal.path.read_bytes()
+    for _ in range(2):  # The refusal lets the lock go.
+        with pytest.raises(JournalError, match=words):
+            Journal(tmp_path)
+    assert journal.path.read_bytes() == before
+
+
+async def test_old_events_are_pruned_but_not_before_each_delivery_has_had_them(tmp_path, program):
+    with Journal(program.state) as journal:
+        journal.cursor("exec")
+        await journal.append([note(str(days), days) for days in (50, 45, 40, 29)], {})
+        await journal.advance("exec", 2)
+        await journal.append([note("today")], {})
+        assert [event.message for event in journal.read(2)] == ["40", "29", "today"]
+        with pytest.raises(CursorPruned) as pruned:
+            journal.read(1)
+    assert pruned.value.oldest == 2
+    with Journal(program.state) as journal:  # The delivery is no longer configured.
+        await journal.append([note("later")], {})
+    assert [event["message"] for event in program.journal()] == ["29", "today", "later"]
+    done = program.call("events", "--since", 1)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "events 2 to 3 have been pruned" in done.stderr
+
+
+async def test_a_journal_that_was_deleted_is_not_written_into_thin_air(tmp_path):
+    with Journal(tmp_path / "state") as journal:
+        shutil.rmtree(tmp_path / "state")
+        with pytest.raises(JournalError, match="cannot write"):
+            await journal.append([note("one")], {})
+
+
+async def test_a_journal_of_format_1_opens_whole(rig):
+    """What users have stored must open in every release. If this fails, add a migration; keep the sample."""
+    rig.state.mkdir()
+    sample = Path(__file__).with_name("format-1.sql").read_text()
+    sql(rig.state / store.FILE, sample.replace("@FOLDER@", event_id(str(rig.folder))))
+    with Journal(rig.state) as journal:
+        stored = journal.read(0)
+    assert len(stored) == sample.count('INSERT INTO "events"')
+    assert len({event.type for event in stored}) == 12
+    await rig.open(journal=True)
+    assert [(event.type, event.key, event.caught_up) for event in rig.of("session.ended")] == [
+        ("session.ended", "job", True)
+    ]
+    assert rig.journal.cursor("exec") == 2
