@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from subwatch.claude.values import is_id
-
 WORKFLOW_JOURNAL = "journal.jsonl"
 
 _RECORD = re.compile(r"([1-9][0-9]{0,9})\.json")
@@ -23,12 +21,6 @@ def default_claude_dir() -> Path:
 def record_pid(name: str) -> int | None:
     """The pid in a record's file name. Secrets lie in the same folder, so nothing else may be opened."""
     return int(match[1]) if (match := _RECORD.fullmatch(name)) else None
-
-
-def session_in(name: str) -> str | None:
-    """The session id in a transcript's file name."""
-    stem, suffix = os.path.splitext(name)
-    return stem if suffix == ".jsonl" and is_id(stem) and not stem.startswith("agent-") else None
 
 
 def agent_in(name: str) -> str | None:

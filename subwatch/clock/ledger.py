@@ -114,7 +114,7 @@ class Ledger:
 
     def set_back(self, seconds: float) -> None:
         """The wall clock was set back, and the CLI's timestamps with it. Keep ours comparable."""
-        for name in ("began", "agents_began", "horizon", "latest", "asked_at"):
+        for name in ("began", "agents_began", "horizon", "latest", "asked_at", "settled_until"):
             setattr(self, name, getattr(self, name) - seconds)
         for heard in (heard for by_mark in self._receipts.values() for heard in by_mark.values()):
             heard.at -= seconds
@@ -143,8 +143,6 @@ class Ledger:
             self.before = None
         if at <= self.settled_until:
             self.settled_turn, self.before = turn, None
-        else:
-            self.settled_until = -math.inf
 
     def _next_session_turn(self, line: Line, now: float) -> Turn:
         last, at = self.before or self.turn, line.place.at
@@ -160,6 +158,13 @@ class Ledger:
             last = self.settled_turn = replace(self.turn)  # Nothing was asked, so there is nothing to settle.
         self.before = last if tentative else None
         return self.turn
+
+    def _divide_at(self, at: float) -> None:
+        """Only a later process notes a loss, so the work before the note ended with an earlier one."""
+        turn = self.before or self.turn
+        if turn and turn is not self.settled_turn and turn.last.at < at:
+            self.pauses.append(Pause(turn, self.asked_at, at))
+            self.turn, self.settled_turn, self.before = turn, turn, None
 
     def _missed_gap(self, last: Turn, at: float, now: float) -> bool:
         return (at - last.last.at) - (now - last.seen) >= self._idle_window
@@ -249,6 +254,8 @@ class Ledger:
         if recipient and receipt.delivery and receipt.status != "waiting":
             for turn in recipient.turns:
                 turn.launches.pop(receipt.task, None)
+        if receipt.status == "lost" and not recipient:
+            self._divide_at(receipt.place.at)
         if receipt.task in self.agents and receipt.task not in self.open:
             receipt = replace(receipt, text=None)
         by_mark = self._receipts.setdefault(receipt.task, {})

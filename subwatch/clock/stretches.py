@@ -28,17 +28,18 @@ class Stretches:
         self._ledger, self._windows = ledger, windows
         self._done: list[_Done] = []
         self._answered: str | None = None
-        self.owed = False
+        self._resumed = self.owed = False
         """The stretch was going on while we watched, so its settling is news however old its lines are."""
-        self.settled_until = -math.inf
 
     def resume(self, settled_until: float, owed: bool) -> None:
-        self.settled_until = self._ledger.settled_until = settled_until
-        self.owed = owed
+        self._ledger.settled_until = settled_until
+        self.owed, self._resumed = owed, True
 
     def count(self, event: SubagentCompleted) -> None:
-        times = event.started_at.timestamp(), event.ended_at.timestamp()
-        self._done.append(_Done(event.id, event.outcome, *times, event.rule == "process-gone"))
+        """After a restart, runs that an earlier settling covered come by again."""
+        started_at, ended_at = event.started_at.timestamp(), event.ended_at.timestamp()
+        if ended_at > self._ledger.settled_until:
+            self._done.append(_Done(event.id, event.outcome, started_at, ended_at, event.rule == "process-gone"))
 
     @property
     def unsettled(self) -> bool:
@@ -77,7 +78,7 @@ class Stretches:
     def judge(self, process: Presence, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
         ledger = self._ledger
         while ledger.remembered:
-            if (event := ledger.remembered.pop()).ended_at.timestamp() > max(self.settled_until + 1e-5, ledger.began):
+            if (event := ledger.remembered.pop()).ended_at.timestamp() > ledger.began and self._resumed:
                 self.count(event)
         yield from self._settle_pauses(process, stamp)
         if self.owed and ledger.open:
@@ -131,7 +132,6 @@ class Stretches:
         covered = [done for done in self._done if done.started_at < until]
         self._done = [done for done in self._done if done.started_at >= until]
         event_fields, at = self._ending("settled", turn, ruling, covered, stamp, saw_end=until == math.inf)
-        self.settled_until = at
         return Finding(SessionSettled(**event_fields), at, news or at >= self._ledger.horizon)
 
     def _ending(

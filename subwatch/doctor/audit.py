@@ -46,7 +46,7 @@ def audit(claude: ClaudeDir) -> Audit:
         if (liveness := records.liveness(record)) != "dead":
             (found.foreign if liveness == "foreign" else found.live).append(record)
     _check_transcripts_exist(claude, found.live, troubles)
-    recent = heapq.nlargest(RECENT, homes.transcripts(claude), key=lambda pair: pair[1])
+    recent = heapq.nlargest(RECENT, homes.sessions(claude), key=lambda pair: pair[1])
     by_id: dict[str, Record | None] = {home.session_id: None for home, _ in recent}
     for session_id, live in (by_id | {record.session_id: record for record in found.live}).items():
         scan = Scan(claude, [session_id], None, troubles)

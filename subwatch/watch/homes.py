@@ -8,6 +8,7 @@ from subwatch.claude import paths
 from subwatch.claude.meta import parse_meta
 from subwatch.claude.opening import Opening, line_times, parse_opening
 from subwatch.claude.paths import ClaudeDir, Home
+from subwatch.claude.values import is_id
 from subwatch.evidence import Place
 from subwatch.system.files import modified_at, names_in, read_at, read_start
 
@@ -69,16 +70,12 @@ def agents_of(home: Home) -> set[str]:
     return {agent for folder in agent_folders(home) for name in _names(folder) if (agent := paths.agent_in(name))}
 
 
-def transcripts(claude: ClaudeDir) -> Iterator[tuple[Home, float]]:
-    """Each session's home, and when its transcript was last written."""
+def sessions(claude: ClaudeDir) -> Iterator[tuple[Home, float]]:
+    """Each session's homes, and when the transcript there was last written; zero if there is none."""
     for project in _names(claude.projects):
-        yield from _transcripts_in(f"{claude.projects}/{project}")
-
-
-def _transcripts_in(project: str) -> Iterator[tuple[Home, float]]:
-    for name in _names(project):
-        if session_id := paths.session_in(name):
-            yield Home(project, session_id), modified_at(f"{project}/{name}")
+        for session_id in {name.removesuffix(".jsonl") for name in _names(f"{claude.projects}/{project}")}:
+            if is_id(session_id) and not session_id.startswith("agent-"):
+                yield (home := claude.home(project, session_id)), modified_at(home.transcript)
 
 
 def holds_agent(home: Home, target: str) -> bool:

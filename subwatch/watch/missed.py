@@ -65,7 +65,7 @@ class Missed:
     def step(self) -> list[Home]:
         """Sweep a little further. At the end, the sessions written since, oldest first."""
         if self._sweep is None:
-            self._sweep, self._found, self.wanted = homes.transcripts(self._claude), [], False
+            self._sweep, self._found, self.wanted = homes.sessions(self._claude), [], False
         seen = list(itertools.islice(self._sweep, _SWEEP_STEP))
         self._found += [(at, home) for home, at in seen if at >= self.since and os.path.isfile(home.transcript)]
         if seen:

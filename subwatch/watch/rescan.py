@@ -114,8 +114,11 @@ class Rescan:
     def _meet(self) -> None:
         session = self._session
         for home in homes.homes_of(session.claude, session.record.session_id)[:1]:
-            if session.role == "seen" and session.note is None:
-                self._inherit(homes.family(home, later=False))
+            # One that exited while we were down may have had further ids, which no record shows any more.
+            exited_unseen = session.note is not None and session.presence.gone in ("exited", "vanished")
+            if session.role != "recalled" and session.record.pid:
+                session.join_family(homes.family(home, later=exited_unseen))
+                self._context.keys.assign(session)
             self._learn_origin(home.transcript)
 
     def _new_work(self) -> Work:
@@ -130,7 +133,8 @@ class Rescan:
         clock = StabilityClock(began, session.horizon, context.windows, self._told())
         clock.ledger.agents_began = min([began, *(twin.began for twin in self._twins() if twin.is_busy)])
         if note := session.note:
-            clock.stretches.resume(note.settled.ended_at.timestamp() if note.settled else -math.inf, note.owed)
+            settled_at = note.settled.ended_at.timestamp() if note.settled else -math.inf
+            clock.stretches.resume(min(settled_at, context.clock.wall()), note.owed)
         scan = Scan(session.claude, session.session_ids, session.record.cwd, context.troubles)
         return Work(scan, clock, context.clock)
 

@@ -136,6 +136,12 @@ class Session:
         self.session_ids = new + self.session_ids
         return bool(new)
 
+    def join_family(self, session_ids: list[str]) -> None:
+        """Learn of the ids that it had in turn, its own among them."""
+        self.session_ids = [known for known in self.session_ids if known not in session_ids] + session_ids
+        if session_ids[-1] != self.record.session_id:
+            self.record = replace(self.record, session_id=session_ids[-1])
+
     def set_back(self, seconds: float) -> None:
         self.began, self.horizon = self.began - seconds, self.horizon - seconds
         if self.work:

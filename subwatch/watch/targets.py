@@ -140,15 +140,17 @@ class Target:
         if tracked or not is_id(text) or is_session_id(text):
             return None
         found: list[tuple[Home, float]] = []
-        listing = homes.transcripts(folder.claude)
+        listing = homes.sessions(folder.claude)
         while batch := list(itertools.islice(listing, _SEARCH_STEP)):
             found += batch
             await asyncio.sleep(0)
-        if fitting := {home.session_id: home for home, _ in found if self._is_prefix(home.session_id)}:
+        if fitting := {
+            home.session_id: home for home, written in found if written and self._is_prefix(home.session_id)
+        }:
             return fitting[self._only(set(fitting))]
         for count, (home, _) in enumerate(sorted(found, key=lambda pair: -pair[1])):
             if homes.holds_agent(home, text):
-                return home
+                return next(iter(homes.homes_of(folder.claude, home.session_id)), None)
             if count % 20 == 0:
                 await asyncio.sleep(0)
         return None

@@ -263,3 +263,65 @@ async def test_no_results_keeps_conversation_out_of_what_is_stored_and_sent(rig)
     assert (rig.verdicts, rig.settled) == ([("success", None), ("error", None)], [("success", None)])
     assert not any("SECRET" in event.to_json() for event in rig.events)
     assert not any(b"SECRET" in path.read_bytes() for path in rig.state.iterdir())
+
+
+async def test_a_session_that_was_cleared_and_left_while_we_were_down_loses_nothing(rig):
+    await rig.open(journal=True)
+    session = rig.claude.start()
+    session.prompt()
+    agent = session.spawn()
+    await rig.step()
+    await rig.close()
+    for _ in range(2):
+        session.clear()
+        agent.call()
+    agent.answer("Done.")
+    session.answer("Noted.")
+    session.exit()
+    await restart(rig)
+    assert (rig.verdicts, rig.settled) == ([("success", "Done.")], [("success", "Noted.")])
+    assert len(rig.of("session.started")) == len(rig.of("session.ended")) == 1
+
+
+async def test_a_lost_notice_divides_the_work_of_two_processes_that_were_never_seen(rig):
+    await rig.open(journal=True)
+    await rig.close()
+    first = rig.claude.start()
+    first.prompt()
+    agent = first.spawn()
+    first.exit()
+    rig.clock.jump(5)
+    second = rig.claude.start(session_id=first.session_id)
+    second._notify(agent.agent_id, "stopped", 'Agent "Job" didn\'t finish before the previous session ended', None)
+    second.answer("Noted.")
+    second.exit()
+    await restart(rig)
+    assert (rig.verdicts, rig.settled) == ([("lost", None)], [("lost", None), ("success", "Noted.")])
+
+
+async def test_runs_from_before_the_first_start_do_not_settle_a_session_again(rig):
+    session = rig.claude.start()
+    session.prompt()
+    session.spawn().answer("Old.")
+    await rig.open(journal=True)
+    session.answer("Done.")
+    await rig.step(1)
+    await restart(rig)
+    assert rig.settled == [("success", "Done.")]
+
+
+async def test_a_loss_that_was_reported_does_not_count_against_a_later_process(rig):
+    await rig.open(journal=True)
+    first = rig.claude.start()
+    first.prompt()
+    first.spawn()
+    await rig.step(1)
+    first.exit()
+    await rig.step(1)
+    await rig.close()
+    second = rig.claude.start(session_id=first.session_id)
+    second.prompt()
+    second.answer("Done.")
+    second.exit()
+    await restart(rig)
+    assert rig.settled == [("lost", None), ("success", "Done.")]
