@@ -31,6 +31,8 @@ class _Runner:
             result = function()
             return await result if inspect.isawaitable(result) else result
 
+        if threading.current_thread() is self._thread:
+            raise SubwatchError("a `progress` callback runs on the watcher's own thread, and cannot call the watcher")
         with self._lock:  # Nothing may be handed to a loop that is about to stop: it would wait for ever.
             if not self._open:
                 raise SubwatchError("the watcher is closed")

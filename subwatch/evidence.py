@@ -51,12 +51,12 @@ class Place(NamedTuple):
 class Prompt(NamedTuple):
     """Something to which the model owes a reply.
 
-    A `request` comes from a person or a host, a `message` from the coordinator or a teammate,
-    and a `notice` from the CLI itself: hook feedback, a wake-up, a reminder.
+    A `request` comes from a person or a host, and is `queued` if it came in mid-turn. A `message` comes from
+    the coordinator or a teammate, and a `notice` from the CLI itself: hook feedback, a wake-up, a reminder.
     """
 
     place: Place
-    kind: Literal["request", "message", "notice"]
+    kind: Literal["request", "queued", "message", "notice"]
 
 
 class Reply(NamedTuple):

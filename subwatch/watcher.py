@@ -128,11 +128,12 @@ class Watcher:
         """Know a session under `key`, given its id, the pid that the host spawned for it, or both."""
         if not key or (session_id is None and pid is None):
             raise ValueError("track needs a key, and a session_id or a pid")
-        if session_id is not None and not is_id(session_id):
+        if session_id is not None and not (isinstance(session_id, str) and is_id(session_id)):
             raise ValueError(f"{session_id!r} is not a session id")
-        if pid is not None and not 0 < pid < 2**31:
+        if pid is not None and not (isinstance(pid, int) and 0 < pid < 2**31):
             raise ValueError(f"{pid!r} is not a pid")
-        self._loop.context.keys.track(key, session_id, pid, self._clock.wall())
+        loop = self._loop
+        loop.context.keys.track(key, session_id, pid, self._clock.wall(), (*loop.ended, *loop.sessions))
         self._loop.keys_changed()
 
     def untrack(self, key: str) -> None:

@@ -46,6 +46,17 @@ class Rig:
     async def close(self):
         await self._stack.aclose()
 
+    async def restart(self):
+        """Open a watcher on the journal, in place of any that is open, and let it catch up."""
+        await self.close()
+        await self.open(journal=True)
+        await self.step(3)
+
+    async def turn(self, session, answer):
+        session.prompt()
+        session.answer(answer)
+        await self.step(3)
+
     async def working(self, **options):
         """Open the watcher, and start a session that has been prompted."""
         await self.open()
@@ -102,6 +113,11 @@ class Rig:
         await self.step(0.01 if seconds else 0)
         [event] = self.of(kind)[before:]
         return event
+
+
+def is_waiting(task):
+    """Also ends the wait."""
+    return task.cancel()
 
 
 def edit_json(path, **changes):

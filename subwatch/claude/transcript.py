@@ -106,6 +106,8 @@ class TranscriptReader:
             yield Prompt(place, "message")
         elif self._subagent and origin == "human":
             yield Prompt(place, "message")
+        elif line.get("promptSource") == "queued" and not self._subagent:
+            yield Prompt(place, "queued")
         elif not line.get("turnCompanion"):
             yield Prompt(place, "notice" if line.get("isMeta") or self._subagent else "request")
 

@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from subwatch.cli import render, running
-from subwatch.cli.options import folders, json_output
+from subwatch.cli.options import folders, json_output, note_missing
 from subwatch.events import WatcherWarning, to_json
 from subwatch.signals import Terminal
 from subwatch.terminal import Board, describe
@@ -29,6 +29,7 @@ _REDRAW, _FASTEST_REDRAW = 1.0, 0.1
 @folders
 def command(claude_dirs: tuple[Path, ...], state_dir: Path, as_json: bool, watch: bool) -> None:
     """Show the live sessions, their subagents and wrapped terminals."""
+    note_missing(claude_dirs)
     running.run(_list(Watcher(*claude_dirs, terminals=Board(state_dir)), as_json, watch))
 
 

@@ -1,13 +1,15 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 import click
 import platformdirs
 
+from subwatch.claude.paths import default_claude_dir
 from subwatch.events import Event
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
@@ -43,3 +45,21 @@ class EventTypes(click.ParamType):  # type: ignore[type-arg]
         if not any(fnmatchcase(name, value) for name in known):
             self.fail(f"{value!r} fits none of {', '.join(known)}", param, ctx)
         return value
+
+
+class Seconds(click.FloatRange):
+    def __init__(self, *, min_open: bool = False) -> None:
+        super().__init__(0, min_open=min_open)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        seconds: float = super().convert(value, param, ctx)
+        if not math.isfinite(seconds):
+            self.fail(f"{value!r} is not a number of seconds", param, ctx)
+        return seconds
+
+
+def note_missing(claude_dirs: tuple[Path, ...]) -> None:
+    """A folder that does not exist is waited for. It may be a typo, though."""
+    for folder in claude_dirs or (default_claude_dir(),):
+        if not folder.exists():
+            click.echo(f"note: the Claude folder {folder} does not exist yet", err=True)

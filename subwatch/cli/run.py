@@ -11,7 +11,7 @@ from typing import get_args
 import click
 
 from subwatch.cli import running
-from subwatch.cli.options import EventTypes, folders, json_output
+from subwatch.cli.options import EventTypes, Seconds, folders, json_output, note_missing
 from subwatch.cli.output import Output
 from subwatch.daemon.action import Action
 from subwatch.daemon.delivery import Delivery, Sink
@@ -41,7 +41,7 @@ _LAST_WORDS = 1.0
 )
 @click.option(
     "--exec-timeout",
-    type=click.FloatRange(0, min_open=True),
+    type=Seconds(min_open=True),
     default=300,
     metavar="SECONDS",
     show_default=True,
@@ -70,11 +70,14 @@ def command(
     stream: str,
 ) -> None:
     """Watch, journal and print events until stopped."""
+    if action is not None and not action.strip():
+        raise click.BadParameter("the command is empty", param_hint="--exec")
     if (types or outcomes) and not action:
         raise click.UsageError("--on and --outcome choose the events for --exec, which is missing")
     sinks: list[Sink] = [Action(action, types or ("subagent.completed",), outcomes, exec_timeout)] if action else []
     sinks += [_stream(publish, stream)] if publish else []
     running.log_to_stderr()
+    note_missing(claude_dirs)
 
     def watcher(journal: Journal) -> Watcher:
         return Watcher(*claude_dirs, journal=journal, results=not no_results, terminals=Board(state_dir))
@@ -95,7 +98,8 @@ def _stream(url: str, name: str) -> Sink:
 
 async def _serve(state_dir: Path, make: Callable[[Journal], Watcher], sinks: Sequence[Sink], as_json: bool) -> None:
     output, stop = Output(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # Not under nohup.
+    for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     with Journal(state_dir) as journal:
         deliveries, since = [Delivery(sink, journal) for sink in sinks], journal.last_seq

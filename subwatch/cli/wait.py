@@ -13,7 +13,7 @@ from rich.text import Text
 
 from subwatch import events
 from subwatch.cli import asking, render, running
-from subwatch.cli.options import folders, json_output
+from subwatch.cli.options import Seconds, folders, json_output, note_missing
 from subwatch.errors import WaitTimeout
 from subwatch.marks import read_mark
 from subwatch.text import age, plain
@@ -26,7 +26,7 @@ FAILED, UNCONFIRMED, BLOCKED, TIMEOUT = 1, 3, 4, 124
 @click.command("wait")
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--any", "first", is_flag=True, help="Return as soon as one target has finished.")
-@click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Give up after this long.")
+@click.option("--timeout", type=Seconds(), metavar="SECONDS", help="Give up after this long.")
 @click.option(
     "--until",
     type=click.Choice(get_args(Until)),
@@ -61,7 +61,12 @@ def command(
         outcome = running.run(_wait(asking.watcher_for(targets, claude_dirs, state_dir), targets, screen, options))
     if isinstance(outcome, WaitTimeout):
         click.echo("\n".join(map(plain, str(outcome).split("\n"))), err=True)
+        note_missing(claude_dirs)
         sys.exit(TIMEOUT)
+    if any(isinstance(event, events.ProcessEnded) for event in outcome):
+        click.echo(
+            "The process is gone, and no session of it was seen. Name a short run by its --session-id.", err=True
+        )
     statuses = set(map(_status, outcome))
     sys.exit(next((status for status in (BLOCKED, FAILED, UNCONFIRMED) if status in statuses), 0))
 

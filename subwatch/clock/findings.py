@@ -16,6 +16,7 @@ class Stamp:
     """The fields that every session event has."""
     record: str | None = None
     """The path of the session's record."""
+    started_at: float = 0.0
     gone_at: float = 0.0
     """When we saw the process go, on the wall clock. Zero if we were not there."""
 

@@ -13,6 +13,7 @@ from subwatch.events import SubagentCompleted, SubagentStarted
 from subwatch.evidence import ApiError, Evidence, Launch, Line, Meta, Moved, Place, Prompt, Receipt, Reply
 
 FLAG = "meta flag"
+_ASKING = ("request", "queued")
 _STAMP_SKEW = 0.1
 _STRAGGLE = 2.0
 _PAST_PAUSES = 20
@@ -58,21 +59,17 @@ class Agent:
 
 @dataclass(slots=True)
 class Pause:
-    """A finished turn and the next request, with a gap between them that we were not there to see."""
+    """A turn and the next request, with a gap between them that we were not there to see."""
 
     turn: Turn
-    asked_at: float
     until: float
 
 
 class Ledger:
     def __init__(self, began: float, horizon: float, idle_window: float, told: Told) -> None:
         self.began = began
-        """What was written before this is another process's."""
         self.horizon = horizon
         """What was written before this is history."""
-        self.agents_began = began
-        """The same, for subagents that we have yet to meet."""
         self.latest = began
         self.agents: dict[str, Agent] = {}
         self.open: dict[str, Agent] = {}
@@ -87,6 +84,10 @@ class Ledger:
         """The turn before, while `turn` is only a notice that the model may never be given."""
         self.asked_at = began
         self.moved_to: str | None = None
+        self.handovers: list[float] = []
+        """When the session came to the background from an earlier process."""
+        self.linked: set[str] = set()
+        """The subagents that came with it."""
         self.pauses: list[Pause] = []
         self.settled_turn: Turn | None = None
         self.settled_until = -math.inf
@@ -95,16 +96,16 @@ class Ledger:
         self._receipts: dict[str, dict[str, Heard]] = {}
         self._idle_window, self._told = idle_window, told
 
-    def add(self, evidence: Evidence, agent_id: str | None, now: float) -> None:
-        """Take evidence from a subagent's files, or with no `agent_id` from the session's."""
-        agent = None if agent_id is None else self.agents.get(agent_id) or self._meet(agent_id, now)
+    def add(self, evidence: Evidence, agent_id: str | None, began: float, now: float) -> None:
+        """Take evidence from the session's files, or from a subagent's, whose work before `began` was another's."""
+        agent = None if agent_id is None else self.agents.get(agent_id) or self._meet(agent_id, began, now)
         match evidence:
             case Receipt():
                 self._hear(evidence, agent, now)
             case Launch():
                 self._launch(evidence, agent, now)
             case Moved():
-                self.moved_to = evidence.session_id if evidence.place.at >= self.began else None
+                self.moved_to = evidence.session_id if evidence.place.at > max(self.handovers, default=0) else None
             case Meta():
                 assert agent
                 self._describe(agent, evidence, now)
@@ -114,7 +115,7 @@ class Ledger:
 
     def set_back(self, seconds: float) -> None:
         """The wall clock was set back, and the CLI's timestamps with it. Keep ours comparable."""
-        for name in ("began", "agents_began", "horizon", "latest", "asked_at", "settled_until"):
+        for name in ("began", "horizon", "latest", "asked_at", "settled_until"):
             setattr(self, name, getattr(self, name) - seconds)
         for heard in (heard for by_mark in self._receipts.values() for heard in by_mark.values()):
             heard.at -= seconds
@@ -130,9 +131,7 @@ class Ledger:
 
     def _session_line(self, line: Line, now: float) -> None:
         at, turn = line.place.at, self.turn
-        if at < self.began:
-            return  # A fork's copy, or an earlier process's history.
-        opens = isinstance(line, Prompt) and (turn is None or turn.finished or line.kind == "request")
+        opens = isinstance(line, Prompt) and (turn is None or turn.finished or line.kind in _ASKING)
         if turn is None or turn is self.settled_turn or opens:
             if not isinstance(line, Prompt | Reply | ApiError):
                 return  # A straggler from a turn that has settled.
@@ -146,12 +145,17 @@ class Ledger:
 
     def _next_session_turn(self, line: Line, now: float) -> Turn:
         last, at = self.before or self.turn, line.place.at
-        tentative = isinstance(line, Prompt) and line.kind != "request"
+        tentative = isinstance(line, Prompt) and line.kind not in _ASKING
         if isinstance(line, Prompt) and line.kind == "request":
-            if last and last.finished and last is not self.settled_turn and self._missed_gap(last, at, now):
+            if (
+                last
+                and (last.finished or last.tool)
+                and last is not self.settled_turn
+                and self._missed_gap(last, at, now)
+            ):
                 if not last.news:
                     del self.pauses[:-_PAST_PAUSES]
-                self.pauses.append(Pause(last, self.asked_at, at))
+                self.pauses.append(Pause(last, at))
             self.asked_at = at
         self.turn = Turn(first=line.place, last=line.place, seen=now, inherited=False)
         if tentative and last is None:
@@ -163,7 +167,7 @@ class Ledger:
         """Only a later process notes a loss, so the work before the note ended with an earlier one."""
         turn = self.before or self.turn
         if turn and turn is not self.settled_turn and turn.last.at < at:
-            self.pauses.append(Pause(turn, self.asked_at, at))
+            self.pauses.append(Pause(turn, at))
             self.turn, self.settled_turn, self.before = turn, turn, None
 
     def _missed_gap(self, last: Turn, at: float, now: float) -> bool:
@@ -171,8 +175,8 @@ class Ledger:
 
     # Subagents
 
-    def _meet(self, agent_id: str, now: float) -> Agent:
-        agent = self.agents[agent_id] = Agent(agent_id, self.agents_began)
+    def _meet(self, agent_id: str, began: float, now: float) -> Agent:
+        agent = self.agents[agent_id] = Agent(agent_id, began)
         self.unmet.pop(agent_id, None)
         for event in self._told(agent_id):
             agent.run, agent.started, agent.announced = event.run, False, True
@@ -208,8 +212,6 @@ class Ledger:
         if is_first:
             agent.turns.clear()  # Only the meta file spoke of it so far.
         turn = agent.turns[-1] if agent.turns else None
-        if turn and turn.inherited and turn.interrupted and isinstance(line, Reply) and place.at >= agent.began:
-            turn.inherited = turn.interrupted = False  # It came to the background with its session.
         is_message = isinstance(line, Prompt) and line.kind == "message"
         if turn and is_message:
             turn.left_waiting = any(task.kind == "agent" for t in agent.turns for task in t.launches.values())
@@ -247,7 +249,7 @@ class Ledger:
             self.launchers[launch.task] = launch.call_id
         elif agent and agent.turns:
             agent.turns[-1].launches[launch.task] = launch
-        elif not agent and launch.kind != "agent" and launch.place.at >= self.began:
+        elif not agent and launch.kind != "agent" and launch.place.at > self.settled_until:
             self.launches[launch.task] = launch
 
     def _hear(self, receipt: Receipt, recipient: Agent | None, now: float) -> None:

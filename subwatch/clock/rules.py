@@ -49,8 +49,10 @@ class Presence:
     gone: Literal["exited", "killed", "vanished"] | None = None
     headless: bool = False
 
-    def idle_for(self, window: float) -> float:
-        return self.since + window if self.status == "idle" else NEVER
+    @property
+    def at_rest(self) -> bool:
+        """Does the status say that nothing runs? A headless CLI is `idle` even while a shell does."""
+        return self.status == "idle" and not self.headless
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +82,8 @@ class Run:
     """When we saw the last of the others end, if it has not been told."""
     flushed: bool
     """The CLI has written lines that are well later than the receipt, so none is still on its way."""
-    began: float
-    """When this process began, by the CLI's clock."""
+    at_handover: bool
+    """It was interrupted just before the session came to the background."""
     process: Presence
     windows: Windows
 
@@ -91,6 +93,9 @@ class Run:
 
     def quiet_for(self, window: float) -> float:
         return max(self.turn.seen, self.heard.seen if self.heard else AT_ONCE) + window
+
+    def idle_for(self, window: float) -> float:
+        return max(self.process.since + window, self.quiet_for(window))
 
     def last_lines_by(self, window: float) -> float:
         return AT_ONCE if self.flushed else self.quiet_for(window)
@@ -115,11 +120,10 @@ def _first(run: Run, *rows: Callable[[Run], Ruling | None]) -> Ruling | None:
 
 def _handover(run: Run) -> Ruling | None:
     """Going to the background opens a dialog and interrupts each subagent. A new process then picks them up."""
-    turn, windows = run.turn, run.windows
-    if not turn.interrupted or run.heard or run.process.gone:
+    if not run.turn.interrupted or run.turn.inherited or run.heard or run.process.gone:
         return None
-    if run.began - turn.last.at < windows.handover if turn.inherited else run.process.status == "blocked":
-        return Ruling("handover", "a receipt, or more work", "stopped", run.quiet_for(windows.handover))
+    if run.at_handover or run.process.status == "blocked":
+        return Ruling("handover", "a receipt, or more work", "stopped", run.quiet_for(run.windows.handover))
     return None
 
 
@@ -136,7 +140,7 @@ def _process_gone(run: Run) -> Ruling | None:
     if ending := _first(run, _stopped, _api_error):
         return replace(ending, due=AT_ONCE)
     awaited = [task for task in run.running if not task.adopted]
-    was_idle = run.process.status == "idle" and not run.turn.inherited
+    was_idle = run.process.at_rest and not run.turn.inherited
     if (awaited or run.says == "waiting") and not was_idle:
         return lost
     ending = _first(run, *_ANSWER_ROWS)
@@ -163,7 +167,7 @@ def _held(run: Run) -> Ruling | None:
     if not run.running and run.released is None and run.says != "waiting":
         return None
     then = _first(run, *_ANSWER_ROWS) or _working(run)
-    release = max(run.process.idle_for(run.windows.wake), run.quiet_for(run.windows.wake))
+    release = run.idle_for(run.windows.wake) if run.process.at_rest else NEVER
     if not run.running and run.released is not None:
         release = min(release, run.released + run.windows.wake)
     if release < NEVER:
@@ -207,7 +211,7 @@ def _letters(text: str) -> str:
 def _answer_while_idle(run: Run) -> Ruling | None:
     if run.turn.answer is None or run.process.status != "idle":
         return None
-    due = max(run.process.idle_for(run.windows.no_receipt), run.quiet_for(run.windows.no_receipt))
+    due = run.idle_for(run.windows.no_receipt)
     return Ruling("answer-while-idle", "a receipt", "success", due, False, run.turn.answer)
 
 
@@ -254,31 +258,42 @@ class Stretch:
     process: Presence
     windows: Windows
 
+    def has(self, kind: str) -> bool:
+        return any(task.kind == kind for task in self.running)
+
 
 def rule_on_session(stretch: Stretch) -> Ruling:
-    turn, process, windows = stretch.turn, stretch.process, stretch.windows
+    turn, process = stretch.turn, stretch.process
     if process.gone:
         return _session_gone(stretch)
     if stretch.open_runs:
         return Ruling("subagents-running", f"{stretch.open_runs} subagent{'s' * (stretch.open_runs > 1)}")
-    kinds = {task.kind for task in stretch.running}
     if process.status in ("idle", "background"):
-        # A teammate takes a moment to collect a message, and the session is idle meanwhile.
-        window = windows.wake if stretch.has_teammates else windows.idle
-        if not turn.finished or stretch.unanswered or (kinds and process.status == "idle"):
-            window = windows.no_receipt if "workflow" in kinds else windows.wake
-        lines = AT_ONCE if turn.final else turn.seen + windows.last_lines
-        ruling = outcome_of(turn, "idle", "the status to hold", max(process.since + window, lines))
-        if turn.replied_at is None and not turn.finished:
-            ruling = replace(ruling, outcome="stopped")  # Esc before the model's first byte leaves no marker.
-        return ruling if process.status == "idle" else _only_shells(ruling)
-    if process.status is None and turn.finished and not stretch.unanswered and "workflow" not in kinds:
-        due = max(turn.seen, process.since) + windows.no_receipt
-        ruling = replace(outcome_of(turn, "no-status", "more quiet", due), confirmed=False)
-        return _only_shells(ruling) if kinds else ruling
+        return _turn_is_over(stretch)
     if process.status == "blocked":
         return Ruling("blocked", "a person")
+    # A `claude -p` that waits for its shell stays busy, just as it does in a stop hook.
+    says_nothing = process.status is None or (process.headless and process.status == "working" and stretch.has("shell"))
+    if says_nothing and turn.finished and not stretch.unanswered and not stretch.has("workflow"):
+        due = max(turn.seen, process.since) + stretch.windows.no_receipt
+        ruling = replace(outcome_of(turn, "no-status", "more quiet", due), confirmed=False)
+        return _only_shells(ruling) if stretch.has("shell") else ruling
     return Ruling("working", "the status to become idle" if turn.finished else _next_step(turn))
+
+
+def _turn_is_over(stretch: Stretch) -> Ruling:
+    turn, process, windows = stretch.turn, stretch.process, stretch.windows
+    shell_runs = process.status == "background" or (process.headless and stretch.has("shell"))
+    # A teammate takes a moment to collect a message, and the session is idle meanwhile.
+    in_doubt = (
+        not turn.finished or stretch.unanswered or stretch.has_teammates or (stretch.has("shell") and not shell_runs)
+    )
+    window = windows.no_receipt if stretch.has("workflow") else windows.wake if in_doubt else windows.idle
+    lines = AT_ONCE if turn.final else turn.seen + windows.last_lines
+    ruling = outcome_of(turn, "idle", "the status to hold", max(process.since + window, lines))
+    if turn.replied_at is None and not turn.finished:
+        ruling = replace(ruling, outcome="stopped")  # Esc before the model's first byte leaves no marker.
+    return _only_shells(ruling) if shell_runs else ruling
 
 
 def _only_shells(ruling: Ruling) -> Ruling:
@@ -289,10 +304,10 @@ def _only_shells(ruling: Ruling) -> Ruling:
 def _session_gone(stretch: Stretch) -> Ruling:
     turn, process = stretch.turn, stretch.process
     ruling = outcome_of(turn, "process-gone")
-    if process.status == "idle" and not stretch.cut_short:
+    if process.status == "idle" and not stretch.cut_short and not (process.headless and stretch.running):
         return ruling
-    # An older `claude -p` states no status, and its way to finish is to kill its shells and exit.
-    shells = bool(stretch.running) and not (process.headless and process.status is None and process.gone != "killed")
+    # A headless CLI that is not waiting for its shells finishes by killing them and exiting.
+    shells = stretch.running and not (process.headless and process.status != "working" and process.gone != "killed")
     if stretch.cut_short or shells or process.status == "background" or stretch.unanswered or not turn.finished:
         return Ruling("process-gone", outcome="lost", due=AT_ONCE, confirmed=process.gone != "vanished")
     # A killed process may have been in a stop hook.

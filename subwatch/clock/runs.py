@@ -27,7 +27,7 @@ class Runs:
         for index, following in enumerate(agent.turns[1:]):
             run = self._weigh(agent, turn, index, process)
             if turn.inherited and not following.inherited:
-                return run, rule_on_run(replace(run, process=Presence(gone="exited")))
+                return run, rule_on_run(run)
             if ruling := rule_on_superseded(run):
                 return run, ruling
             turn = following.joined_to(turn)
@@ -35,13 +35,17 @@ class Runs:
         return run, rule_on_run(run)
 
     def _weigh(self, agent: Agent, turn: Turn, index: int, process: Presence) -> Run:
+        moves = self._ledger.handovers if turn.interrupted else ()
+        at_handover = any(0 <= moved_at - turn.last.at < self._windows.handover for moved_at in moves)
+        if at_handover and agent.id in self._ledger.linked:
+            turn = replace(turn, interrupted=False)  # It came along, and goes on.
         receipts = [heard for heard in self._ledger.receipts_for(agent, index) if _counts(heard, turn)]
         heard = max(receipts, key=_weight) if receipts else None
         ends = {task: self._end_of(task) for task in turn.launches}
         running = [turn.launches[task] for task, end in ends.items() if end is None]
         released = max((end for end in ends.values() if end is not None), default=None)
         flushed = heard is not None and heard.at + 2 * self._windows.flush < self._ledger.latest
-        return Run(turn, index + 1, heard, running, released, flushed, agent.began, process, self._windows)
+        return Run(turn, index + 1, heard, running, released, flushed, at_handover, process, self._windows)
 
     def _end_of(self, task: str) -> float | None:
         if child := self._ledger.agents.get(task):

@@ -31,11 +31,12 @@ class StabilityClock:
         """`looked` says that every file that could overturn a verdict has just been read."""
         findings: list[Finding] = []
         deadlines = [NEVER]
+        parts: tuple[Runs | Stretches, ...] = self.runs, self.stretches
         if process.gone == "vanished" and self._is_mid_work() and stamp.now < process.since + self._windows.flush:
             # A record can be removed before the last lines are flushed.
             deadlines.append(process.since + self._windows.flush)
-            process = replace(process, gone=None, status="working")
-        for part in (self.runs, self.stretches):
+            process, parts = replace(process, gone=None, status="working"), (self.runs,)
+        for part in parts:
             for found in part.judge(process, stamp, looked):
                 if not isinstance(found, Finding):
                     deadlines.append(found)

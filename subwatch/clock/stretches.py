@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from subwatch.clock.findings import Finding, Stamp
@@ -27,6 +28,7 @@ class Stretches:
     def __init__(self, ledger: Ledger, windows: Windows) -> None:
         self._ledger, self._windows = ledger, windows
         self._done: list[_Done] = []
+        self._lost_at = 0.0
         self._answered: str | None = None
         self._resumed = self.owed = False
         """The stretch was going on while we watched, so its settling is news however old its lines are."""
@@ -83,6 +85,10 @@ class Stretches:
         yield from self._settle_pauses(process, stamp)
         if self.owed and ledger.open:
             return
+        if process.gone and self._lost_at > stamp.started_at:
+            # The process that we know of died back then. What followed is a later one's, which left no record.
+            process = replace(process, status=None, gone="vanished")
+            stamp = replace(stamp, who=stamp.who | {"pid": None})
         if (assessed := self.assess(process)) is None:
             return
         stretch, ruling = assessed
@@ -115,18 +121,19 @@ class Stretches:
             earlier = [done for done in self._done if done.started_at < pause.until]
             if any(done.with_process or done.ended_at > busy_after for done in earlier):
                 continue
-            if any(self._ran_through(task, pause, process) for task in ledger.launches.values()):
+            if any(self._ran_through(task, pause) for task in ledger.launches.values()):
                 continue
-            lost = any(done.outcome == "lost" for done in earlier)
+            # A request after a call that never returned is a later process's.
+            if not pause.turn.finished and not process.gone:
+                continue
+            lost = not pause.turn.finished or any(done.outcome == "lost" for done in earlier)
+            self._lost_at = pause.until if lost else self._lost_at
             ruling = Ruling("process-gone", outcome="lost") if lost else outcome_of(pause.turn, "next-request")
             yield self._settle(pause.turn, ruling, pause.until, stamp, self.owed or pause.turn.news)
 
-    def _ran_through(self, task: Launch, pause: Pause, process: Presence) -> bool:
-        if task.place.at >= pause.until:
-            return False
-        if end := self._ledger.end_of(task.task):
-            return end.at > pause.until - self._windows.idle
-        return task.place.at >= pause.asked_at or process.status == "background"
+    def _ran_through(self, task: Launch, pause: Pause) -> bool:
+        end = self._ledger.end_of(task.task)
+        return task.place.at < pause.until and (end is None or end.at > pause.until - self._windows.idle)
 
     def _settle(self, turn: Turn, ruling: Ruling, until: float, stamp: Stamp, news: bool) -> Finding:
         covered = [done for done in self._done if done.started_at < until]

@@ -16,6 +16,7 @@ from subwatch.system.time import Clock
 from subwatch.watch import homes
 from subwatch.watch.records import Records
 from subwatch.watch.scan import Scan
+from subwatch.watch.tenure import Tenure
 from subwatch.watch.troubles import Troubles
 
 RECENT = 20
@@ -49,8 +50,8 @@ def audit(claude: ClaudeDir) -> Audit:
     recent = heapq.nlargest(RECENT, homes.sessions(claude), key=lambda pair: pair[1])
     by_id: dict[str, Record | None] = {home.session_id: None for home, _ in recent}
     for session_id, live in (by_id | {record.session_id: record for record in found.live}).items():
-        scan = Scan(claude, [session_id], None, troubles)
-        launches = [piece for _, evidence in scan.read(math.inf) for piece in evidence if _is_launch(piece)]
+        scan = Scan(claude, [Tenure(session_id, 0)], None, troubles)
+        launches = [each for piece in scan.read(math.inf) for each in piece.evidence if _is_launch(each)]
         _check_subagents_exist(claude, session_id, launches, live, scan.version, troubles)
         found.transcripts += scan.transcript is not None
         found.versions.update(filter(None, (scan.version, live.version if live else None)))

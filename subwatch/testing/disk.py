@@ -38,6 +38,11 @@ class Disk:
     def replace(self, path: Path, value: object) -> None:
         self.change(path, _encode(value), "replace", self._modified())
 
+    def link(self, path: Path, target: Path) -> None:
+        path.symlink_to(target)
+        if modified := self._modified():
+            os.utime(path, (modified, modified), follow_symlinks=False)
+
     def _modified(self) -> float | None:
         return self.milliseconds() / 1000 if self._clock else None
 

@@ -116,7 +116,7 @@ class SimulatedSession(Speaker):
             target, subagent.session = subagent.transcript, self
             subagent._parent = self if subagent._parent is other else subagent._parent
             subagent._write_meta()
-            subagent.transcript.symlink_to(target)
+            self._disk.link(subagent.transcript, target.resolve())
         self.unblock()
 
     def _save(self, **fields: object) -> None:

@@ -14,6 +14,7 @@ from subwatch.claude.transcript import TranscriptReader
 from subwatch.evidence import Evidence, Place, Receipt
 from subwatch.system.files import read_start, signature, stat_of
 from subwatch.system.tail import Chunk, Tail, count_lines
+from subwatch.watch.tenure import Tenure
 from subwatch.watch.troubles import Troubles
 
 SKIM_BEYOND = 4 << 20
@@ -23,21 +24,20 @@ SKIM_BEYOND = 4 << 20
 @dataclass(slots=True)
 class _File:
     tail: Tail
-    since: float
-    """What it says from before this time is not ours."""
+    tenure: Tenure
     repeats_until: float = -math.inf
 
 
 class Conversation:
     """A transcript can move, be replaced, or go on in a new file. Each line is given out once all the same."""
 
-    __slots__ = ("_files", "_latest", "_metas", "_reader", "_troubles", "agent_id", "missing", "skimming")
+    __slots__ = ("_files", "_latest", "_metas", "_reader", "_troubles", "agent_id", "missing", "since", "skimming")
 
-    def __init__(self, agent_id: str | None, troubles: Troubles) -> None:
-        self.agent_id, self._troubles = agent_id, troubles
+    def __init__(self, agent_id: str | None, since: float, troubles: Troubles) -> None:
+        self.agent_id, self.since, self._troubles = agent_id, since, troubles
         self._reader = TranscriptReader(self._broken, subagent=agent_id is not None)
         self._files: list[_File] = []
-        self._metas: dict[str, tuple[int, int, int] | None] = {}
+        self._metas: dict[str, tuple[Tenure, tuple[int, int, int] | None]] = {}
         self._latest = -math.inf
         self.missing = False
         """Its newest file has gone from where it was."""
@@ -56,19 +56,20 @@ class Conversation:
         unread = (stat_of(file.tail.path) for file in self._files if file.tail.line == 1)
         return any(stat and stat.st_size > SKIM_BEYOND for stat in unread)
 
-    def offer(self, path: str, since: float = -math.inf) -> None:
+    def offer(self, path: str, tenure: Tenure) -> None:
         """Add a transcript that exists."""
         self.missing = False
-        if path in self.paths:
+        if known := next((file for file in self._files if file.tail.path == path), None):
+            known.tenure = tenure
             return
         namesakes = [file for file in self._files if os.path.basename(file.tail.path) == os.path.basename(path)]
         if moved := next((file for file in namesakes if not os.path.exists(file.tail.path)), None):
             moved.tail.path = path
         else:  # A namesake that is still there was continued, or else copied.
-            self._files.append(_File(Tail(path), since, self._latest if namesakes else -math.inf))
+            self._files.append(_File(Tail(path), tenure, self._latest if namesakes else -math.inf))
 
-    def offer_meta(self, path: str) -> None:
-        self._metas.setdefault(path, None)
+    def offer_meta(self, path: str, tenure: Tenure) -> None:
+        self._metas.setdefault(path, (tenure, None))
 
     def keep_only(self, name: str) -> None:
         self._files = [file for file in self._files if os.path.basename(file.tail.path) == name]
@@ -113,7 +114,7 @@ class Conversation:
             self._troubles.overlong(tail.path)
 
     def _fresh(self, file: _File, found: Iterator[Evidence]) -> list[Evidence]:
-        fresh = [e for e in found if e.place.at >= file.since and e.place.at > file.repeats_until]
+        fresh = [e for e in found if e.place.at > file.repeats_until and file.tenure.admits(e, main=not self.agent_id)]
         if fresh:
             self._latest, file.repeats_until = fresh[-1].place.at, -math.inf
         return fresh
@@ -138,18 +139,19 @@ class Conversation:
 
     def _read_meta(self, path: str) -> list[Evidence]:
         stat = os.stat(path)
-        if self._metas[path] == signature(stat):
+        tenure, known = self._metas[path]
+        if known == signature(stat):
             return []
-        self._metas[path] = signature(stat)
+        self._metas[path] = tenure, signature(stat)
         meta = parse_meta(read_start(path), Place(path, None, stat.st_mtime), self._broken)
-        return [meta] if meta else []
+        return [meta] if meta and tenure.admits(meta, main=False) else []
 
     def _broken(self, broken: Broken) -> None:
         self._troubles.broken(broken, self._reader.version)
 
 
 class WorkflowJournal:
-    agent_id, missing = None, False
+    agent_id, since, missing = None, 0.0, False
 
     def __init__(self, path: str, troubles: Troubles) -> None:
         self._tail, self._troubles = Tail(path), troubles

@@ -17,9 +17,9 @@ def explain(loop: Loop, match: Match) -> Explanation:
     if isinstance(match.run, SubagentCompleted):
         return replace(_given(match.run), agent_id=match.run.agent_id, run=match.run.run)
     if match.run and work and (agent := work.clock.ledger.open.get(match.run.agent_id)):
-        run, ruling = work.clock.runs.assess(agent, session.presence)
+        run, ruling = work.clock.runs.assess(agent, session.presence_for_clock())
         return replace(_open(session, ruling, cite(run), now), agent_id=agent.id, run=agent.run)
-    if work and (assessed := work.clock.stretches.assess(session.presence)):
+    if work and (assessed := work.clock.stretches.assess(session.presence_for_clock())):
         stretch, ruling = assessed
         runs = [
             agent.turns[-1].last.cite(f"subagent {agent.id} has no verdict")

@@ -6,13 +6,12 @@ import os
 from typing import Literal
 
 from subwatch.claude import paths
-from subwatch.claude.opening import Opening
 from subwatch.claude.paths import ClaudeDir, Home
 from subwatch.events import event_id
 from subwatch.evidence import Record
 from subwatch.system.files import nearest_folder, stat_of
-from subwatch.system.process import Process, ancestors
-from subwatch.watch import homes
+from subwatch.system.process import Process, ancestors, same_start
+from subwatch.watch import ghosts, succession
 from subwatch.watch.context import Context
 from subwatch.watch.memory import FolderNote, ProcessNote, recall
 from subwatch.watch.missed import Missed
@@ -32,6 +31,8 @@ class Folder:
         self.resumed = bool(notes)
         self.missed = Missed(claude, notes[0] if notes else None, context.clock.wall())
         self.sessions: list[Session] = []
+        self._found: list[Home] = []
+        self._unbound = False
         self._routes: dict[str, list[Session]] | None = None
         self._watched: dict[str, int] | None = None
 
@@ -49,7 +50,7 @@ class Folder:
 
     @property
     def behind(self) -> bool:
-        return bool(self.records.backlog) or self.missed.sweeping
+        return bool(self.records.backlog) or self.missed.sweeping or self._unbound
 
     def step(self) -> None:
         """A bounded piece of whatever is left to do."""
@@ -57,10 +58,25 @@ class Folder:
             for change in self.records.read_batch():
                 self._apply(change)
         elif self.missed.sweeping:
-            if found := self.missed.step():
-                self.look_at_records()  # A record comes before its transcript, so these may be alive.
-            for home, opening, began in self.missed.own_work(found, self._began_of):
-                self._add_missed(home, opening, began)
+            self._found += self.missed.step()
+            self._unbound = True
+        elif self._unbound:
+            self._share_out()
+
+    def _share_out(self) -> None:
+        """Every process that there has been is now known, so each can be given its own part of the files."""
+        found, self._found, self._unbound = self._found, [], False
+        if found:
+            self.look_at_records()  # A record comes before its transcript, so these may be alive.
+        for session in sorted(self.sessions, key=lambda session: session.presence.gone in ("exited", "vanished")):
+            if not session.traced:
+                self.trace(session)
+        for home, opening, since in self.missed.own_work(found, self._began_of):
+            if ghost := ghosts.missed(self.claude, self._context, home, opening, since, self.sessions):
+                self._add(ghost)
+        for session in self.sessions:
+            if session.presence.gone and session.role != "recalled":
+                self.bound(session)
 
     # Triggers
 
@@ -155,12 +171,11 @@ class Folder:
 
     def _update(self, session: Session, record: Record) -> None:
         old = session.record
-        session.update(record)
+        session.update(record, unseen_since=self.missed.since)
         if record.status == "idle" and old.status != "idle":
             self._context.queue.went_idle(session, self._context.clock.now())
         if record.session_id != old.session_id:
-            self._context.keys.assign(session)
-            self.files_moved()
+            self.ids_changed(session)
 
     def _adopt(self, record: Record) -> None:
         liveness = self.records.liveness(record)
@@ -170,22 +185,23 @@ class Folder:
         if liveness == "dead":
             session.role = "missed"
             session.began = max(session.began, self.missed.covered.get(record.session_id, 0))
+            session.tenures[0].since = max(session.tenures[0].since, session.began)
+            self._unbound = True
         self._bind(self._add(session), liveness)
 
     def _add(self, session: Session) -> Session:
         self.sessions.append(session)
-        self._context.queue.request(session)
-        self.files_moved()
+        self.ids_changed(session)
         return session
 
     def _bind(self, session: Session, liveness: Liveness) -> None:
         if isinstance(liveness, Process):
             # A CLI that another one's tool call started does not belong to that one's host.
-            others = {other.record.pid for other in self.sessions if other.lineage}
-            session.lineage = [
-                liveness,
-                *itertools.takewhile(lambda p: p.pid not in others, ancestors(liveness.parent)),
-            ]
+            others = {record.pid: record.proc_start or "" for record in self.records.all()}
+            above = itertools.takewhile(
+                lambda p: p.pid not in others or same_start(others[p.pid], p.start) is False, ancestors(liveness.parent)
+            )
+            session.lineage = [liveness, *above]
             self._context.exits.follow(session, liveness.pid, liveness.start, lambda: self._exited(session))
         elif liveness == "dead":
             session.go("killed" if self._has_record(session) else "exited", watched=False)
@@ -203,43 +219,41 @@ class Folder:
         self._context.queue.request(session)
 
     def remove(self, session: Session) -> None:
+        if session.work and session.role != "recalled":
+            self.missed.cover(session.tenures, session.work.clock.ledger.latest)
         self.sessions.remove(session)
         self._context.exits.forget(session)
         self._context.queue.forget(session)
         self.files_moved()
 
-    # Sessions with no live process
+    # Whose files they are
 
-    def _holders(self, session_ids: list[str]) -> list[Session]:
-        return [s for s in self.sessions if s.role != "recalled" and not set(session_ids).isdisjoint(s.session_ids)]
+    def ids_changed(self, session: Session) -> None:
+        self._context.keys.assign(session)
+        self._context.queue.request(session)
+        self.files_moved()
+
+    def trace(self, session: Session) -> None:
+        before = session.session_ids
+        succession.trace(session, [other for other in self.sessions if other.role != "recalled"])
+        if session.session_ids != before:
+            self.ids_changed(session)
+
+    def bound(self, session: Session) -> None:
+        others = {other for known in session.session_ids for other in self.sharing(known)} - {session}
+        succession.bound(session, [other for other in others if other.role != "recalled"])
 
     def _began_of(self, session_id: str) -> float:
         """When the first process that we know on this session began."""
-        return min((holder.began for holder in self._holders([session_id])), default=math.inf)
-
-    def _add_missed(self, home: Home, opening: Opening, began: float) -> None:
-        # A process that resumed the session accounts for what was written since it began, and no more.
-        if max(began, opening.at) >= self._began_of(home.session_id):
-            return
-        ids = homes.family(home, later=True)
-        holders = self._holders(ids)
-        if all(len(ids) == 1 and holder.record.session_id == home.session_id for holder in holders):
-            bare = Record(session_id=ids[-1], cwd=opening.cwd, entrypoint=opening.entrypoint)
-            self._add_ghost(bare, ids, "missed", began)
+        return min((holder.began for holder in self.sharing(session_id)), default=math.inf)
 
     def recall(self, home: Home) -> None:
         """Read a session that is over, to answer a question about it."""
-        ids, opening = homes.family(home, later=True), homes.opening_of(home.transcript)
         self.look_at_records()
-        if opening and not any(set(ids) & set(session.session_ids) for session in self.sessions):
-            left = [record for record in self.records.all() if record.session_id == ids[-1]]
-            bare = Record(session_id=ids[-1], cwd=opening.cwd, entrypoint=opening.entrypoint)
-            self._add_ghost(max(left, key=lambda record: record.started_at or 0, default=bare), ids, "recalled", 0)
-
-    def _add_ghost(self, record: Record, ids: list[str], role: Literal["missed", "recalled"], began: float) -> None:
-        session = Session(self.claude, record, self._context.clock, self._context.windows)
-        session.role, session.session_ids, session.began = role, ids, began
-        if role == "missed":
-            session.id = event_id(ids, began)
-        session.go("killed" if record.pid else "vanished", watched=False)
-        self._context.keys.assign(self._add(session))
+        ghost = ghosts.recalled(self.claude, self._context, home, self.records.all())
+        if ghost is None:
+            return
+        live = [session for known in ghost.session_ids for session in self.sharing(known)]
+        if not any(session.record.session_id == home.session_id for session in live):
+            succession.bound(ghost, live)
+            self._add(ghost)

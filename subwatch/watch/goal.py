@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from subwatch.clock.findings import Finding
 from subwatch.events import Ending, Event, SessionAnswered, SessionEvent, SessionSettled, SubagentCompleted
@@ -28,6 +28,9 @@ class Goal:
         fresh: list[Event] = [
             found.event for session in match.sessions for found in changes.get(session, ()) if found.news
         ]
+        if self.after:  # The first ending after the mark is the one that is meant, however late we ask.
+            past = sorted((e for session in match.sessions for e in session.story.endings), key=lambda e: e.ended_at)
+            fresh = [*cast(list[Event], past), *fresh]
         event = self._run_ending(match, fresh) if match.run else self._session_ending(match, fresh, target)
         event = event or (self._block(match) if self.blocked else None)
         if isinstance(event, SessionEvent) and event.key is None:

@@ -1,6 +1,6 @@
 """The host's own names for sessions, and the processes that it has asked us to follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from subwatch.events import ProcessEnded, event_id, moment
@@ -18,8 +18,8 @@ class Tracked:
     session_ids: list[str] = field(default_factory=list)
     pid: int | None = None
     start: str | None = None
-    since: float = 0.0
-    """When the host gave us the pid of a running process."""
+    since: float = -1.0
+    """Endings up to this time belong to an earlier attempt."""
     origins: dict[str, str] = field(default_factory=dict)
     has_session: bool = False
     exited: bool = False
@@ -32,9 +32,11 @@ class Tracked:
 
     def is_current(self, session: Session) -> bool:
         """A key that has been given a new process no longer means what earlier ones did."""
-        settled = session.story.settled
-        ended_at = settled.ended_at.timestamp() if settled else session.gone_at
-        return self.spawned(session) or not session.story.ended or ended_at > self.since or not self.since
+        return self.spawned(session) or session.is_busy or last_sign_of(session) > self.since
+
+
+def last_sign_of(session: Session) -> float:
+    return max(session.began, session.story.settled.ended_at.timestamp() if session.story.settled else 0)
 
 
 class Keys:
@@ -53,7 +55,9 @@ class Keys:
         tracked = self.by_key[note.key] = Tracked(note.key, list(note.session_ids), note.pid, note.start, note.since)
         self._follow(tracked)
 
-    def track(self, key: str, session_id: str | None, pid: int | None, wall: float) -> None:
+    def track(
+        self, key: str, session_id: str | None, pid: int | None, wall: float, sessions: Iterable[Session]
+    ) -> None:
         tracked = self.by_key.setdefault(key, Tracked(key))
         self._unsaved.add(key)
         if session_id:
@@ -65,7 +69,9 @@ class Keys:
         tracked.has_session, tracked.exited, tracked.ended = False, False, None
         self.release(tracked)
         self._take_pid(tracked, pid)
-        tracked.since = wall if tracked.start else 0.0
+        # A pid that no longer runs may have done its work already, so then only what the key knew is set aside.
+        earlier = (last_sign_of(session) for session in sessions if session.key == key and session.story.settled)
+        tracked.since = wall if tracked.start else max(earlier, default=tracked.since)
 
     def untrack(self, key: str) -> None:
         if tracked := self.by_key.pop(key, None):

@@ -54,7 +54,7 @@ class Loop:
         self.outbox = Outbox(context, only_tracked=only_tracked, results=results)
         self.folders = {path: Folder(ClaudeDir(path), context) for path in claude_dirs}
         self.terminals = Terminals(board, context, self.wake) if board else None
-        self.ended: deque[Session] = deque(maxlen=_ENDED_KEPT)
+        self.ended: deque[Session] = deque()
         """The sessions that ended last. Earlier ones are read again from their files when asked for."""
         self.ready: WatcherReady | None = None
         self.failure: BaseException | None = None
@@ -204,6 +204,8 @@ class Loop:
             self.outbox.add(warning)
         self._arm()
         await self.outbox.flush(folders)
+        while len(self.ended) > _ENDED_KEPT:  # Only now have their waits been answered.
+            self.ended.popleft()
         if up_to_date:
             self._answer(self._answering)
         else:
@@ -262,7 +264,8 @@ class Loop:
                 session.work, self._triggers.lively = None, True
             if session.over:
                 session.work = None
-                self.ended.append(session)
+                if session.role != "missed" or session.story.settled or rescan.has_settled:
+                    self.ended.append(session)
         session.was_busy = session.is_busy
         self.outbox.add_findings(folder, session, rescan.findings, changed=was_busy != session.was_busy)
 

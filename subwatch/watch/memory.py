@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from subwatch.events import Event, SessionSettled, SubagentCompleted, SubagentStarted
 from subwatch.evidence import Record
 from subwatch.signals import Status
+from subwatch.watch.tenure import Tenure
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ class Memory(Protocol):
         """Commit both at once; None removes a note. Returns the events that were new, with their `seq`."""
 
 
-# These three are stored, so a change to them is a change to the journal's format.
+# These three are stored, with `Record` and `Tenure`, so a change to them is a change to the journal's format.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ class ProcessNote:
 
     id: str
     record: Record
-    session_ids: tuple[str, ...]
+    tenures: tuple[Tenure, ...]
     began: float
     key: str | None
     status: Status

@@ -10,11 +10,10 @@ from subwatch.claude.paths import ClaudeDir, Home
 from subwatch.system.files import stat_of
 from subwatch.watch import homes
 from subwatch.watch.memory import FolderNote
+from subwatch.watch.tenure import JUST_AFTER, Tenure
 
 _MARGIN = 10.0
 """Longer than a change can go unnoticed: a tick, and some."""
-JUST_AFTER = 1e-4
-"""Puts a time just past a line's timestamp, which has whole milliseconds."""
 _MOST_KIN = 3
 _EVENT_LAG = 0.5
 _SWEEP_STEP = 1000
@@ -61,6 +60,12 @@ class Missed:
         if wall - _MARGIN > self.since + 1 and not self.sweeping and self._records_stamp == self._stamp():
             self.since = wall - _MARGIN
             self.covered = {session_id: at for session_id, at in self.covered.items() if at >= self.since}
+
+    def cover(self, tenures: list[Tenure], latest: float) -> None:
+        """A process has ended, and all its lines, up to `latest`, are accounted for."""
+        for tenure in tenures:
+            until = min(latest + JUST_AFTER, tenure.until or math.inf)
+            self.covered[tenure.session_id] = max(self.covered.get(tenure.session_id, 0), until)
 
     def step(self) -> list[Home]:
         """Sweep a little further. At the end, the sessions written since, oldest first."""

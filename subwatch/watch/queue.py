@@ -53,6 +53,9 @@ class RescanQueue(Generic[T]):
     def deadline(self) -> float:
         return min((*self._deadlines.values(), *self._deferred.values()), default=math.inf)
 
+    def deadline_of(self, session: T) -> float:
+        return self._deadlines.get(session, math.inf)
+
     def take(self, now: float) -> dict[T, bool]:
         """Each session that is due, and whether for everything. Those with news come before the tick's."""
         for session in [session for session, due in self._deferred.items() if due <= now]:

@@ -1,8 +1,8 @@
 """The scan: find one process's files, and read what is new in them."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from subwatch.claude import paths
 from subwatch.claude.paths import ClaudeDir, Home
@@ -10,22 +10,33 @@ from subwatch.evidence import Evidence
 from subwatch.system.files import names_in, nearest_folder, stat_of
 from subwatch.watch import homes
 from subwatch.watch.conversation import Conversation, WorkflowJournal
+from subwatch.watch.tenure import Tenure
 from subwatch.watch.troubles import Troubles
 
 _Source = Conversation | WorkflowJournal
 
 
+class Piece(NamedTuple):
+    agent_id: str | None
+    """The subagent in whose files it stands."""
+    since: float
+    """When this process took up the session in which that subagent was first found."""
+    evidence: list[Evidence]
+
+
 class Scan:
-    def __init__(self, claude: ClaudeDir, session_ids: list[str], cwd: str | None, troubles: Troubles) -> None:
+    def __init__(self, claude: ClaudeDir, tenures: list[Tenure], cwd: str | None, troubles: Troubles) -> None:
         self._claude, self._troubles = claude, troubles
-        self._session_id, self._since = session_ids[-1], -math.inf
-        self._main = Conversation(None, troubles)
+        self._tenures = {tenure.session_id: tenure for tenure in tenures}
+        self._session_id = tenures[-1].session_id
+        self._main = Conversation(None, 0, troubles)
         self._agents: dict[str, Conversation] = {}
         self._journals: dict[str, WorkflowJournal] = {}
         self._pending: dict[_Source, None] = {}
         self._listed: dict[str, set[str]] = {}
-        self._homes = dict.fromkeys(home for known in session_ids for home in homes.homes_of(claude, known))
+        self._homes = dict.fromkeys(home for known in self._tenures for home in homes.homes_of(claude, known))
         self._link_folders: set[str] = set()
+        self.linked_agents: set[str] = set()
         self._stale = True
         self.transcript: str | None = None
         self.folders: dict[str, int] = {}
@@ -49,10 +60,11 @@ class Scan:
     def may_be_in(self, project: str) -> bool:
         return self.transcript is None or any(home.project == project for home in self._homes)
 
-    def follow(self, session_id: str, since: float) -> None:
-        """The process has a new session id. What that session holds from before `since` is not its work."""
-        self._session_id, self._since, self.transcript = session_id, since, None
-        self._homes.update(dict.fromkeys(homes.homes_of(self._claude, session_id)))
+    def follow(self, tenure: Tenure) -> None:
+        """The process has a new session id."""
+        self._tenures[tenure.session_id] = tenure
+        self._session_id, self.transcript = tenure.session_id, None
+        self._homes.update(dict.fromkeys(homes.homes_of(self._claude, tenure.session_id)))
 
     def move_to(self, cwd: str | None) -> None:
         if cwd:
@@ -86,18 +98,18 @@ class Scan:
         for agent_id in self._agents if agent_ids is None else agent_ids:
             self._queue(self._agents.get(agent_id))
 
-    def read(self, history_until: float) -> Iterator[tuple[str | None, list[Evidence]]]:
-        """Evidence, with the subagent in whose files it stands. It can be paused between any two pieces."""
+    def read(self, history_until: float) -> Iterator[Piece]:
+        """What is new. It can be paused between any two pieces."""
         while self._stale or self._pending:
             if self._stale:
                 self._survey()
-                yield None, []
+                yield Piece(None, 0, [])
                 continue
             source = next(iter(self._pending))
             del self._pending[source]
             was_missing, self._troubles.version = source.missing, self.version
             for evidence in source.read(history_until):
-                yield source.agent_id, evidence
+                yield Piece(source.agent_id, source.since, evidence)
             if source.missing and not was_missing:
                 self._search()
 
@@ -124,7 +136,7 @@ class Scan:
         for home in self._homes:
             current = home.session_id == self._session_id
             if (current or not self.folders) and os.path.lexists(home.transcript):
-                self._main.offer(self._followed(home.transcript), self._since)
+                self._main.offer(self._followed(home.transcript), self._tenures[home.session_id])
                 self.transcript = home.transcript if current else self.transcript
             folders = homes.agent_folders(home)
             wanted += [home.project, *folders, *([home.workflows] if os.path.isdir(home.workflows) else [])]
@@ -151,13 +163,16 @@ class Scan:
         if name == paths.WORKFLOW_JOURNAL and path not in self._journals:
             self._journals[path] = WorkflowJournal(path, self._troubles)
         elif agent_id := paths.agent_in(name):
+            tenure = self._tenures[self._claude.session_of(path) or self._session_id]
             if agent_id not in self._agents:
-                self._agents[agent_id] = Conversation(agent_id, self._troubles)
+                self._agents[agent_id] = Conversation(agent_id, tenure.since, self._troubles)
             agent = self._agents[agent_id]
             transcript, meta = paths.agent_files(folder, agent_id)
-            agent.offer_meta(meta)
+            agent.offer_meta(meta, tenure)
             if path == transcript:
-                agent.offer(self._followed(transcript))
+                agent.offer(target := self._followed(transcript), tenure)
+                if target != transcript:
+                    self.linked_agents.add(agent_id)
             self._queue(agent)
 
     def _followed(self, path: str) -> str:

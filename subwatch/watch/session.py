@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from subwatch.claude.paths import ClaudeDir
 from subwatch.clock.findings import Finding, Stamp
@@ -17,18 +17,27 @@ from subwatch.watch.memory import ProcessNote
 from subwatch.watch.records import identity
 from subwatch.watch.status import current_status
 from subwatch.watch.story import Story
+from subwatch.watch.tenure import Tenure
 from subwatch.watch.work import Work
 
-_RESUME_MARGIN = 5.0
+
+class Standing(NamedTuple):
+    """How its work stood when another watcher, or another process's clock, left off."""
+
+    settled_until: float
+    owed: bool
 
 
 class Session:
     def __init__(self, claude: ClaudeDir, record: Record, clock: Clock, windows: Windows) -> None:
         self.claude, self.record, self._clock, self.windows = claude, record, clock, windows
         self.id = event_id(*identity(record), record.started_at, record.pid is None and record.session_id)
-        self.session_ids = [record.session_id]
         # A wall clock that was set back leaves `startedAt` in the future.
         self.began = min(record.started_at or 0, record.status_at or math.inf, clock.wall())
+        self.tenures = [Tenure(record.session_id, min(record.session_since or self.began, clock.wall()))]
+        self.traced = False
+        """Its earlier ids have been looked for."""
+        self.standing: Standing | None = None
         self.presence = Presence(record.status, clock.now())
         self.lineage: list[Process] = []
         """The process and its ancestors, if we could probe it."""
@@ -62,7 +71,8 @@ class Session:
     def from_note(cls, claude: ClaudeDir, note: ProcessNote, clock: Clock, windows: Windows) -> "Session":
         """A session that an earlier watcher announced."""
         session = cls(claude, note.record, clock, windows)
-        session.id, session.session_ids, session.began = note.id, list(note.session_ids), note.began
+        session.id, session.tenures, session.began = note.id, [replace(t) for t in note.tenures], note.began
+        session.standing = Standing(note.settled.ended_at.timestamp() if note.settled else 0.0, note.owed)
         session.key, session.told, session.note, session.published = (note.key, (note.status, note.reason), note, True)
         session.story.add(session.started_event())
         session.story.settled = note.settled
@@ -73,19 +83,30 @@ class Session:
         return ProcessNote(
             id=self.id,
             record=self.record,
-            session_ids=tuple(self.session_ids),
+            tenures=tuple(replace(tenure) for tenure in self.tenures),
             began=self.began,
             key=self.key,
             status=self.told[0],
             reason=self.told[1],
             settled=settled,
-            owed=bool(self.work and self.work.clock.stretches.owed),
+            owed=self.owed,
         )
 
     @property
     def has_outgrown_note(self) -> bool:
-        note, owed = self.note, bool(self.work and self.work.clock.stretches.owed)
-        return note is not None and (note.record is not self.record or note.key != self.key or note.owed != owed)
+        note = self.note
+        return note is not None and (
+            (note.key, note.owed, len(note.tenures)) != (self.key, self.owed, len(self.tenures))
+            or note.record is not self.record
+        )
+
+    @property
+    def owed(self) -> bool:
+        return self.work.clock.stretches.owed if self.work else bool(self.standing and self.standing.owed)
+
+    @property
+    def session_ids(self) -> list[str]:
+        return [tenure.session_id for tenure in self.tenures]
 
     def started_event(self) -> SessionStarted:
         assert self.told
@@ -108,42 +129,62 @@ class Session:
 
     @property
     def is_new(self) -> bool:
-        return self._clock.now() < self.first_seen + 2 * self.windows.flush
+        return self._clock.now() < self.first_seen + 2 * self.windows.api_error
 
     def has_announced(self, agent_id: str) -> bool:
         agent = self.work and self.work.clock.ledger.open.get(agent_id)
         return bool(agent and agent.announced)
 
-    def update(self, record: Record) -> None:
+    def update(self, record: Record, unseen_since: float) -> None:
         old, self.record, self.swept_at = self.record, record, None
         if self.presence.gone == "vanished":
             self.presence, self.gone_at = Presence(), 0.0
         if (record.status, record.status_at) != (self.presence.status, old.status_at):
             self.presence = replace(self.presence, status=record.status, since=self._clock.now())
         if record.session_id != old.session_id:
-            self.session_ids = [*(known for known in self.session_ids if known != record.session_id), record.session_id]
-            self.origin = None
-            if self.work:
-                ledger = self.work.clock.ledger
-                ledger.agents_began = max(ledger.agents_began, ledger.latest - _RESUME_MARGIN)
-                self.work.scan.follow(record.session_id, record.session_since or ledger.latest)
+            self._switch(record, unseen_since)
         if self.work and (record.session_id, record.cwd) != (old.session_id, old.cwd):
             self.work.scan.move_to(record.cwd)
 
-    def inherit(self, session_ids: list[str]) -> bool:
-        """Learn of ids under which its work began. Returns whether any was new."""
-        new = [session_id for session_id in session_ids if session_id not in self.session_ids]
-        self.session_ids = new + self.session_ids
-        return bool(new)
+    def _switch(self, record: Record, unseen_since: float) -> None:
+        """A /clear or a /resume. Where the record does not say when, it was between our last look and now."""
+        earliest = max(unseen_since, self.work.clock.ledger.latest if self.work else self.began)
+        self.tenures[-1].end_by((record.session_since or self._clock.wall()) + self.windows.flush)
+        tenure = Tenure(record.session_id, record.session_since or earliest)
+        self.tenures = [*(known for known in self.tenures if known.session_id != record.session_id), tenure]
+        self.origin = None
+        if self.work:
+            self.work.scan.follow(tenure)
 
-    def join_family(self, session_ids: list[str]) -> None:
-        """Learn of the ids that it had in turn, its own among them."""
-        self.session_ids = [known for known in self.session_ids if known not in session_ids] + session_ids
-        if session_ids[-1] != self.record.session_id:
-            self.record = replace(self.record, session_id=session_ids[-1])
+    def join_family(self, found: list[Tenure]) -> None:
+        """Learn of the ids that it had in turn, its own among them. What it has been seen to do stands."""
+        if {tenure.session_id for tenure in found} <= set(self.session_ids):
+            return
+        known = {tenure.session_id: tenure for tenure in self.tenures}
+        for tenure in found:
+            if seen := known.pop(tenure.session_id, None):
+                tenure.since = seen.since
+        self.tenures, self.work = [*known.values(), *found], None
+        self.record = replace(self.record, session_id=found[-1].session_id)
+
+    def succeed(self, other: "Session") -> None:
+        """It is the process that went on with that one in the background."""
+        traced = next((tenure for tenure in self.tenures if tenure.session_id == other.record.session_id), None)
+        other.tenures[-1].handed_over_at = (traced and traced.handed_over_at) or self.began
+        other.tenures[-1].until = None
+        own = [tenure for tenure in self.tenures if tenure.session_id not in other.session_ids]
+        settled = other.story.settled
+        self.tenures, self.horizon, self.work = [*other.tenures, *own], min(self.horizon, other.horizon), None
+        self.standing = Standing(settled.ended_at.timestamp() if settled else 0.0, other.owed)
+
+    def wake_from_rest(self) -> None:
+        since = (self.record.status_at or self._clock.wall()) - self.windows.flush
+        self.tenures, self.resting = [Tenure(self.record.session_id, since)], False
 
     def set_back(self, seconds: float) -> None:
         self.began, self.horizon = self.began - seconds, self.horizon - seconds
+        for tenure in self.tenures:
+            tenure.set_back(seconds)
         if self.work:
             self.work.clock.ledger.set_back(seconds)
 
@@ -152,7 +193,7 @@ class Session:
         if not self.lineage:
             self.go("vanished", watched=watched)
         if self.swept_at is None:
-            self.swept_at = self._clock.now()
+            self.swept_at = self._clock.now() - (0 if watched else self.windows.flush)
 
     def expire_status(self) -> float:
         """A clean exit removes the record a moment early. If no exit follows, its status is known no longer."""
@@ -165,7 +206,7 @@ class Session:
 
     def go(self, how: Literal["exited", "killed", "vanished"], *, watched: bool = True) -> None:
         if self.presence.gone in (None, "vanished") and self.presence.gone != how:
-            self.presence = Presence(self.record.status, self._clock.now(), how, self.record.is_headless)
+            self.presence = Presence(self.record.status, self._clock.now(), how)
             if self.work:
                 self.work.abandon_look()
             self.gone_at = self._clock.wall() if watched else 0.0
@@ -182,15 +223,22 @@ class Session:
             "pid": record.pid,
         }
         path = self.claude.record(record.pid) if record.pid else None
-        return Stamp(now=self._clock.now(), wall=self._clock.wall(), who=who, record=path, gone_at=self.gone_at)
+        return Stamp(
+            now=self._clock.now(),
+            wall=self._clock.wall(),
+            who=who,
+            record=path,
+            gone_at=self.gone_at,
+            started_at=record.started_at or 0,
+        )
 
     def presence_for_clock(self) -> Presence:
         """A dead process is believed to have been at rest only if nothing was written well after it said so."""
         latest = self.work.clock.ledger.latest if self.work else 0
         outdated = latest > (self.record.status_at or math.inf) + self.windows.flush
         if self.presence.gone and outdated and self.presence.status in ("idle", "background"):
-            return replace(self.presence, status=None)
-        return self.presence
+            return replace(self.presence, status=None, headless=self.record.is_headless)
+        return replace(self.presence, headless=True) if self.record.is_headless else self.presence
 
     def status_findings(self) -> tuple[list[Finding], float]:
         """`session.started` or `session.status` if one is due, and when to ask again."""

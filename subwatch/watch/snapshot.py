@@ -30,7 +30,7 @@ def _session(session: Session, terminal: Terminal | None, wall: float) -> Sessio
         status=status,
         reason=reason,
         status_since=moment(session.status_at) if session.status_at else None,
-        subagents=tuple(_tree(session, sorted(runs, key=lambda run: run.started_at), wall)),
+        subagents=tuple(_tree(session, sorted(runs, key=lambda run: (run.started_at, run.agent_id)), wall)),
         terminal=terminal,
     )
 
@@ -62,7 +62,7 @@ def _subagent(session: Session, run: SubagentStarted | SubagentCompleted, wall: 
         return replace(view, state=run.outcome, elapsed=run.duration, tokens=run.usage.total)
     if not session.work or not (agent := session.work.clock.ledger.open.get(run.agent_id)):
         return view
-    weighed, ruling = session.work.clock.runs.assess(agent, session.presence)
+    weighed, ruling = session.work.clock.runs.assess(agent, session.presence_for_clock())
     view = replace(view, tool=weighed.turn.tool, tokens=weighed.turn.usage.total)
     if ruling.rule == "held":
         return replace(view, state="waiting")

@@ -1,7 +1,10 @@
 """What has been found about one session, history included. Waits and listings are answered from this."""
 
+from collections import deque
+
 from subwatch.events import (
     AboutSession,
+    Ending,
     SessionAnswered,
     SessionEnded,
     SessionSettled,
@@ -13,6 +16,7 @@ from subwatch.events import (
 )
 
 _LONGEST = 10_000
+_ENDINGS = 100
 
 
 class Story:
@@ -26,11 +30,14 @@ class Story:
         """The last run of each subagent."""
         self.launched: dict[str, str] = {}
         """Agent ids by tool-use id."""
+        self.endings: deque[Ending] = deque(maxlen=_ENDINGS)
         self.stretch: list[AboutSession] = []
         """The events of the stretch of work that is going on, or else of the last one."""
         self.is_closed = False
 
     def add(self, event: AboutSession) -> None:
+        if isinstance(event, Ending):
+            self.endings.append(event)
         match event:
             case SessionStarted():
                 self.started = self.status = event

@@ -21,6 +21,7 @@ _SEARCH_STEP = 200
 
 NEVER_SEEN = (
     "never seen. Check the id for a typo, and that the CLI uses this Claude folder (CLAUDE_CONFIG_DIR). "
+    "A session that has exited is found only by its id. "
     "A CLI that has yet to start, inherits CLAUDE_CODE_CHILD_SESSION or has --no-session-persistence writes nothing"
 )
 

@@ -35,7 +35,8 @@ class Wait:
             raise ValueError("name at least one target")
         deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
         with contextlib.ExitStack() as stack:
-            self._pending = [stack.enter_context(Target(self._loop, name)) for name in dict.fromkeys(given)]
+            self._pending = [stack.enter_context(Target(self._loop, name)) for name in given]
+            self._pending = list({target.given: target for target in self._pending}.values())
             await self._loop.catch_up()
             stack.enter_context(self._loop.outbox.listening(self._hear))
             self._check(self._pending, {})
@@ -44,8 +45,8 @@ class Wait:
                     await target.look_in_files()
             self._check(self._pending, {})
             await self._until_over(deadline)
-            if any(map(_is_being_confirmed, self._pending)):
-                await self._until_over(asyncio.get_running_loop().time() + self._loop.context.windows.flush + 0.2)
+            if any(map(self._is_being_confirmed, self._pending)):
+                await self._until_over(asyncio.get_running_loop().time() + self._loop.context.windows.api_error + 1)
             if not self._is_over():
                 raise WaitTimeout(self._finished, self._standings())
         return [self._finished[name] for name in given if name in self._finished]
@@ -85,6 +86,12 @@ class Wait:
                 self._finished[target.given] = event
                 self._pending.remove(target)
 
+    def _is_being_confirmed(self, target: Target) -> bool:
+        """Work that ended before we first looked still has a short window to sit out, whatever the timeout."""
+        context = self._loop.context
+        soon = context.clock.now() + context.windows.api_error
+        return any(session.is_new and context.queue.deadline_of(session) <= soon for session in target.match().live)
+
     def _standings(self) -> dict[str | int, str]:
         return {target.given: self._standing(target) for target in self._pending}
 
@@ -92,11 +99,6 @@ class Wait:
         if not (match := target.match()).sessions:
             return NEVER_SEEN
         return f"pending, waiting for {explain(self._loop, match).waiting_for or 'a later ending'}"
-
-
-def _is_being_confirmed(target: Target) -> bool:
-    """Work that ended before we first looked still has a short window to sit out, whatever the timeout."""
-    return any(s.is_new and s.is_busy and s.presence.status in ("idle", None) for s in target.match().live)
 
 
 async def follow(loop: Loop, given: str | int, goal: Goal) -> AsyncIterator[Event]:

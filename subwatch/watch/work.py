@@ -9,20 +9,22 @@ from subwatch.claude.paths import agent_in
 from subwatch.clock.findings import Stamp
 from subwatch.clock.rules import Presence
 from subwatch.clock.stability import Judgement, StabilityClock
-from subwatch.evidence import Evidence
 from subwatch.system.time import Clock
-from subwatch.watch.scan import Scan
+from subwatch.watch.scan import Piece, Scan
 
 SLICE = 0.008
 """Seconds of reading, after which other sessions and the host get their turn."""
 
 
 class Work:
-    def __init__(self, scan: Scan, clock: StabilityClock, time_source: Clock, until: float = math.inf) -> None:
+    def __init__(self, scan: Scan, clock: StabilityClock, time_source: Clock, shared_since: float) -> None:
         self.scan, self.clock, self._time = scan, clock, time_source
-        self.until = until
-        """What is written from here on is a later process's."""
-        self._reading: Iterator[tuple[str | None, list[Evidence]]] | None = None
+        self._shared_since = shared_since
+        """Subagents that have run since this time are a working twin's, and so are not over."""
+        self.until = math.inf
+        """What is written from here on is a twin's."""
+        self.is_read = False
+        self._reading: Iterator[Piece] | None = None
         self._look_began: float | None = None
 
     @property
@@ -49,14 +51,15 @@ class Work:
         """Read for one slice. True once nothing is left."""
         ledger, stop = self.clock.ledger, time.monotonic() + SLICE
         reading, self._reading = self._reading or self.scan.read(max(ledger.horizon, ledger.began)), None
-        for agent_id, found in reading:
+        for agent_id, since, found in reading:
             now = self._time.now()
             for evidence in found:
                 if not self.until <= evidence.place.at < math.inf:
-                    ledger.add(evidence, agent_id, now)
+                    ledger.add(evidence, agent_id, min(since, self._shared_since), now)
             if time.monotonic() > stop:
                 self._reading = reading
                 return False
+        ledger.linked, self.is_read = self.scan.linked_agents, True
         return True
 
     def judge(self, presence: Presence, stamp: Callable[[], Stamp]) -> Judgement:

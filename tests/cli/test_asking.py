@@ -78,7 +78,9 @@ class TestWait:
         event = json.loads(program.call("wait", "job").stdout)
         assert (event["key"], event["result"]) == ("job", "Done.")
 
-    @pytest.mark.parametrize("arguments", [[], [""], ["a", "--after", "now"], ["a", "--timeout", "-1"], ["twin"]])
+    @pytest.mark.parametrize(
+        "arguments", [[], [""], ["a", "--after", "now"], ["a", "--timeout", "-1"], ["a", "--timeout", "nan"], ["twin"]]
+    )
     def test_wrong_usage_is_refused(self, program, arguments):
         for _ in range(2):
             program.working(name="twin")

@@ -9,7 +9,7 @@ import pytest
 from tests.rig import eventually
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_it_prints_json_lines_logs_to_stderr_and_stops_cleanly(program, number):
     daemon = program.daemon()
     program.working().spawn().answer("Done \u2028 é.")
@@ -119,7 +119,8 @@ def test_a_state_folder_that_cannot_be_made_is_named(program):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--on", "session.*"], ["--exec", "true", "--on", "subagent.done"], ["--outcome", "fine"]]
+    "arguments",
+    [["--on", "session.*"], ["--exec", "true", "--on", "subagent.done"], ["--outcome", "fine"], ["--exec", " "]],
 )
 def test_wrong_usage_is_refused(program, arguments):
     assert program.call("run", *arguments).returncode == 2

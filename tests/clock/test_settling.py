@@ -203,6 +203,28 @@ async def test_an_older_headless_run_that_leaves_a_shell_is_an_unconfirmed_succe
     assert (event.outcome, event.confirmed) == ("success", False)
 
 
+async def test_a_headless_session_that_says_idle_does_not_settle_while_its_shell_runs(rig):
+    session = await rig.working(entrypoint="sdk-cli")
+    shell = session.start_shell()
+    session.answer("Building.")
+    session.set_status("idle")
+    await rig.step(60)
+    assert ([event.result for event in rig.of("session.answered")], rig.settled) == (["Building."], [])
+    session.end_shell(shell)
+    session.answer("Built.")
+    await rig.step(1)
+    assert rig.settled == [("success", "Built.")]
+
+
+async def test_a_headless_run_that_stays_busy_for_its_shell_has_answered_unconfirmed(rig):
+    session = await rig.working(entrypoint="sdk-cli")
+    session.start_shell()
+    session._final_text("Serving.")
+    await rig.step()
+    event = await rig.verdict_after(30, "session.answered")
+    assert (event.result, event.confirmed, rig.settled) == ("Serving.", False, [])
+
+
 def _notice_unanswered(session):
     agent = session.spawn()
     session.answer()

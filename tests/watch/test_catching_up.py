@@ -325,3 +325,33 @@ async def test_a_loss_that_was_reported_does_not_count_against_a_later_process(r
     second.exit()
     await restart(rig)
     assert rig.settled == [("lost", None), ("success", "Done.")]
+
+
+async def test_a_queued_prompt_after_a_slow_stop_hook_is_no_pause(rig):
+    await rig.restart()
+    session = rig.claude.start()
+    session.prompt()
+    await rig.step(1)
+    await rig.close()
+    session._final_text("Half.")  # The record stays busy while the hook runs.
+    await rig.step(2)
+    session._hear("And the rest.", origin={"kind": "human"}, promptSource="queued")
+    session.call()
+    await rig.restart()
+    assert rig.settled == []
+
+
+async def test_a_restart_does_not_settle_turns_that_a_shell_outlasted(rig):
+    await rig.restart()
+    session = rig.claude.start()
+    session.prompt()
+    session.start_shell()
+    session.answer("Serving.")
+    await rig.step(3)
+    await rig.turn(session, "Second.")
+    session.prompt()
+    session.call()
+    await rig.step(3)
+    assert rig.settled == []
+    await rig.restart()
+    assert rig.settled == []

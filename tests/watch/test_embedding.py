@@ -150,6 +150,10 @@ class TestBlockingWatcher:
         abilities = [{name for name in vars(kind) if not name.startswith("_")} for kind in (Watcher, BlockingWatcher)]
         assert abilities[0] == abilities[1]
 
+    def test_a_progress_callback_that_calls_it_is_refused_and_does_not_hang(self, rig):
+        with BlockingWatcher(rig.folder) as watcher, pytest.raises(SubwatchError, match="own thread"):
+            watcher.wait("nobody", progress=lambda *_: watcher.snapshot())
+
     def test_it_serves_several_threads_and_leaves_none_behind(self, rig):
         threads = threading.enumerate()
         with BlockingWatcher(rig.folder, clock=rig.clock) as watcher, ThreadPoolExecutor() as pool:

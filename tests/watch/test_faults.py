@@ -268,10 +268,10 @@ async def test_an_exception_in_one_session_touches_no_other(rig, monkeypatch):
     await rig.step()
     add = Ledger.add
 
-    def explode(self, evidence, agent_id, now):
+    def explode(self, evidence, agent_id, *rest):
         if agent_id == victim.agent_id:
             raise ZeroDivisionError
-        add(self, evidence, agent_id, now)
+        add(self, evidence, agent_id, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(Ledger, "add", explode)

@@ -245,8 +245,11 @@ class TestGoingToTheBackground:
             {"type": "continued-in", "continuedInSessionId": heir.session_id, "timestamp": rig.claude.disk.timestamp()},
         )
         session.exit()
+        heir.set_status("busy")
         await rig.step(60)
         assert (rig.settled, [event.pid for event in rig.of("session.ended")]) == ([], [session.pid])
+        heir.answer("Done.")
+        assert (await rig.verdict_after(0.3, "session.settled")).result == "Done."
 
 
 async def test_the_clis_own_helpers_are_not_subagents(rig):

@@ -1,11 +1,13 @@
 import os
+import signal
 import subprocess
+from unittest import mock
 
 import pytest
 
 from subwatch import ProcessEnded, UnknownTarget
 from subwatch.watch.conversation import Conversation
-from tests.rig import edit_json
+from tests.rig import edit_json, is_waiting
 from tests.watch.test_records import make_foreign
 
 
@@ -166,3 +168,54 @@ async def test_a_key_for_a_process_that_is_long_gone_is_answered_from_the_files(
     await rig.open()
     rig.watcher.track("job", session_id=session.session_id, pid=session.pid)
     assert [(event.key, event.result) for event in await rig.watcher.wait("job")] == [("job", "Earlier.")]
+
+
+async def test_a_key_given_a_new_session_id_forgets_the_last_attempt(rig):
+    watcher = await rig.open()
+    first = rig.claude.start()
+    watcher.track("job", session_id=first.session_id)
+    await rig.turn(first, "First.")
+    first.exit()
+    await rig.step(3)
+    watcher.track("job", session_id="11111111-2222-4333-8444-555555555555")
+    assert is_waiting(await rig.task(watcher.wait("job")))
+
+
+async def test_a_retry_that_dies_before_it_is_tracked_is_not_the_last_attempt(rig):
+    watcher = await rig.open()
+    first = rig.claude.start()
+    watcher.track("job", pid=first.pid)
+    await rig.turn(first, "First.")
+    first.exit()
+    await rig.step(3)
+    retry = subprocess.Popen(["false"])
+    retry.wait()
+    watcher.track("job", pid=retry.pid)
+    [event] = await rig.soon(watcher.wait("job"), 3)
+    assert event.type == "process.ended"
+
+
+@pytest.mark.parametrize("late", [False, True])
+async def test_a_cli_started_by_a_tool_call_does_not_end_a_wait_on_its_parent(rig, late):
+    shell = subprocess.Popen(["sh", "-c", "sleep 50 & echo $!; wait"], stdout=subprocess.PIPE)
+    child_pid = int(shell.stdout.readline())
+    try:
+        if not late:
+            await rig.open()
+        with mock.patch("subprocess.Popen", return_value=shell):
+            outer = rig.claude.start()
+        outer.prompt()
+        outer.call("Bash", command="claude -p hello")
+        await rig.step(1)
+        with mock.patch("subprocess.Popen", return_value=mock.Mock(pid=child_pid)):
+            inner = rig.claude.start(entrypoint="sdk-cli")
+        inner.prompt()
+        if late:
+            await rig.open()
+        task = await rig.task(rig.watcher.wait(outer.pid))
+        inner.answer("The inner one's answer.")
+        await rig.step(3)
+        assert is_waiting(task)
+    finally:
+        os.kill(child_pid, signal.SIGKILL)
+        shell.stdout.close()

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from subwatch import AmbiguousTarget, SessionAnswered, SessionEnded, SubwatchError, UnknownTarget, WaitTimeout
+from tests.rig import lines_of
 
 SESSION = "5e551011-0000-4000-8000-000000000000"
 
@@ -314,3 +315,36 @@ async def test_follow_leaves_out_earlier_stretches(rig):
     session.answer("Second.")
     await rig.step(1)
     assert following.result() == ["Second."]
+
+
+async def test_many_sessions_that_end_at_once_each_end_their_wait(rig):
+    watcher = await rig.open()
+    sessions = [rig.claude.start() for _ in range(80)]
+    task = await rig.task(watcher.wait(*(session.session_id for session in sessions), until="ended"))
+    for session in sessions:
+        session.exit()
+    await rig.step(1)
+    assert [type(event) for event in await task] == [SessionEnded] * 80
+
+
+async def test_the_first_ending_after_a_mark_is_the_one_returned(rig):
+    watcher, session = await rig.open(), rig.claude.start()
+    await rig.turn(session, "Before.")
+    mark = watcher.mark()
+    await rig.turn(session, "First.")
+    await rig.turn(session, "Second.")
+    [event] = await rig.soon(watcher.wait(session.session_id, after=mark))
+    assert event.result == "First."
+
+
+async def test_a_late_wait_finds_a_teammate_by_the_call_that_spawned_it(rig):
+    session = rig.claude.start()
+    session.prompt()
+    teammate = session.teammate("checker")
+    [call] = lines_of(session.transcript)[1]["message"]["content"]
+    teammate.answer("Checked.")
+    session.answer()
+    session.exit()
+    watcher = await rig.open()
+    [event] = await rig.soon(watcher.wait(call["id"]), 3)
+    assert event.result == "Checked."

@@ -1,0 +1,48 @@
+"""Share a session's files out among the processes that have held it, so that none judges another's work."""
+
+from collections.abc import Iterable
+
+from subwatch.watch import family, homes
+from subwatch.watch.session import Session
+
+
+def trace(session: Session, others: Iterable[Session]) -> None:
+    """Learn the ids that its process had before we saw it, and after, if it exited while we were away."""
+    session.traced = True
+    theirs = [tenure for other in others if other is not session for tenure in other.tenures]
+    for home in homes.homes_of(session.claude, session.record.session_id)[:1]:
+        unseen_exit = session.note is not None and session.presence.gone in ("exited", "vanished")
+        resumed = any(tenure.session_id == home.session_id and tenure.since > session.began for tenure in theirs)
+        found = family.tenures(home, session.began, later=unseen_exit and not resumed)
+        # From where it went to the background, the ids are its heir's, if we know of that one.
+        handed = {tenure.session_id for tenure in theirs if tenure.handed_over_at}
+        own = [tenure.session_id for tenure in found].index(home.session_id)
+        last = next((n for n, tenure in enumerate(found) if n >= own and tenure.session_id in handed), len(found))
+        session.join_family(found[: last + 1])
+
+
+def bound(session: Session, others: Iterable[Session]) -> None:
+    """Its process is gone. What was written once a later one took the session up is not its work."""
+    latest = session.work.clock.ledger.latest if session.work else 0
+    for tenure in session.tenures:
+        for theirs in (t for other in others for t in other.tenures if t.session_id == tenure.session_id):
+            if theirs.since > max(tenure.since, latest):
+                tenure.end_by(theirs.since)
+
+
+def heir_of(session: Session, others: Iterable[Session], named: str | None) -> Session | None:
+    """The process that went on with it in the background."""
+    own = session.record.session_id
+    for other in others:
+        moved = any(tenure.session_id == own and tenure.handed_over_at for tenure in other.tenures)
+        if other is not session and other.role != "recalled" and (moved or other.record.session_id == named):
+            return other
+    return None
+
+
+def twins_of(session: Session, others: Iterable[Session]) -> list[Session]:
+    """Other live processes on the same session, as after `claude --resume` in a second terminal."""
+    own = session.record.session_id
+    twins = [other for other in others if other is not session and other.record.session_id == own and other.is_there]
+    # If it went unseen, one that began later is taken to have followed it.
+    return [twin for twin in twins if twin.began < session.began or session.gone_at or not session.presence.gone]
