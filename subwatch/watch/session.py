@@ -172,7 +172,7 @@ class Session:
         traced = next((tenure for tenure in self.tenures if tenure.session_id == other.record.session_id), None)
         other.tenures[-1].handed_over_at = (traced and traced.handed_over_at) or self.began
         other.tenures[-1].until = None
-        own = [tenure for tenure in self.tenures if tenure.session_id not in other.session_ids]
+        own = self.tenures[self.tenures.index(traced) + 1 :] if traced else self.tenures
         settled = other.story.settled
         self.tenures, self.horizon, self.work = [*other.tenures, *own], min(self.horizon, other.horizon), None
         self.standing = Standing(settled.ended_at.timestamp() if settled else 0.0, other.owed)

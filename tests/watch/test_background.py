@@ -105,3 +105,25 @@ async def test_a_clear_and_a_move_to_the_background_while_down(rig):
     heir.kill()
     await rig.restart()
     assert rig.verdicts == [("success", "Real.")]
+
+
+async def test_an_heir_takes_on_nothing_from_before_the_process_that_it_follows(rig):
+    await rig.restart()
+    first, early = await with_running_subagent(rig)
+    first.clear()
+    early.answer("Early.")
+    first.answer("Noted.")
+    await rig.step(3)
+    first.exit()
+    await rig.step(3)
+    second = rig.claude.start(session_id=first.session_id)
+    second.prompt()
+    agent = second.spawn()
+    second.answer("Started.")
+    await rig.step(3)
+    rig.claude.send_to_background(second)
+    await rig.step(3)
+    await rig.restart()
+    agent.answer("Real.")
+    await rig.step(3)
+    assert rig.verdicts == [("success", "Early."), ("success", "Real.")]
