@@ -1,6 +1,7 @@
 """The manual's examples run, on a folder in which `shop` is at work and `billing` has finished."""
 
 import dataclasses
+import json
 import os
 import re
 import select
@@ -13,7 +14,7 @@ from typing import get_args
 import platformdirs
 import pytest
 
-from subwatch import BlockingWatcher, Event, Journal, Windows
+from subwatch import BlockingWatcher, Event, Journal, Windows, parse_event
 from subwatch.cli import main
 from subwatch.clock.rules import MEANINGS
 from subwatch.testing import SimulatedClaude
@@ -71,6 +72,11 @@ def test_the_readmes_example_prints_a_completion(shop, code):
             assert example.stdout.readline() == "Docs success Written.\n"
         finally:
             example.kill()
+
+
+@pytest.mark.parametrize("sample", examples("json", [ROOT / "docs/events.md"]))
+def test_the_sample_event_has_just_the_real_fields(sample):
+    assert json.loads(parse_event(sample).to_json()) == json.loads(sample)
 
 
 @pytest.mark.parametrize("script", examples("sh"))
