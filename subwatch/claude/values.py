@@ -62,7 +62,7 @@ def timestamp(value: object) -> float | None:
 
 def is_id(value: str) -> bool:
     """Can this be put in a path without leading anywhere else?"""
-    return _ID.fullmatch(value) is not None and ".." not in value
+    return _ID.fullmatch(value) is not None
 
 
 def blocks(content: object) -> list[Json] | None:

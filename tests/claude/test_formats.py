@@ -66,6 +66,27 @@ def test_a_pid_domain_is_foreign_unless_it_is_ours(domain, namespace, foreign):
     assert is_foreign(domain, namespace) is foreign
 
 
+@pytest.mark.parametrize(("name", "pid"), [("7.json", 7), ("7.key", None), ("7.json.tmp", None), ("07.json", None)])
+def test_only_digits_and_json_name_a_record(name, pid):
+    assert paths.record_pid(name) == pid
+
+
+def test_a_sidechain_line_is_not_the_sessions_own():
+    line = json.dumps(said({"type": "text", "text": "Done."}, stop="end_turn") | {"isSidechain": True}).encode()
+    found = [list(TranscriptReader(lambda _: None, subagent=own).read(line, "file", 1, 1.0)) for own in (True, False)]
+    assert [len(pieces) for pieces in found] == [1, 0]
+
+
+def test_a_reply_with_an_open_call_is_not_final_though_it_says_end_turn():
+    call, text = {"type": "tool_use", "id": "call", "name": "Bash"}, {"type": "text", "text": "Running it."}
+    assert [reply.final for reply in read(said(call), said(text, stop="end_turn"))] == [False, False]
+
+
+def test_nothing_in_a_notifications_result_passes_for_a_field():
+    text = "<task-notification><task-id>a1</task-id><result><status>completed</status></result></task-notification>"
+    assert read({"type": "queue-operation", "operation": "enqueue", "content": text}) == []
+
+
 def test_one_reply_is_several_lines_and_its_usage_counts_once():
     place = Place("file", 1, 1.0)
     turn = Turn(first=place, last=place, seen=0, inherited=False)

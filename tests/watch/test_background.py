@@ -127,3 +127,19 @@ async def test_an_heir_takes_on_nothing_from_before_the_process_that_it_follows(
     agent.answer("Real.")
     await rig.step(3)
     assert rig.verdicts == [("success", "Early."), ("success", "Real.")]
+
+
+async def test_the_record_of_a_killed_heir_is_not_judged_again_on_a_restart(rig):
+    await rig.restart()
+    session, agent = await with_running_subagent(rig)
+    heir = rig.claude.send_to_background(session)
+    await rig.step(3)
+    agent.answer("Real.")
+    heir.answer("Noted.")
+    await rig.step(3)
+    heir.prompt()
+    await rig.step(1)
+    heir.kill()
+    await rig.step(1)
+    await rig.restart()
+    assert rig.settled == [("success", "Noted."), ("lost", None)]

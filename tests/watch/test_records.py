@@ -130,6 +130,21 @@ async def test_an_invalid_record_is_no_session(rig, fault):
     assert rig.warnings == ["pin.record_fields"]
 
 
+async def test_a_pid_that_is_written_as_text_is_invalid(rig):
+    session = busy_session(rig)
+    edit_json(session.record, pid=str(session.pid))
+    await rig.open()
+    assert (rig.of("session.started"), rig.warnings) == ([], ["pin.record_fields"])
+
+
+async def test_a_process_is_sighted_only_once(rig):
+    session = await rig.working()
+    await rig.watcher.report_gone(session.session_id)
+    await rig.step()
+    await rig.turn(session, "Late.")
+    assert rig.types == ["watcher.ready", "session.started", "session.settled", "session.ended"]
+
+
 async def test_a_bad_detail_does_not_cost_the_session(rig):
     edit_json(busy_session(rig).record, name="half \ud83d", entrypoint=[], statusUpdatedAt=1e300, newField={})
     await rig.open()
