@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from subwatch.watch import family, homes
 from subwatch.watch.session import Session
+from subwatch.watch.tenure import Tenure
 
 
 def trace(session: Session, others: Iterable[Session]) -> None:
@@ -18,7 +19,20 @@ def trace(session: Session, others: Iterable[Session]) -> None:
         handed = {tenure.session_id for tenure in theirs if tenure.handed_over_at}
         own = [tenure.session_id for tenure in found].index(home.session_id)
         last = next((n for n, tenure in enumerate(found) if n >= own and tenure.session_id in handed), len(found))
-        session.join_family(found[: last + 1])
+        session.join_family([*_between(session, found[0]), *found[: last + 1]])
+
+
+def _between(session: Session, later: Tenure) -> list[Tenure]:
+    """If it was cleared more than once while we were away, its ids from the last that we knew up to that one."""
+    known = session.note and session.note.record.session_id
+    if known is None or known in (later.session_id, session.record.session_id):
+        return []
+    until = next((tenure.since for tenure in session.tenures if tenure.session_id == later.session_id), later.since)
+    chains = (family.tenures(home, session.began, later=True) for home in homes.homes_of(session.claude, known)[:1])
+    found = [tenure for chain in chains for tenure in chain if tenure.since < until - session.windows.flush]
+    for tenure in found:
+        tenure.end_by(until + session.windows.flush)
+    return found
 
 
 def bound(session: Session, others: Iterable[Session]) -> None:

@@ -199,3 +199,21 @@ async def test_a_killed_attempt_is_not_blamed_on_the_retry(rig):
     retry.exit()
     [event] = await rig.soon(rig.watcher.wait(first.session_id), 3)
     assert (event.outcome, event.result) == ("success", "Fine.")
+
+
+async def test_a_subagent_that_ended_between_two_clears_while_down_holds_nothing_up(rig):
+    await rig.restart()
+    session = rig.claude.start()
+    session.prompt()
+    agent = session.spawn()
+    session.answer("Started.")
+    await rig.step(3)
+    await rig.close()
+    session.clear()
+    agent.answer("Real.")
+    session.answer("Noted.")
+    await rig.step(3)
+    session.clear()
+    await rig.restart()
+    await rig.turn(session, "After.")
+    assert (rig.verdicts, rig.settled) == ([("success", "Real.")], [("success", "Noted."), ("success", "After.")])
