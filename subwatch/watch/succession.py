@@ -24,7 +24,7 @@ def trace(session: Session, others: Iterable[Session]) -> None:
 
 def _between(session: Session, later: Tenure) -> list[Tenure]:
     """If it was cleared more than once while we were away, its ids from the last that we knew up to that one."""
-    known = session.note and session.note.record.session_id
+    known = session.note.record.session_id if session.note else None
     if known is None or known in (later.session_id, session.record.session_id):
         return []
     until = next((tenure.since for tenure in session.tenures if tenure.session_id == later.session_id), later.since)
