@@ -30,6 +30,11 @@ def homes_of(claude: ClaudeDir, session_id: str) -> list[Home]:
     return sorted(homes, key=lambda home: not os.path.exists(home.transcript))
 
 
+def home_of(claude: ClaudeDir, session_id: str) -> Home | None:
+    """The first of those."""
+    return next(iter(homes_of(claude, session_id)), None)
+
+
 def exists(home: Home) -> bool:
     return os.path.lexists(home.transcript) or os.path.isdir(home.subagents)
 

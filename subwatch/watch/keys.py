@@ -137,10 +137,9 @@ class Keys:
             return None
         for tracked in self.by_key.values():
             for session_id in tracked.session_ids:
-                if session_id not in tracked.origins:
-                    for home in homes.homes_of(session.claude, session_id)[:1]:
-                        if opening := homes.opening_of(home.transcript):
-                            tracked.origins[session_id] = opening.uid
+                home = None if session_id in tracked.origins else homes.home_of(session.claude, session_id)
+                if home and (opening := homes.opening_of(home.transcript)):
+                    tracked.origins[session_id] = opening.uid
             if session.origin in tracked.origins.values():
                 return tracked
         return None

@@ -101,9 +101,8 @@ class Rescan:
         session = self._session
         if session.resting and (session.presence.status == "idle" or session.presence.gone):
             return False
-        if session.origin is None:
-            for home in homes.homes_of(session.claude, session.record.session_id)[:1]:
-                self._learn_origin(home.transcript)
+        if session.origin is None and (home := homes.home_of(session.claude, session.record.session_id)):
+            self._learn_origin(home.transcript)
         # Until we know how its transcript begins, it may be a fork of a tracked session.
         return session.origin is None or any(wants(session) for wants in self._context.readers)
 

@@ -10,16 +10,17 @@ from subwatch.watch.tenure import Tenure
 def trace(session: Session, others: Iterable[Session]) -> None:
     """Learn the ids that its process had before we saw it, and after, if it exited while we were away."""
     session.traced = True
+    if not (home := homes.home_of(session.claude, session.record.session_id)):
+        return
     theirs = [tenure for other in others if other is not session for tenure in other.tenures]
-    for home in homes.homes_of(session.claude, session.record.session_id)[:1]:
-        unseen_exit = session.note is not None and session.presence.gone in ("exited", "vanished")
-        resumed = any(tenure.session_id == home.session_id and tenure.since > session.began for tenure in theirs)
-        found = family.tenures(home, session.began, later=unseen_exit and not resumed)
-        # From where it went to the background, the ids are its heir's, if we know of that one.
-        handed = {tenure.session_id for tenure in theirs if tenure.handed_over_at}
-        own = [tenure.session_id for tenure in found].index(home.session_id)
-        last = next((n for n, tenure in enumerate(found) if n >= own and tenure.session_id in handed), len(found))
-        session.join_family([*_between(session, found[0]), *found[: last + 1]])
+    unseen_exit = session.note is not None and session.presence.gone in ("exited", "vanished")
+    resumed = any(tenure.session_id == home.session_id and tenure.since > session.began for tenure in theirs)
+    found = family.tenures(home, session.began, later=unseen_exit and not resumed)
+    # From where it went to the background, the ids are its heir's, if we know of that one.
+    handed = {tenure.session_id for tenure in theirs if tenure.handed_over_at}
+    own = [tenure.session_id for tenure in found].index(home.session_id)
+    last = next((n for n, tenure in enumerate(found) if n >= own and tenure.session_id in handed), len(found))
+    session.join_family([*_between(session, found[0]), *found[: last + 1]])
 
 
 def _between(session: Session, later: Tenure) -> list[Tenure]:
@@ -28,8 +29,9 @@ def _between(session: Session, later: Tenure) -> list[Tenure]:
     if known is None or known in (later.session_id, session.record.session_id):
         return []
     until = next((tenure.since for tenure in session.tenures if tenure.session_id == later.session_id), later.since)
-    chains = (family.tenures(home, session.began, later=True) for home in homes.homes_of(session.claude, known)[:1])
-    found = [tenure for chain in chains for tenure in chain if tenure.since < until - session.windows.flush]
+    home = homes.home_of(session.claude, known)
+    chain = family.tenures(home, session.began, later=True) if home else []
+    found = [tenure for tenure in chain if tenure.since < until - session.windows.flush]
     for tenure in found:
         tenure.end_by(until + session.windows.flush)
     return found

@@ -136,8 +136,8 @@ class Target:
         ids = [*reversed(tracked.session_ids if tracked else ()), text]
         ids += [record.session_id for record in sorted(left, key=lambda record: -(record.started_at or 0))]
         for session_id in filter(is_id, ids):
-            for home in homes.homes_of(folder.claude, session_id):
-                return home
+            if known := homes.home_of(folder.claude, session_id):
+                return known
         if tracked or not is_id(text) or is_session_id(text):
             return None
         found: list[tuple[Home, float]] = []
@@ -151,7 +151,7 @@ class Target:
             return fitting[self._only(set(fitting))]
         for count, (home, _) in enumerate(sorted(found, key=lambda pair: -pair[1])):
             if homes.holds_agent(home, text):
-                return next(iter(homes.homes_of(folder.claude, home.session_id)), None)
+                return homes.home_of(folder.claude, home.session_id)
             if count % 20 == 0:
                 await asyncio.sleep(0)
         return None
