@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import Iterable
 
 
 def read_at(path: str, offset: int, limit: int) -> bytes:
@@ -50,3 +51,8 @@ def nearest_folder(path: str) -> str:
     while not os.path.isdir(path):
         path = os.path.dirname(path)
     return path
+
+
+def folders_to_watch(paths: Iterable[str]) -> dict[str, int]:
+    """The nearest folder to each path, with its inode."""
+    return {folder: found.st_ino for folder in set(map(nearest_folder, paths)) if (found := stat_of(folder))}

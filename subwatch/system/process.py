@@ -24,12 +24,17 @@ class Process:
     start: str
 
 
+def stat_fields(pid: int) -> list[bytes]:
+    """On Linux, the fields of `/proc/<pid>/stat` that follow the name, which may itself hold anything."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
 def probe(pid: int) -> Process | None:
     """The process that has this pid now. A zombie has finished, so it does not count."""
     if sys.platform == "linux":
         # psutil's create_time() moves with the wall clock here, so it is no identity.
         try:
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            fields = stat_fields(pid)
         except (FileNotFoundError, ProcessLookupError):
             return None
         return None if fields[0] in (b"Z", b"X") else Process(pid, int(fields[1]), fields[19].decode())

@@ -3,11 +3,11 @@
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import psutil
 
 from subwatch.signals import Terminal, strongest
+from subwatch.system.process import stat_fields
 from subwatch.terminal.programs import program_of, title_signal
 from subwatch.text import plain
 
@@ -34,5 +34,5 @@ def with_foreground(terminal: Terminal) -> Terminal:
 def _foreground_group(pid: int) -> int:
     """Only a terminal's own session may ask it, so ask about a process in that session."""
     if sys.platform == "linux":
-        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[5])
+        return int(stat_fields(pid)[5])
     return int(subprocess.run(["/bin/ps", "-o", "tpgid=", "-p", str(pid)], capture_output=True).stdout)

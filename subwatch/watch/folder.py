@@ -9,7 +9,7 @@ from subwatch.claude import paths
 from subwatch.claude.paths import ClaudeDir, Home
 from subwatch.events import event_id
 from subwatch.evidence import Record
-from subwatch.system.files import nearest_folder, stat_of
+from subwatch.system.files import folders_to_watch
 from subwatch.system.process import Process, ancestors, same_start
 from subwatch.watch import ghosts, succession
 from subwatch.watch.context import Context
@@ -138,8 +138,7 @@ class Folder:
     def watched(self) -> dict[str, int]:
         """The folders whose events matter, with their inodes. The same object for as long as they stay."""
         if self._watched is None:
-            own = {nearest_folder(path) for path in (self.claude.path, self.claude.sessions, self.claude.projects)}
-            self._watched = {path: stat.st_ino for path in own if (stat := stat_of(path))}
+            self._watched = folders_to_watch((self.claude.path, self.claude.sessions, self.claude.projects))
             for session in self.sessions:
                 if session.work and not session.presence.gone:
                     self._watched |= session.work.scan.folders

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from subwatch.claude import paths
 from subwatch.claude.paths import ClaudeDir, Home
 from subwatch.evidence import Evidence
-from subwatch.system.files import names_in, nearest_folder, stat_of
+from subwatch.system.files import folders_to_watch, names_in
 from subwatch.watch import homes
 from subwatch.watch.conversation import Conversation, WorkflowJournal
 from subwatch.watch.tenure import Tenure
@@ -144,8 +144,7 @@ class Scan:
                 self._list(folder)
         if self._main.has_long_history:  # So that what runs is known without waiting for it.
             self._pending[self._main] = self._pending.pop(self._main)
-        nearest = {nearest_folder(folder) for folder in (*wanted, *self._link_folders)}
-        self.folders = {folder: stat.st_ino for folder in nearest if (stat := stat_of(folder))}
+        self.folders = folders_to_watch((*wanted, *self._link_folders))
 
     def _list(self, folder: str) -> None:
         try:

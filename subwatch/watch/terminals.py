@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from subwatch.events import TerminalStatus, event_id, moment
 from subwatch.signals import Terminal, TerminalBoard
-from subwatch.system.files import nearest_folder, stat_of
+from subwatch.system.files import folders_to_watch
 from subwatch.watch.context import Context
 from subwatch.watch.session import Session
 
@@ -23,8 +23,7 @@ class Terminals:
 
     def refresh(self, sessions: Iterable[Session]) -> list[TerminalStatus]:
         self.stale = False
-        folder = nearest_folder(self.board.folder)
-        self.watched = {folder: stat.st_ino} if (stat := stat_of(folder)) else {}
+        self.watched = folders_to_watch([self.board.folder])
         terminals = self.board.read()
         running = {terminal.pid: terminal for terminal in terminals if terminal.exit_status is None}
         for pid in running.keys() - self.current.keys():
