@@ -65,6 +65,15 @@ class Rig:
         await self.step()
         return session
 
+    async def delegating(self, **options):
+        """Start a session that has ended its turn, with a subagent at work in the background."""
+        session = self.claude.start(**options)
+        session.prompt()
+        agent = session.spawn()
+        session.answer("Started.")
+        await self.step(3)
+        return session, agent
+
     async def step(self, seconds=0):
         await self.clock.advance(seconds)
 
