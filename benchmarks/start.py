@@ -1,5 +1,6 @@
 """Start in a long-used Claude folder."""
 
+import contextlib
 import json
 import os
 import statistics
@@ -32,9 +33,10 @@ def _litter(folder: Path, records: int, sessions: int) -> None:
 def _start(claude: SimulatedClaude) -> tuple[float, int]:
     """Seconds until it is ready, and how many folders it watches."""
     with Daemon(claude) as daemon:
-        watches = sum(
-            path.read_text().count("inotify wd:") for path in daemon.proc("fdinfo").iterdir() if path.exists()
-        )
+        watches = 0
+        for path in daemon.proc("fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # It was closed since the listing.
+                watches += path.read_text().count("inotify wd:")
         return daemon.first["watcher.ready"], watches
 
 
