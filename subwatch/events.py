@@ -6,7 +6,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from subwatch.signals import Source, Status
 
@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 Outcome = Literal["success", "error", "stopped", "incomplete", "lost"]
+Cause = Literal["answered", "api_error", "failed", "interrupted", "hook", "exited", "turn_limit", "no_answer", "died"]
+PendingKind = Literal["shell", "monitor", "task", "wakeup", "workflow", "teammate"]
+
+_CONVERSATION = ("result", "structured", "prompt", "description", "title")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +26,8 @@ class Error:
     """The CLI's own word, such as `rate_limit`."""
     status: int | None = None
     message: str | None = None
+    resets_at: datetime | None = None
+    """When the limit lifts, where the CLI says."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +70,29 @@ class Citation:
     line: int | None = None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pending:
+    """Work that keeps a session from settling after its turn is over."""
+
+    kind: PendingKind
+    id: str | None = None
+    description: str | None = None
+    due_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OpenCall:
+    """A tool call that has no result yet."""
+
+    id: str | None = None
+    agent_id: str | None = None
+    """The subagent that made it, or None for the session itself."""
+    description: str | None = None
+    """That subagent's description."""
+    tool: str
+    input: Any = field(default=None, hash=False)
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Event:
     type: str
@@ -78,9 +107,13 @@ class _Event:
 
     def without_conversation(self) -> Self:
         """This event less all that a person or a model wrote in the conversation."""
-        blanks: dict[str, object] = {k: None for k in ("result", "description", "title") if hasattr(self, k)}
+        blanks: dict[str, object] = {k: None for k in _CONVERSATION if hasattr(self, k)}
         if error := getattr(self, "error", None):
-            blanks["error"] = Error(error.kind, error.status)
+            blanks["error"] = dataclasses.replace(error, message=None)
+        if pending := getattr(self, "pending", None):
+            blanks["pending"] = tuple(dataclasses.replace(work, description=None) for work in pending)
+        if calls := getattr(self, "calls", None):
+            blanks["calls"] = tuple(dataclasses.replace(call, description=None, input=None) for call in calls)
         return dataclasses.replace(self, **blanks)  # type: ignore[arg-type]
 
 
@@ -109,6 +142,7 @@ class SessionEvent(_Event):
     entrypoint: str | None
     claude_dir: str
     pid: int | None
+    tmux: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,8 +160,28 @@ class SessionStatus(SessionEvent):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SessionBlocked(SessionStatus):
+    """A person is being asked. The question is among `calls`, unless it is a menu or the like."""
+
+    type: Literal["session.blocked"] = "session.blocked"  # type: ignore[assignment]
+    status: Status = "blocked"
+    calls: tuple[OpenCall, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionCommand(SessionEvent):
+    """The CLI dealt with a command itself, and no turn ran. Never a verdict."""
+
+    type: Literal["session.command"] = "session.command"
+    command: str
+    """Its name, such as `/compact`, or `!` for a shell command."""
+    ended_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
 class SessionEnded(SessionEvent):
     type: Literal["session.ended"] = "session.ended"
+    cost_usd: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,26 +189,37 @@ class Ending(SessionEvent):
     """The base of every event that carries a verdict."""
 
     outcome: Outcome
+    cause: Cause | None = None
     result: str | None = field(repr=False)
+    structured: Any = field(default=None, repr=False, hash=False)
     error: Error | None
     confirmed: bool
     rule: str
     evidence: tuple[Citation, ...] = field(repr=False)
+    started_at: datetime | None = None
     ended_at: datetime
+    duration: float | None = None
+    model: str | None = None
+    usage: Usage = Usage()
+    denials: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class SessionAnswered(Ending):
-    """The turn is over, and only a background shell keeps the session from settling."""
+    """The turn is over, and only `pending` work keeps the session from settling."""
 
     type: Literal["session.answered"] = "session.answered"
     subagents: Tally
+    prompt: str | None = field(default=None, repr=False)
+    pending: tuple[Pending, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class SessionSettled(Ending):
     type: Literal["session.settled"] = "session.settled"
     subagents: Tally
+    prompt: str | None = field(default=None, repr=False)
+    cost_usd: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,8 +251,8 @@ class SubagentStalled(SubagentEvent):
 @dataclass(frozen=True, kw_only=True)
 class SubagentCompleted(Ending, SubagentEvent):
     type: Literal["subagent.completed"] = "subagent.completed"
-    duration: float
-    usage: Usage
+    started_at: datetime = field()  # `field()` drops the default, which only a session's stored endings need.
+    duration: float = field()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +285,8 @@ class TerminalStatus(_Event):
 AboutSession = (
     SessionStarted
     | SessionStatus
+    | SessionBlocked
+    | SessionCommand
     | SessionAnswered
     | SessionSettled
     | SessionEnded

@@ -23,6 +23,7 @@ class Record:
     name: str | None = None
     entrypoint: str | None = None
     version: str | None = None
+    tmux: str | None = None
     status: Status | None = None
     """None where the CLI states none; `unknown` where it uses a word that we do not know."""
     reason: str | None = None

@@ -47,6 +47,7 @@ class _Fields(BaseModel):
     name: _Text = None
     entrypoint: _Text = None
     version: _Text = None
+    tmux: _Text = None
     status: object = None
     waiting_for: _Text = None
     status_updated_at: _Milliseconds = None
@@ -82,6 +83,7 @@ def parse_record(data: bytes, file: str, pid: int, report: Report) -> Record | N
         name=fields.name,
         entrypoint=fields.entrypoint,
         version=fields.version,
+        tmux=fields.tmux,
         status=status,
         reason=fields.waiting_for if status == "blocked" else None,
         status_at=fields.status_updated_at and fields.status_updated_at / 1000,

@@ -78,6 +78,8 @@ def _what(event: events.Event) -> list[str | Text]:
             return _status(event)
         case events.SessionSettled() | events.SessionAnswered():
             return [event.type.removeprefix("session.") + ": ", outcome(event)]
+        case events.SessionCommand():
+            return [f"ran {short(event.command, 24)}, with no turn"]
         case events.SessionEnded():
             return ["ended"]
         case events.SubagentStarted():
