@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+CLI ?= 2.1.358
+JOBS ?= 3
 
-.PHONY: demo run test lint canary bench
+.PHONY: demo run test lint canary conformance bench
 
 demo: $(INSTALLED)
 	@$(BIN)/subwatch demo
@@ -20,7 +22,11 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 canary: $(INSTALLED)
-	$(BIN)/python -m pytest -v -rs canary $(ARGS)
+	$(BIN)/python -m pytest -q -rsf -n $(JOBS) canary $(ARGS)
+
+# The quick scenarios, on one version of the CLI from npm. `ARGS="-m slow"` runs the others.
+conformance: $(INSTALLED)
+	canary/isolated $(CLI) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_live.py -m 'not slow' $(ARGS)
 
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks $(ARGS)
