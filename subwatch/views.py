@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from subwatch.events import Citation, Outcome
+from subwatch.events import Citation, OpenCall, Outcome, Pending, SessionSettled
 from subwatch.signals import Status, Terminal
 
 
@@ -31,9 +31,18 @@ class SessionView:
     entrypoint: str | None
     claude_dir: str
     pid: int | None
+    tmux: str | None = None
     status: Status
     reason: str | None
     status_since: datetime | None
+    tool: str | None = None
+    """The tool that the session itself is calling."""
+    calls: tuple[OpenCall, ...] = ()
+    """While it is blocked, the calls that may be the question."""
+    pending: tuple[Pending, ...] = ()
+    """What keeps it from settling, once its turn is over."""
+    last: SessionSettled | None = None
+    """How its last stretch of work ended."""
     subagents: tuple[SubagentView, ...]
     terminal: Terminal | None
 
