@@ -27,6 +27,7 @@ _FOR_PROGRAM = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
 _ENDING = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM})
 _CHUNK = 1 << 16
 _MORE_THAN_A_PTY_HOLDS = 1 << 18
+_SELECT_LIMIT = 1024
 
 
 class Wrapper:
@@ -35,8 +36,10 @@ class Wrapper:
     def __init__(self, command: Sequence[str], board: Board) -> None:
         self._console = Console()
         # The slave stays open here too, so that a program which closes its streams ends nothing.
-        self._master, slave = self._console.open_pty()
-        self._job = Job(command, self._master, slave, self._console.streams)
+        master, slave = self._console.open_pty()
+        self._job = Job(command, master, slave, self._console.streams)
+        _make_room_for_select()
+        self._master, self._job.news = _renumber(master), _renumber(self._job.news)
         os.set_blocking(self._master, False)
         self._signals = _catch_signals()
         self._board, self._scanner = board, Scanner(command)
@@ -192,6 +195,24 @@ class Wrapper:
         signal.signal(signal.SIGTSTP, handler)
         self._take_console()
         self._job.send(signal.SIGCONT, group=True)
+
+
+def _make_room_for_select() -> None:
+    """`select` takes only low numbers, and on macOS `poll` takes no terminal. So free a few, if we inherited them all.
+
+    The program has its own copies by now. What Python opened is never inheritable, and is left alone.
+    """
+    for descriptor in range(_SELECT_LIMIT - 8, _SELECT_LIMIT):
+        with contextlib.suppress(OSError):
+            if os.get_inheritable(descriptor):
+                os.close(descriptor)
+
+
+def _renumber(descriptor: int) -> int:
+    """Move a descriptor to the lowest number that is free."""
+    moved = os.dup(descriptor)
+    os.close(descriptor)
+    return moved
 
 
 def _catch_signals() -> int:

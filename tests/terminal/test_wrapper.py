@@ -239,3 +239,18 @@ def test_a_program_that_cannot_start(home, program, code):
     assert (done.returncode, home.board.read()) == (code, [])
     assert done.stderr.startswith(b"subwatch: cannot run ./")
     assert b"\x1b" not in done.stderr
+
+
+CROWDED = """
+import os, resource, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+for number in range(3, 1103):
+    os.dup2(2, number)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_more_inherited_descriptors_than_select_takes_all_reach_the_program(home):
+    count = "import os; print(sum(map(os.get_inheritable, range(3, 1103))))"
+    done = run(home, [sys.executable, "-c", CROWDED, *home.wrap(sys.executable, "-c", count)])
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"1100\n", b"")
