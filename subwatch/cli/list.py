@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -70,7 +71,8 @@ def lines(snapshot: Snapshot, width: int) -> Iterator[Text]:
     for session in snapshot.sessions:
         yield _session(session, now, width)
         if session.terminal:
-            yield from _terminal("  ", session.terminal, now, width)
+            # The session's own status already takes the terminal's into account.
+            yield from _terminal("  ", replace(session.terminal, signal=None), now, width)
         yield from _tree(session.subagents, "", width)
     for terminal in snapshot.terminals:
         yield from _terminal(f"terminal {terminal.pid}  ", terminal, now, width)

@@ -49,7 +49,9 @@ def after_report(reports: dict[str, Signal], text: str) -> dict[str, Signal]:
     if state not in _STATES:
         return reports
     reports = {key: kept for key, kept in reports.items() if key != name}
-    reports[name] = Signal(_STATES[state], "stated", kind if state == "blocked" and kind in _KINDS else None)
+    reason = kind if state == "blocked" and kind in _KINDS else None
+    # A subagent's error is the program's to deal with, and says nothing of how the turn went.
+    reports[name] = Signal(_STATES[state], "stated", "error" if state == "error" and not name else reason)
     if len(reports) > MAX_REPORTS:
         del reports[next(key for key in reports if key)]
     return reports

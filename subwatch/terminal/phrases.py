@@ -1,6 +1,6 @@
 """Put a terminal's evidence into words."""
 
-from subwatch.signals import Terminal
+from subwatch.signals import Signal, Terminal
 from subwatch.text import age, plain
 
 ACTIVE_FOR = 10.0
@@ -19,15 +19,24 @@ def describe(terminal: Terminal, now: float) -> list[str]:
             _title(terminal.title),
         ]
     else:
+        # A program that waits may still redraw its screen, which is no sign of work.
+        waiting = terminal.signal and terminal.signal.status in ("blocked", "idle")
         phrases = [
+            _status(terminal.signal),
             f"running {terminal.command or 'a command'} · {age(now - terminal.since)}",
             _name(terminal),
-            _activity(terminal.output_at, now),
+            None if waiting else _activity(terminal.output_at, now),
             None if terminal.attention_at is None else f"needs attention {age(now - terminal.attention_at)}",
             "fullscreen" if terminal.fullscreen else None,
             _title(terminal.title),
         ]
     return [plain(phrase) for phrase in phrases if phrase]
+
+
+def _status(signal: Signal | None) -> str | None:
+    if signal is None:
+        return None
+    return f"{signal.status} ({signal.reason})" if signal.reason else signal.status
 
 
 def _outcome(subject: str | None, status: int | None) -> str | None:

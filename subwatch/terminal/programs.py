@@ -29,7 +29,7 @@ _TITLES: dict[str | None, dict[str, Status]] = {
     "Claude Code": {"^[\u2800-\u28ff◐◑◒◓]": "working", "^✳": "idle"},
     "Codex": {"Action Required": "blocked", "[\u2800-\u28ff]": "working", ".": "idle"},
     "Gemini CLI": {"^[✦⏲]": "working", "^✋": "blocked", "^◇": "idle"},
-    "Qwen Code": {"^◐": "working", "^✳": "blocked"},
+    "Qwen Code": {"^◐": "working", "^✳": "blocked", ".": "idle"},
 }
 
 _ASSIGNMENT = re.compile(r"\w+=")

@@ -162,7 +162,8 @@ class Scanner:
     def _announce(self) -> None:
         prompt = _AT_PROMPT if self.command is None else None
         title = title_signal(self.program, self.title)
-        state = strongest(*self.reports.values(), prompt, title, self.progress), self._guess
+        # Between equals the first wins, and the program's own report has the better reason.
+        state = strongest(self.reports.get(""), *self.reports.values(), prompt, title, self.progress), self._guess
         if state != self._state:
             # One assignment, so that another thread never sees half of a change.
             self._state = state

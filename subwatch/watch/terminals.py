@@ -13,6 +13,8 @@ class Terminals:
     def __init__(self, board: TerminalBoard, context: Context, wake: Callable[[], None]) -> None:
         self.board, self._context, self._wake = board, context, wake
         self.current: dict[int, Terminal] = {}
+        """What a listing shows, by the wrapper's pid: those that run, and those that have just exited."""
+        self._running: dict[int, Terminal] = {}
         self.watched: dict[str, int] = {}
         self.stale = True
         self._told: dict[tuple[int, str], tuple[object, ...]] | None = None
@@ -26,9 +28,10 @@ class Terminals:
         self.watched = folders_to_watch([self.board.folder])
         terminals = self.board.read()
         running = {terminal.pid: terminal for terminal in terminals if terminal.exit_status is None}
-        for pid in running.keys() - self.current.keys():
+        for pid in running.keys() - self._running.keys():
             self._context.exits.follow(("wrapper", pid), pid, running[pid].start, self._wrapper_gone)
-        self.current = running
+        self._running = running
+        self.current = {terminal.pid: terminal for terminal in terminals} | running
         inside = {}
         for session in sessions:
             terminal = self.around(session)
@@ -41,7 +44,7 @@ class Terminals:
 
     def around(self, session: Session) -> Terminal | None:
         """The terminal whose program the session is. A script in a terminal can start many that are not."""
-        terminal = next((self.current[p.pid] for p in session.lineage if p.pid in self.current), None)
+        terminal = next((self._running[p.pid] for p in session.lineage if p.pid in self._running), None)
         if terminal is None or terminal.command is None:
             return None
         interactive = session.record.entrypoint == "cli" and session.began >= terminal.since - 1

@@ -1,7 +1,11 @@
 """A wrapped shell, as `subwatch list` and `subwatch run` in other processes show it."""
 
+import os
 import sys
+import time
+from pathlib import Path
 
+from subwatch.signals import Signal
 from tests.terminal.driver import PROMPT, Pty
 from tests.terminal.test_wrapper import CLAUDE
 
@@ -41,7 +45,25 @@ def test_title_attention_and_exit_status_reach_other_processes(home, program):
         reported(last_exit=3, command=None)
         pty.type("exit 7\r")
         reported(exit_status=7)
+
+
+def test_a_command_that_has_ended_is_listed_for_a_while(home, program):
+    program.state = home.state_dir
+    with Pty(home, home.wrap("false")) as pty:
+        assert pty.exit_code() == 1
+    [record] = Path(home.board.folder).iterdir()
+    os.utime(record, (time.time() + 3600,) * 2)
+    assert program.call("list").stdout == f"terminal {pty.process.pid}  false failed (exit 1)\n"
+    os.utime(record, (0, 0))
     assert program.call("list").stdout == "Nothing is running.\n"
+
+
+def test_another_programs_row_leads_with_its_status(home, program):
+    program.state = home.state_dir
+    home.install("codex", r"printf '\033]7501;state=blocked:kind=permission\007'; read answer")
+    with Pty(home, home.wrap("codex")) as pty:
+        pty.published(signal=Signal("blocked", "stated", "permission"))
+        assert program.call("list").stdout.startswith(f"terminal {pty.process.pid}  blocked (permission) · running")
 
 
 def test_a_terminal_joins_the_session_that_is_its_program_and_no_other(home, program):

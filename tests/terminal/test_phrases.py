@@ -1,6 +1,6 @@
 import pytest
 
-from subwatch.signals import Terminal
+from subwatch.signals import Signal, Terminal
 from subwatch.terminal import describe
 
 RUNNING = "running npm test · 3m"
@@ -10,6 +10,9 @@ RUNNING = "running npm test · 3m"
     ("evidence", "phrases"),
     [
         ({}, [RUNNING]),
+        ({"signal": Signal("working", "title"), "output_at": 199}, ["working", RUNNING, "active"]),
+        ({"signal": Signal("blocked", "stated", "permission"), "output_at": 199}, ["blocked (permission)", RUNNING]),
+        ({"signal": Signal("idle", "stated", "error"), "output_at": 199}, ["idle (error)", RUNNING]),
         ({"command": ""}, ["running a command · 3m"]),
         ({"program": "Codex", "process": "node"}, [RUNNING, "Codex"]),
         ({"process": "node", "output_at": 190}, [RUNNING, "process node", "active"]),

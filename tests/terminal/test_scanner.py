@@ -72,6 +72,8 @@ def test_title(scan, output, title):
         ("gemini", "◇ Ready", "idle"),
         ("qwen", "◐ Task", "working"),
         ("qwen", "✳ Task", "blocked"),
+        ("qwen", "◐\ufe0e Qwen - shop", "working"),
+        ("qwen", "Qwen - shop", "idle"),
         ("vim", "✳ Task", None),
     ],
 )
@@ -96,13 +98,20 @@ def test_progress(scan, report, status):
         ("kind=permission:msg=c2VjcmV0:state=blocked", Signal("blocked", "stated", "permission")),
         ("state=blocked:kind=any text at all", Signal("blocked", "stated")),
         ("state=done", Signal("idle", "stated")),
-        ("state=error", Signal("idle", "stated")),
+        ("state=error", Signal("idle", "stated", "error")),
+        ("state=error:id=a", Signal("idle", "stated")),
         ("state=dreaming", None),
         ("?", None),
     ],
 )
 def test_program_status(scan, report, signal):
     assert scan(osc(f"7501;{report}")).signal == signal
+
+
+def test_a_stated_error_shows_beside_idle_subagents_until_the_next_turn(scan):
+    scanner = scan(osc("7501;state=done:id=a", "7501;state=error"))
+    assert scanner.signal == Signal("idle", "stated", "error")
+    assert scan(osc("7501;state=working", "7501;state=done"), scanner).signal == Signal("idle", "stated")
 
 
 def test_subagents_have_entries_that_are_cleared_as_a_tree(scan):
