@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+from collections.abc import Iterator
 
 import click
 
@@ -20,7 +21,10 @@ async def _demo() -> None:
     with tempfile.TemporaryDirectory(prefix="subwatch-demo-") as folder, SimulatedClaude(folder) as claude:
         async with Watcher(folder) as watcher:
             printing = asyncio.create_task(_print(watcher))
-            await _fan_out(claude)
+            for pause, caption in play(claude):
+                await asyncio.sleep(pause)
+                if caption:
+                    render.console().print(f"# {caption}", style="dim italic", soft_wrap=True)
             await watcher.wait("shop", until="ended")
         await printing
 
@@ -31,13 +35,9 @@ async def _print(watcher: Watcher) -> None:
         console.print(render.event_line(event), soft_wrap=True)
 
 
-async def _say(after: float, words: str) -> None:
-    await asyncio.sleep(after)
-    render.console().print(f"# {words}", style="dim italic", soft_wrap=True)
-
-
-async def _fan_out(claude: SimulatedClaude) -> None:
-    await _say(0.3, "A simulated CLI starts four subagents. subwatch sees only its files.")
+def play(claude: SimulatedClaude) -> Iterator[tuple[float, str]]:
+    """Act out the demo. Between steps it yields the seconds to pause for, and a caption for what comes next."""
+    yield 0.3, "A simulated CLI starts four subagents. subwatch sees only its files."
     session = claude.start(name="shop", cwd="/home/dev/shop")
     session.prompt("Get the release ready.")
     review, docs, tests, migration = map(session.spawn, ["Review", "Write docs", "Run tests", "Migrate"])
@@ -45,17 +45,17 @@ async def _fan_out(claude: SimulatedClaude) -> None:
     tests.call("Bash")
     migration.call("Edit")
 
-    await _say(1.5, "One answers, and one hits a rate limit.")
+    yield 1.5, "One answers, and one hits a rate limit."
     review.answer("The diff looks good.")
-    await asyncio.sleep(1)
+    yield 1, ""
     docs.fail("rate_limit")
     session.answer("The review is in; the docs hit a rate limit.")
 
-    await _say(1, "The tests sit in a slow tool. Silence is not an ending, so nothing is said.")
-    await asyncio.sleep(4)
+    yield 1, "The tests sit in a slow tool. Silence is not an ending, so nothing is said."
+    yield 4, ""
     tests.tool_result("212 passed")
     tests.answer("All 212 tests pass.")
     session.answer("The tests pass.")
 
-    await _say(1.5, "The CLI is killed in mid-migration. Its record still says busy.")
+    yield 1.5, "The CLI is killed in mid-migration. Its record still says busy."
     session.kill()

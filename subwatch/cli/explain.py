@@ -45,11 +45,13 @@ def _lines(found: Explanation) -> Iterator[Text]:
     yield (
         row("verdict", render.state(found.outcome), f", {confirmed}") if found.outcome else row("verdict", "none yet")
     )
-    yield row("rule", f"{found.rule}: {found.meaning}")
+    yield row("why", found.meaning, Text(f" (rule {found.rule})", "dim"))
     if found.waiting_for:
         yield row("waiting for", plain(found.waiting_for))
     if found.expected and found.due_in is not None:
-        yield row("or else", render.state(found.expected), f" after {age(found.due_in + 0.5)} more of quiet")
+        yield row(
+            "expected", render.state(found.expected), f" in {age(found.due_in + 0.5)}, unless the CLI writes more"
+        )
     for index, citation in enumerate(found.evidence):
         yield row("" if index else "evidence", plain(citation.what))
         yield row("", "  " + render.home_as_tilde(citation.file) + (f":{citation.line}" if citation.line else ""))

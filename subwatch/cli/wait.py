@@ -20,7 +20,7 @@ from subwatch.text import age, plain
 from subwatch.watch.goal import Until
 from subwatch.watcher import Watcher
 
-FAILED, UNCONFIRMED, BLOCKED, TIMEOUT = 1, 3, 4, 124
+FAILED, UNCONFIRMED, BLOCKED, NO_TURN, TIMEOUT = 1, 3, 4, 5, 124
 
 
 @click.command("wait")
@@ -47,9 +47,10 @@ def command(
 
     \b
     Exit status:
-      0    all succeeded          3    a success is unconfirmed
-      1    any other outcome      4    blocked on a person
-      2    wrong usage            124  timed out
+      0    all succeeded             4    blocked on a person
+      1    any other outcome         5    no turn ran, as for /compact
+      2    wrong usage               124  timed out
+      3    a success is unconfirmed
     """
     try:
         read_mark(options["after"])
@@ -67,8 +68,7 @@ def command(
         click.echo(
             "The process is gone, and no session of it was seen. Name a short run by its --session-id.", err=True
         )
-    statuses = set(map(_status, outcome))
-    sys.exit(next((status for status in (BLOCKED, FAILED, UNCONFIRMED) if status in statuses), 0))
+    sys.exit(exit_status(outcome))
 
 
 async def _wait(
@@ -84,7 +84,15 @@ async def _wait(
             return timeout
 
 
+def exit_status(endings: list[events.Event]) -> int:
+    """That of the target which most needs attention."""
+    statuses = set(map(_status, endings))
+    return next((status for status in (BLOCKED, FAILED, NO_TURN, UNCONFIRMED) if status in statuses), 0)
+
+
 def _status(event: events.Event) -> int:
+    if isinstance(event, events.SessionCommand):
+        return NO_TURN
     if isinstance(event, events.Ending) and event.outcome == "success":
         return 0 if event.confirmed else UNCONFIRMED
     return BLOCKED if isinstance(event, events.SessionStarted | events.SessionStatus) else FAILED
@@ -141,6 +149,6 @@ class _LiveLines(_JsonLines):
 
     def _show(self, event: events.Event) -> None:
         self._live.console.print(render.event_line(event, quote=False), soft_wrap=True)
-        if isinstance(event, events.Ending) and (text := event.result or (event.error and event.error.message)):
+        if isinstance(event, events.Ending) and (text := render.last_words(event)):
             for line in text.split("\n"):
                 self._live.console.print(Text("  " + plain(line.expandtabs())), soft_wrap=True)
