@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from subwatch import BlockingWatcher, Journal
 from subwatch.cli import main
-from subwatch.cli.list import lines
+from subwatch.cli.listing import lines
 from subwatch.doctor import checks
 from tests.rig import edit_json
 from tests.watch.test_records import make_foreign

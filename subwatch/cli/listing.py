@@ -1,0 +1,208 @@
+"""A snapshot as lines for a person, with what needs them first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import get_args
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from subwatch.cli import render
+from subwatch.events import Outcome
+from subwatch.signals import Terminal
+from subwatch.terminal import describe
+from subwatch.text import age
+from subwatch.views import SessionView, Snapshot, SubagentView
+
+_BLOCKED, _IN_TROUBLE, _AT_WORK, _AT_REST = range(4)
+_DETAILS_SHOWN = 3
+_LEAST_FOLDER = 10
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A session or a terminal."""
+
+    rank: int
+    lines: list[Text]
+    subagents: Sequence[SubagentView] = ()
+
+
+def lines(snapshot: Snapshot, width: int, height: int | None = None) -> list[Text]:
+    """At most `height` of them. If that leaves any out, the last says what is hidden."""
+    entries = [_session(session, snapshot.time, width) for session in snapshot.sessions]
+    entries += [_terminal(terminal, snapshot.time, width) for terminal in snapshot.terminals]
+    entries.sort(key=lambda entry: entry.rank)
+    if not entries:
+        return [Text("Nothing is running.")]
+    foldable = _in_folding_order(entries)
+    total = sum(len(entry.lines) for entry in entries) + len(foldable)
+    room = total if height is None or total <= height else max(height - 1, 0)
+    folded = foldable[: total - room]
+    hidden = set(map(id, folded))
+    shown: list[Text] = []
+    unseen = 0
+    for entry in entries:
+        unseen += len(shown) >= room
+        shown += [*entry.lines, *_tree(entry.subagents, hidden, "", width)]
+    return shown if room == total else [*shown[:room], _hidden(total - room, unseen, folded)]
+
+
+# Sessions
+
+
+def _session(session: SessionView, now: datetime, width: int) -> _Entry:
+    label = render.session_label(session.key, session.name, session.session_id)
+    held = f" {age((now - session.status_since).total_seconds())}" if session.status_since else ""
+    head = Text.assemble((label, "bold"), "  ", render.state(session.status), held)
+    details = list(_details(session, now, width - 2))
+    if note := _note(session):
+        if head.cell_len + note.cell_len + 3 + _LEAST_FOLDER <= width:
+            head = Text.assemble(head, " ", note)
+        else:
+            details.insert(0, note[2:] if note.plain.startswith("· ") else note)
+    short_id = f"  {session.session_id[:8]}" if label != session.session_id[:8] else ""
+    if width - head.cell_len - 2 - len(short_id) < 2 * _LEAST_FOLDER:
+        short_id = ""
+    folder = render.folder(session.cwd, width - head.cell_len - 2 - len(short_id))
+    rows = [render.one_line(head, "  ", folder, (short_id, "dim")), *(render.one_line("  ", line) for line in details)]
+    if session.terminal:
+        # The session's own status already takes the terminal's into account.
+        rows += _phrases("  ", replace(session.terminal, signal=None), now, width)
+    return _Entry(_rank(session), rows, session.subagents)
+
+
+def _rank(session: SessionView) -> int:
+    if session.status == "blocked":
+        return _BLOCKED
+    if any(agent.state == "stalled" for agent in _all(session.subagents)):
+        return _IN_TROUBLE
+    if not _is_at_rest(session):
+        return _AT_WORK
+    return _IN_TROUBLE if session.last and session.last.outcome != "success" else _AT_REST
+
+
+def _is_at_rest(session: SessionView) -> bool:
+    """An older headless CLI states no status, even when its work is over."""
+    return session.status == "idle" or (session.status == "unknown" and not session.tool and not session.pending)
+
+
+def _note(session: SessionView) -> Text | None:
+    """What follows the status: why it is blocked, how its last turn went, or the tool that it is in."""
+    if session.reason:
+        return Text(f"({render.short(session.reason, 24)})")
+    if _is_at_rest(session):
+        return Text.assemble("· last turn: ", render.outcome(session.last)) if session.last else None
+    return Text(f"· {render.short(session.tool, 24)}") if session.tool else None
+
+
+def _details(session: SessionView, now: datetime, width: int) -> Iterator[Text]:
+    if session.status == "blocked":
+        yield from _some([render.question(call, width) for call in session.calls], "yellow")
+        if session.tmux:
+            yield Text(f"in tmux {render.short(session.tmux, width)}")
+    elif session.last and _is_at_rest(session):
+        message = session.last.error and session.last.error.message
+        if remarks := [*render.remarks(session.last, now), *([message] if message else [])]:
+            yield Text(render.short(" · ".join(remarks), width))
+    yield from _some([f"waiting for {render.held_by(work, now)}" for work in session.pending], "")
+
+
+def _some(phrases: list[str], style: str) -> Iterator[Text]:
+    shown = phrases if len(phrases) <= _DETAILS_SHOWN else phrases[: _DETAILS_SHOWN - 1]
+    yield from (Text(phrase, style) for phrase in shown)
+    if len(phrases) > len(shown):
+        yield Text(f"and {len(phrases) - len(shown)} more", "dim")
+
+
+# Subagents
+
+
+def _tree(subagents: Sequence[SubagentView], hidden: set[int], indent: str, width: int) -> Iterator[Text]:
+    shown = [agent for agent in subagents if id(agent) not in hidden]
+    for agent in shown:
+        last = agent is shown[-1]
+        yield _subagent(agent, indent + ("└─ " if last else "├─ "), width)
+        yield from _tree(agent.children, hidden, indent + ("   " if last else "│  "), width)
+
+
+def _subagent(agent: SubagentView, branch: str, width: int) -> Text:
+    """Columns go as the terminal narrows: first the tokens, then the tool."""
+    right = Text.assemble(" ", render.state(agent.state), " " * (10 - len(agent.state)))
+    if width >= 56:
+        tool = render.short(agent.tool, 12)
+        right.append(f" {tool}{' ' * (12 - cell_len(tool))}")
+    right.append(f" {age(agent.elapsed):>6}")
+    if width >= 72:
+        tokens = f"{render.rounded(agent.tokens)} tokens" if agent.tokens else ""
+        right.append(f" {tokens:>12}", "dim")
+    room = max(min(width - right.cell_len, 48), 8)
+    left = Text.assemble((branch, "dim"), render.short(agent.description or agent.agent_type or agent.agent_id, room))
+    left.truncate(room, overflow="ellipsis", pad=True)
+    return render.one_line(left, right)
+
+
+def _all(subagents: Sequence[SubagentView]) -> Iterator[SubagentView]:
+    """Each comes after its children."""
+    for agent in subagents:
+        yield from _all(agent.children)
+        yield agent
+
+
+def _is_finished(agent: SubagentView) -> bool:
+    return agent.state in get_args(Outcome)
+
+
+# Fitting a screen
+
+
+def _in_folding_order(entries: list[_Entry]) -> list[SubagentView]:
+    """Successes, other finished ones, those at work, then the stalled. A parent stays for as long as any child."""
+
+    def worth(agent: SubagentView) -> int:
+        own = (agent.state != "success") + (not _is_finished(agent)) + (agent.state == "stalled")
+        return max([own, *map(worth, agent.children)])
+
+    return sorted((agent for entry in reversed(entries) for agent in _all(entry.subagents)), key=worth)
+
+
+def _hidden(rows: int, entries: int, subagents: list[SubagentView]) -> Text:
+    finished = sum(map(_is_finished, subagents))
+    failed = finished - sum(agent.state == "success" for agent in subagents)
+    parts = [
+        entries and f"{entries:,} {'session or terminal' if entries == 1 else 'sessions or terminals'}",
+        finished < len(subagents) and f"{render.count(len(subagents) - finished, 'subagent')} at work",
+        finished and render.count(finished, "finished subagent") + f" ({failed} with no success)" * bool(failed),
+    ]
+    what = ", ".join(part for part in parts if isinstance(part, str))
+    return render.one_line((f"{render.count(rows, 'row')} hidden{': ' * bool(what)}{what}", "dim"))
+
+
+# Terminals
+
+
+def _terminal(terminal: Terminal, now: datetime, width: int) -> _Entry:
+    signal = terminal.signal
+    if terminal.exit_status is not None or terminal.command is None:
+        rank = _IN_TROUBLE if terminal.exit_status or terminal.last_exit else _AT_REST
+    elif signal and signal.status == "blocked":
+        rank = _BLOCKED
+    elif signal and signal.status == "idle":
+        rank = _IN_TROUBLE if signal.reason else _AT_REST
+    else:
+        rank = _AT_WORK
+    return _Entry(rank, list(_phrases(f"terminal {terminal.pid}  ", terminal, now, width)))
+
+
+def _phrases(label: str, terminal: Terminal, now: datetime, width: int) -> Iterator[Text]:
+    """On as many lines as they need."""
+    line, empty = Text(label, "bold"), True
+    for phrase in describe(terminal, now.timestamp()):
+        if not empty and line.cell_len + 3 + cell_len(phrase) > width:
+            yield render.one_line(line)
+            line, empty = Text("  "), True
+        style = "yellow" if phrase.startswith(("needs ", "blocked")) else ""
+        line = Text.assemble(line, "" if empty else " · ", (phrase, style))
+        empty = False
+    yield render.one_line(line)
