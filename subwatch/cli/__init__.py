@@ -4,7 +4,7 @@ import importlib
 
 import click
 
-_COMMANDS = ("run", "wait", "mark", "list", "explain", "events", "wrap", "doctor", "demo")
+_COMMANDS = ("run", "wait", "mark", "list", "explain", "events", "schema", "wrap", "doctor", "demo")
 
 
 class _Commands(click.Group):

@@ -1,42 +1,66 @@
 """`subwatch events`."""
 
+import json
 import sys
 import time
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
+from typing import get_args
 
 import click
 
-from subwatch.cli.options import EventTypes, folders
+from subwatch.cli.options import EventTypes, folders, json_output
 from subwatch.cli.running import reporting_errors
+from subwatch.cli.selection import Selection, Target
+from subwatch.cli.times import Since
 from subwatch.daemon.store import FILE, Store
 from subwatch.errors import JournalError
+from subwatch.events import Outcome, parse_event
+from subwatch.text import plain
 
 _POLL = 0.1
 
 
 @click.command("events")
-@folders
-@click.option("--since", type=click.IntRange(0, 2**62), metavar="SEQ", help="Only the events after this one.")
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@click.option(
+    "--since", type=Since(or_seq=True), metavar="SEQ|TIME", help="After this event, or since 30m, 7d, a date or a time."
+)
 @click.option(
     "--type", "types", type=EventTypes(), multiple=True, metavar="PATTERN", help="Only these, as in 'subagent.*'."
 )
-@click.option("--session", metavar="ID", help="Only this session's; a prefix of its id will do.")
+@click.option("--outcome", "outcomes", type=click.Choice(get_args(Outcome)), multiple=True, help="Only these endings.")
+@click.option("--session", metavar="ID", help="A TARGET whose id may be cut to any length.")
 @click.option("--follow", is_flag=True, help="Go on printing events as they come.")
+@json_output
+@folders
 def command(
     claude_dirs: tuple[Path, ...],
     state_dir: Path,
-    since: int | None,
+    targets: tuple[str, ...],
+    since: int | datetime | None,
     types: tuple[str, ...],
+    outcomes: tuple[str, ...],
     session: str | None,
     follow: bool,
+    as_json: bool,
 ) -> None:
-    """Print the journal as JSON lines, whether or not the daemon is running."""
+    """Print the journal, whether or not the daemon is running.
+
+    A TARGET is an agent id or the tool-use id that launched it, or a session's id, id prefix, name, pid or key.
+    """
+    if not all(targets):
+        raise click.UsageError("a TARGET is empty")
+    named = [*map(Target, targets), *([Target(session, shortest_prefix=1)] if session else [])]
+    for_a_person = sys.stdout.isatty() and not as_json
+    show = _in_words() if for_a_person else print
     with reporting_errors(), _open(state_dir, follow) as store:
-        for kind, session_id, line in _rows(store, store.bounds()[0] if since is None else since, follow):
-            if (session_id or "").startswith(session or "") and any(fnmatchcase(kind, p) for p in types or "*"):
-                sys.stdout.write(line + "\n")
+        for line in _chosen(store, _cursor(store, since), Selection(named, types, outcomes), follow):
+            show(line)
+    for target in named:
+        if for_a_person and not target.seen:
+            click.echo(f"The journal has no event about {plain(target.text)}.")
 
 
 def _open(state_dir: Path, follow: bool) -> Store:
@@ -46,17 +70,46 @@ def _open(state_dir: Path, follow: bool) -> Store:
                 return store
             store.close()
         if not follow:
-            raise JournalError(f"there is no journal in {state_dir}; `subwatch run` makes one")
+            raise JournalError(
+                f"there is no journal in {state_dir}. `subwatch run` keeps one, and `subwatch history` needs none"
+            )
         time.sleep(_POLL)
 
 
-def _rows(store: Store, since: int, follow: bool) -> Iterator[tuple[str, str | None, str]]:
-    while True:
-        page = store.page(since)
-        for since, kind, session_id, line in page:  # noqa: B007
-            yield kind, session_id, line
+def _cursor(store: Store, since: int | datetime | None) -> int:
+    """The `seq` after which printing begins."""
+    pruned, last = store.bounds()
+    if isinstance(since, datetime):
+        rows = store.rows("SELECT seq FROM events WHERE time >= ? ORDER BY seq LIMIT 1", since.timestamp())
+        return rows[0][0] - 1 if rows else last
+    return pruned if since is None else since
+
+
+def _chosen(store: Store, cursor: int, selection: Selection, follow: bool) -> Iterator[str]:
+    store.page(cursor)  # It refuses a cursor that is pruned or past the end.
+    # Earlier events tell a target whose events the later ones are.
+    seq = store.bounds()[0] if selection.targets else cursor
+    while (page := store.page(seq)) or follow:
+        for seq, _, _, line in page:
+            if selection.admits(json.loads(line)) and seq > cursor:
+                yield line
         sys.stdout.flush()
         if not page:
-            if not follow:
-                return
             time.sleep(_POLL)
+
+
+def _in_words() -> Callable[[str], None]:
+    from subwatch.cli import render
+
+    console, days = render.console(), render.Days()
+
+    def show(line: str) -> None:
+        try:
+            event = parse_event(line)
+        except ValueError:  # A later release wrote it.
+            print(plain(line))
+            return
+        for words in (*days.heading(event.time), render.event_line(event)):
+            console.print(words, soft_wrap=True)
+
+    return show

@@ -2,8 +2,11 @@
 
 import contextlib
 import json
+import os
+import re
 import subprocess
 import sys
+import termios
 import threading
 
 from subwatch.testing import SimulatedClaude
@@ -39,6 +42,20 @@ class Program:
         )
         self._stack.callback(process.kill)
         return process
+
+    def on_terminal(self, *arguments, columns=120):
+        """The lines that it writes to a terminal, less their escape sequences."""
+        master, slave = os.openpty()
+        termios.tcsetwinsize(slave, (24, columns))
+        env = os.environ | {"TERM": "xterm", "COLUMNS": str(columns)}
+        process = self.start(*arguments, stdin=slave, stdout=slave, stderr=slave, env=env)
+        os.close(slave)
+        written = b""
+        with open(master, "rb", buffering=0) as screen, contextlib.suppress(OSError):  # Linux ends it with EIO.
+            while chunk := screen.read(4096):
+                written += chunk
+        process.wait()
+        return [line.rstrip() for line in re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", written.decode()).splitlines()]
 
     def daemon(self, *arguments, **options):
         return self._stack.enter_context(contextlib.closing(Daemon(self.start("run", *arguments, **options))))

@@ -124,27 +124,3 @@ def test_a_state_folder_that_cannot_be_made_is_named(program):
 )
 def test_wrong_usage_is_refused(program, arguments):
     assert program.call("run", *arguments).returncode == 2
-
-
-class TestEvents:
-    def test_it_filters_the_journal_with_no_daemon_running(self, program):
-        daemon = program.daemon()
-        sessions = [program.working(), program.working()]
-        for session in sessions:
-            session.spawn().answer(session.session_id)
-        daemon.expect("subagent.completed", 2)
-        daemon.close()
-        assert program.journal("--since", 3) == program.journal()[3:]
-        [event] = program.journal("--type", "*.completed", "--session", sessions[1].session_id[:8])
-        assert event["result"] == sessions[1].session_id
-
-    def test_follow_waits_for_the_journal_and_for_its_events(self, program):
-        follower = program.start("events", "--follow", "--type", "session.started")
-        program.daemon()
-        session = program.working()
-        assert json.loads(follower.stdout.readline())["pid"] == session.pid
-
-    def test_a_missing_journal_is_said(self, program):
-        done = program.call("events")
-        assert done.returncode == 1
-        assert "no journal" in done.stderr

@@ -1,0 +1,59 @@
+"""Which of the journal's events a reader has asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+Stored = Mapping[str, Any]
+"""An event's JSON, as it was stored."""
+
+
+class Target:
+    """A session or a subagent, named as for `wait`. Show it every event in order: it learns from them who is meant."""
+
+    def __init__(self, text: str, *, shortest_prefix: int = 4) -> None:
+        self.text = text
+        self.seen = False
+        self._may_be_prefix = len(text) >= shortest_prefix
+        self._agent_id = text
+        self._pids: set[int] = set()
+        """Its session's live processes. They stay the target when `/clear` or a new name changes their events."""
+
+    def covers(self, event: Stored) -> bool:
+        if event.get("tool_use_id") == self.text:
+            self._agent_id = event["agent_id"]
+        pid = event.get("pid")
+        if event["type"] == "session.started":
+            self._pids.discard(pid)  # A pid can be used again.
+        is_session = pid in self._pids or self._names_session(event)
+        if is_session and pid and event["type"].startswith(("session.", "subagent.")):
+            self._pids.add(pid)
+        if event["type"] == "session.ended":
+            self._pids.discard(pid)
+        covered = is_session or event.get("agent_id") == self._agent_id
+        self.seen |= covered
+        return covered
+
+    def _names_session(self, event: Stored) -> bool:
+        if self.text in (event.get("key"), event.get("name"), str(event.get("pid") or "")):
+            return True
+        return self._may_be_prefix and (event.get("session_id") or "").lower().startswith(self.text.lower())
+
+
+@dataclass(frozen=True)
+class Selection:
+    targets: Sequence[Target]
+    types: Sequence[str]
+    outcomes: Sequence[str]
+
+    def admits(self, event: Stored) -> bool:
+        covered = [target.covers(event) for target in self.targets]
+        if self.targets and not any(covered):
+            return False
+        if self.types and not any(fnmatchcase(event["type"], pattern) for pattern in self.types):
+            return False
+        if "outcome" in event:
+            return not self.outcomes or event["outcome"] in self.outcomes
+        # A type that was asked for by name is wanted, though it has no outcome.
+        return not self.outcomes or bool(self.types)
