@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "terminal": TYPES | {"system"},
     "daemon": TYPES | {"watcher", "system.process"},
     "doctor": LOOP | {"daemon"},
-    "testing": {"system.time"},
+    "testing": {"system.time", "system.notify"},
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
@@ -55,7 +55,6 @@ def test_no_two_modules_of_the_product_import_each_other():
     graph = {
         module: {name if name in MODULES else name.rpartition(".")[0] for name in ours(tree)}
         for module, tree in MODULES.items()
-        if not module.startswith("testing.")
     }
     assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(graph)
 

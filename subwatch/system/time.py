@@ -3,8 +3,11 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from subwatch.system.notify import FileEvents
 
 
 class Steppable(Protocol):
@@ -27,6 +30,14 @@ class Clock:
 
     def wake_at(self, deadline: float, alarm: asyncio.Event) -> asyncio.TimerHandle | None:
         return asyncio.get_running_loop().call_later(deadline - self.now(), alarm.set)
+
+    def file_events(
+        self, changed: Callable[[set[str]], None], armed: Callable[[set[str]], None], failed: Callable[[str], None]
+    ) -> "FileEvents":
+        """They come in real time, so a clock that is stepped by hand may bring its own."""
+        from subwatch.system.notify import FileEvents  # `subwatch wrap` has a clock too, and need not load watchfiles.
+
+        return FileEvents(changed, armed, failed)
 
     @contextlib.contextmanager
     def driving(self, loop: Steppable) -> Iterator[None]:

@@ -2,7 +2,8 @@
 
 from subwatch.testing.claude import SimulatedClaude
 from subwatch.testing.clock import ManualClock
+from subwatch.testing.crew import SimulatedWorkflow
 from subwatch.testing.session import SimulatedSession
-from subwatch.testing.subagent import SimulatedSubagent, SimulatedWorkflow
+from subwatch.testing.subagent import SimulatedSubagent
 
 __all__ = ["ManualClock", "SimulatedClaude", "SimulatedSession", "SimulatedSubagent", "SimulatedWorkflow"]

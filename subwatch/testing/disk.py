@@ -3,17 +3,31 @@
 import json
 import math
 import os
+import random
 import time
+import uuid
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from subwatch.testing.clock import ManualClock
 
+Json = dict[str, Any]
+
 
 class Disk:
-    def __init__(self, clock: ManualClock | None) -> None:
+    """It also hands out the times and ids that are written."""
+
+    def __init__(self, clock: ManualClock | None, seed: int | None = None) -> None:
         self._clock = clock
+        self._random = random.Random(seed)
         self._last = 0
+
+    def hex(self, digits: int) -> str:
+        return f"{self._random.getrandbits(4 * digits):0{digits}x}"
+
+    def uuid(self) -> str:
+        return str(uuid.UUID(int=self._random.getrandbits(128), version=4))
 
     def milliseconds(self) -> int:
         """The time, later at every call, so that all that is written has an order."""
@@ -29,6 +43,16 @@ class Disk:
         moment = datetime.fromtimestamp((self.milliseconds() + 0.5) / 1000, UTC)
         return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
+    def lines(self, path: Path) -> list[Json]:
+        """What a CLI that takes up this transcript reads. It passes over damaged lines."""
+        found = []
+        for line in path.read_bytes().split(b"\n") if path.exists() else ():
+            try:
+                found.append(json.loads(line))
+            except ValueError:
+                continue
+        return found
+
     def append(self, path: Path, line: object) -> None:
         self.change(path, _encode(line) + b"\n", "append", self._modified())
 
@@ -39,23 +63,55 @@ class Disk:
         self.change(path, _encode(value), "replace", self._modified())
 
     def link(self, path: Path, target: Path) -> None:
+        self._make_folder(path.parent)
         path.symlink_to(target)
         if modified := self._modified():
             os.utime(path, (modified, modified), follow_symlinks=False)
+        self._entry_changed(path)
+
+    def move(self, source: Path, target: Path) -> None:
+        self._make_folder(target.parent)
+        source.rename(target)
+        self._entry_changed(source)
+        self._entry_changed(target)
+
+    def remove(self, path: Path) -> None:
+        if path.exists():
+            path.unlink()
+            self._entry_changed(path)
+
+    def change(self, path: Path, data: bytes, how: str, modified: float | None) -> None:
+        """Every write passes through here."""
+        is_new = how == "replace" or not path.exists()
+        if is_new:
+            self._make_folder(path.parent)
+        target = path.with_name(path.name + ".tmp") if how == "replace" else path
+        with open(target, "ab" if how == "append" else "wb", buffering=0) as file:
+            file.write(data)
+        if modified:
+            os.utime(target, (modified, modified))
+        if how == "replace":
+            target.replace(path)
+        if is_new:
+            self._entry_changed(path)
+        elif self._clock:
+            self._clock.file_changed(os.path.realpath(path))  # Through a symlink, it is the target that changes.
 
     def _modified(self) -> float | None:
         return self.milliseconds() / 1000 if self._clock else None
 
-    def change(self, path: Path, data: bytes, how: str, modified: float | None) -> None:
-        """Every write passes through here."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        target = path.with_name(path.name + ".tmp") if how == "replace" else path
-        with target.open("ab" if how == "append" else "wb") as file:
-            file.write(data)
-        if modified:
-            os.utime(target, (modified, modified))
-        if target != path:
-            target.replace(path)
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            folder.mkdir(exist_ok=True)
+            self._entry_changed(folder)
+
+    def _entry_changed(self, path: Path) -> None:
+        """It came or went, which changes its folder too."""
+        if self._clock:
+            folder = os.path.realpath(path.parent)
+            os.utime(folder, (self._clock.wall(), self._clock.wall()))
+            self._clock.file_changed(os.path.join(folder, path.name))
 
 
 def _encode(value: object) -> bytes:

@@ -1,51 +1,110 @@
-"""A simulated CLI process."""
+"""A simulated session: what a person, the model and the CLI do in it."""
 
-import re
-import subprocess
-import sys
-import time
-import uuid
+import json
 from pathlib import Path
-from typing import Any
 
-import psutil
+from subwatch.testing.crew import PaneTeammate, SimulatedWorkflow, Teammate, TypedSkill
+from subwatch.testing.disk import Disk, Json
+from subwatch.testing.process import Process
+from subwatch.testing.subagent import SKILL_PROMPT, SimulatedSubagent, skill_meta
 
-from subwatch.testing.disk import Disk
-from subwatch.testing.speaker import Speaker
-from subwatch.testing.subagent import SimulatedSubagent, SimulatedWorkflow
+_CAVEAT = "<local-command-caveat>The command below was run directly in Claude Code.</local-command-caveat>"
 
 
-class SimulatedSession(Speaker):
-    """Made by `SimulatedClaude.start`. A real, idle process stands in for the CLI, so its pid can be probed."""
+class SimulatedSession(Process):
+    """Made by `SimulatedClaude`."""
 
-    def __init__(
-        self, folder: Path, disk: Disk, session_id: str, cwd: str, fields: dict[str, Any], states_status: bool
-    ) -> None:
-        super().__init__(disk)
-        self.session, self.session_id, self.cwd = self, session_id, cwd
-        self._folder, self._states_status = folder, states_status
-        self._subagents: list[SimulatedSubagent] = []
-        # It ends when its stdin closes, so it cannot outlive the test.
-        self._process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
-        self.pid = self._process.pid
-        identity = {"pid": self.pid, "startedAt": disk.milliseconds(), "procStart": _proc_start(self.pid)}
-        self._record: dict[str, Any] = identity | {"version": "simulated", "kind": "interactive"} | fields
-        self.set_status("idle")
+    def __init__(self, folder: Path, disk: Disk, session_id: str, cwd: str, fields: Json, states_status: bool) -> None:
+        super().__init__(folder, disk, session_id, cwd, fields, states_status)
+        self._prompts: list[str] = []
+        """Those that wait for the turn to end."""
 
-    @property
-    def record(self) -> Path:
-        return self._folder / "sessions" / f"{self.pid}.json"
-
-    @property
-    def transcript(self) -> Path:
-        return self._folder / "projects" / re.sub("[^A-Za-z0-9]", "-", self.cwd)[:200] / f"{self.session_id}.jsonl"
+    # What a person or a host does
 
     def prompt(self, text: str = "Go.") -> None:
-        self._hear(text, origin={"kind": "human"})
+        self._submit(text)
+        self._close_cut_off_turn()
+        self._hear_prompt(text, "typed")
+
+    def queue_prompt(self, text: str = "And then.") -> None:
+        """Type ahead in mid-turn. The prompt begins a turn as soon as this one ends."""
+        self._queue_operation("enqueue", content=text)
+        self._prompts.append(text)
+
+    def refuse_prompt(self, text: str = "Go.", reason: str = "No secrets, please.") -> None:
+        """A prompt comes, and a hook turns it away."""
+        self._submit(text)
+        content = f"UserPromptSubmit operation blocked by hook:\n[check]: {reason}\n\nOriginal prompt: {text}"
+        ending = {"ending": {"kind": "blocked_by_hook", "reason": reason}, "promptKept": False}
+        self._system("informational", content=content, preventContinuation=True, promptSubmitEnding=ending)
+        self._update_status()
+
+    def interrupt(self) -> None:
+        """It stops the turn and its foreground subagents. Outside a terminal it stops background subagents too."""
+        for subagent in self._subagents:
+            if subagent._in_turn and not (subagent._background and self._is_terminal):
+                subagent._interrupt()
+                subagent._in_turn = False
+                if subagent._parent._tasks.pop(subagent.agent_id, None):  # The notice waits, and wakes nobody.
+                    subagent._write_meta(stoppedByUser=True)
+                    summary = subagent._summary("was stopped by the user")
+                    self._queued.append(self._enqueue_notice([subagent.agent_id], status="killed", summary=summary))
+        if self._in_turn:
+            self._interrupt()
+        self._end_turn()
+
+    def command(self, name: str = "/compact") -> None:
+        """A command that the CLI deals with itself, with no turn."""
+        typed_at = self._disk.timestamp()
+        if name == "/compact":
+            self.set_status("busy")
+            self._system("compact_boundary", content="Conversation compacted")
+            self._user("This session is being continued from a previous conversation.", isCompactSummary=True)
+        self._write_command(name, typed_at)
+        self._user("<local-command-stdout>Done</local-command-stdout>")
+        self._update_status()
+
+    def clear(self) -> None:
+        """`/clear`: the process gets a new session id, and running subagents go on in new files."""
+        typed_at = self._disk.timestamp()
+        self._since = self._write_cost()
+        self.session_id = self._disk.uuid()
+        self._history, self._cut_off = [], None
+        self._load(self.transcript)
+        self._save(sessionSince=self._since)
+        for subagent in self._subagents:
+            if subagent._in_turn:
+                subagent._write_meta()
+        self._write_command("/clear", typed_at)
+        self._local_output("", commandRun={"command": "clear", "args": ""})
+
+    def run_skill(self, name: str = "audit") -> SimulatedSubagent:
+        """Type `/name`, for a skill that runs as a subagent. Only a terminal runs it in the background."""
+        self._submit(f"/{name}")
+        if not self._is_terminal:
+            skill: SimulatedSubagent = TypedSkill(self, lambda result: self._skill_returned(name, result))
+        else:
+            skill = SimulatedSubagent(self, skill_meta(name, True), True)
+            launch = json.dumps({"agentId": skill.agent_id, "skillName": name, "description": f"/{name}"})
+            self._user(_CAVEAT, isMeta=True)
+            self._user(f"/{name}", origin={"kind": "human"})
+            tag = f"\n<forked-skill-launch>{launch}</forked-skill-launch>"
+            self._local_output(f"Running in the background as @{name}", tag)
+        skill._begin(SKILL_PROMPT.format(name=name), isMeta=True)
+        return skill
+
+    # How a turn ends
 
     def answer(self, text: str = "Done.") -> None:
         """End the turn. Each background task that ends begins another, which needs its own answer."""
         self._final_text(text)
+        if self._is_terminal:
+            self._system("turn_duration")
+        self._end_turn()
+
+    def answer_with(self, value: Json) -> None:
+        """End the turn on structured output, as `--json-schema` asks for."""
+        self._structured_output(value)
         self._end_turn()
 
     def fail(self, kind: str = "rate_limit") -> None:
@@ -53,102 +112,126 @@ class SimulatedSession(Speaker):
         self._api_error(kind)
         self._end_turn()
 
-    def interrupt(self) -> None:
-        self._interrupt()
+    def hit_turn_limit(self) -> None:
+        """End the turn at `--max-turns`."""
+        self.call("Read")
+        self._close_calls()
+        self._attach("max_turns_reached", maxTurns=2)
         self._end_turn()
 
-    def block(self, reason: str = "permission prompt") -> None:
-        """Ask a person, until `unblock`."""
-        self.set_status("waiting", waitingFor=reason)
+    def hit_usage_limit(self, resets_in: float = 3600, *, continues: bool = True) -> None:
+        """End the turn on a plan's limit. If the CLI `continues` by itself, `reset_usage_limit` follows."""
+        resets_at = int(self._disk.milliseconds() / 1000 + resets_in)
+        self._api_error("rate_limit", quotaLimits={"status": "rejected", "resetsAt": resets_at})
+        if continues:
+            self._system("informational", content="Usage limit reached · set to continue automatically at 3:14pm")
+        self._end_turn()
 
-    def unblock(self) -> None:
-        self.set_status(self._natural_status())
+    # What begins a turn with no prompt
 
-    def teammate(self, name: str, description: str = "Job") -> SimulatedSubagent:
+    def reset_usage_limit(self) -> None:
+        self._system("informational", content="Usage limit reset · Continuing automatically")
+        self._hear("Your usage limit has reset.", isMeta=True, origin={"kind": "auto-continuation"})
+
+    def schedule_wakeup(self, seconds: float = 60, reason: str = "Wait for the build") -> str:
+        """Call ScheduleWakeup. Returns the id for `fire` and `cancel`."""
+        call_id = self.call("ScheduleWakeup", delaySeconds=seconds, reason=reason, prompt="Look again.")
+        details = {"scheduledFor": self._in(seconds), "endsTurnWhenAlone": False}
+        self._result(call_id, f"Next wakeup scheduled (in {seconds:g}s).", details)
+        return self._new_task("", "wakeup")
+
+    def schedule(self, seconds: float = 60, prompt: str = "Look again.", *, recurring: bool = False) -> str:
+        """Call CronCreate. Returns the id for `fire` and `cancel`."""
+        task = self._new_task("", "recurring" if recurring else "once")
+        call_id = self.call("CronCreate", cron="5 * * * *", prompt=prompt, recurring=recurring)
+        details = {"id": task, "recurring": recurring, "durable": False, "nextFireAt": self._in(seconds)}
+        self._result(call_id, f"Scheduled task {task}.", details)
+        return task
+
+    def fire(self, task: str) -> None:
+        """The time of a wake-up or a schedule has come."""
+        kind = self._tasks[task] if self._tasks[task] == "recurring" else self._tasks.pop(task)
+        loop = {"taskKind": "loop", "cronKind": "loop"} if kind == "wakeup" else {}
+        self._queue_operation("enqueue", content="Look again.")
+        self._queue_operation("dequeue")
+        self._system("scheduled_task_fire", content="Claude resumed as scheduled", taskId=task, **loop)
+        self._hear("Look again.", isMeta=True, promptSource="system", scheduledTaskId=task, turnOrigin="scheduled")
+
+    def cancel(self, task: str) -> None:
+        """The model calls a wake-up or a schedule off."""
+        if self._tasks.pop(task) == "wakeup":
+            self._result(self.call("ScheduleWakeup", stop=True), "Loop stopped.", {"scheduledFor": 0, "stopped": True})
+        else:
+            self._result(self.call("CronDelete", id=task), f"Cancelled job {task}.", {"id": task})
+
+    def rewake(self, feedback: str = "Run the checks first.") -> None:
+        """An `asyncRewake` hook objects to the last answer, in a notification that names no task."""
+        notice = "<task-notification>\n<summary>Stop hook feedback</summary>\n</task-notification>\n"
+        notice += f"<system-reminder>\n{feedback}\n</system-reminder>"
+        self._queue_operation("enqueue", content=notice)
+        self._deliver(notice)
+
+    # Other kinds of subagent
+
+    def teammate(self, name: str, description: str = "Job", *, pane: bool = False) -> SimulatedSubagent:
+        """With `pane`, it runs in a tmux pane of its own."""
         call_id = self.call("Agent", description=description, name=name)
-        meta = {"agentType": name, "description": description, "name": name, "taskKind": "in_process_teammate"}
-        teammate = SimulatedSubagent(self, meta, background=True)
-        self._result(call_id, "Spawned successfully.", {"status": "teammate_spawned", "name": name})
+        details: Json = {"status": "teammate_spawned", "name": name}
+        if pane:
+            teammate: Teammate = (in_pane := PaneTeammate(self, name))
+            details |= {"agentId": in_pane.agent_id, "team_name": in_pane.team, "tmux_pane_id": "%0"}
+            self._tasks[in_pane.team] = "team"
+        else:
+            meta = {"agentType": name, "description": description, "name": name, "taskKind": "in_process_teammate"}
+            teammate = Teammate(self, meta, True, agent_id=f"a{name}-{self._disk.hex(16)}")
+        teammate._begin(description)
+        self._result(call_id, "Spawned successfully.", details)
         return teammate
 
     def workflow(self) -> SimulatedWorkflow:
         return SimulatedWorkflow(self)
 
-    def clear(self) -> None:
-        """`/clear`: the process gets a new session id, and running subagents go on in new files."""
-        self.session_id, self._last_uuid = str(uuid.uuid4()), None
-        self._save(sessionSince=self._disk.milliseconds())
-        self._write("user", message={"role": "user", "content": "<command-name>/clear</command-name>"})
-        for subagent in self._subagents:
-            if subagent._in_turn:
-                subagent._write_meta()
-
-    def enter_worktree(self, cwd: str) -> None:
-        """Change folder, which moves the session's files to another project."""
-        old, self.cwd = self.transcript, cwd
-        self._save()
-        self.transcript.parent.mkdir(parents=True, exist_ok=True)
-        for source, target in ((old, self.transcript), (old.with_suffix(""), self.transcript.with_suffix(""))):
-            if source.exists():
-                source.rename(target)
-
-    def exit(self) -> None:
-        """Exit cleanly, which removes the record."""
-        self.record.unlink(missing_ok=True)
-        self.kill()
-
-    def kill(self) -> None:
-        """Die as from SIGKILL, which leaves the record behind."""
-        self._process.kill()
-        self._process.wait()
-        if self._process.stdin:
-            self._process.stdin.close()
-
-    def set_status(self, word: str, **fields: str) -> None:
-        """Write one of the CLI's own words, whatever the session is doing."""
-        self._record.pop("waitingFor", None)
-        status = {"status": word, "statusUpdatedAt": self._disk.milliseconds(), **fields}
-        self._save(**status if self._states_status else {})
-
-    def _take_over(self, other: "SimulatedSession", subagents: list[SimulatedSubagent]) -> None:
-        self._subagents, self._tasks = subagents, other._tasks
-        for subagent in subagents:
-            target, subagent.session = subagent.transcript, self
-            subagent._parent = self if subagent._parent is other else subagent._parent
-            subagent._write_meta()
-            self._disk.link(subagent.transcript, target.resolve())
-        self.unblock()
-
-    def _save(self, **fields: object) -> None:
-        self._record |= {"sessionId": self.session_id, "cwd": self.cwd, **fields}
-        self._disk.rewrite(self.record, self._record)
+    def _end_without_answer(self) -> None:
+        self._end_turn()
 
     def _end_turn(self) -> None:
         self._in_turn = False
-        self.unblock()
+        if self._prompts:
+            self._queue_operation("dequeue")
+            self._hear_prompt(self._prompts.pop(0), "queued")
+        self._update_status()
 
-    def _natural_status(self) -> str:
-        kinds = {kind for speaker in (self, *self._subagents) for kind in speaker._tasks.values()}
-        if self._in_turn or "workflow" in kinds or any(subagent._in_turn for subagent in self._subagents):
-            return "busy"
-        return "shell" if "shell" in kinds else "idle"
+    def _submit(self, text: str) -> None:
+        if self._record.get("status") != "busy":
+            self.set_status("busy")
+        if self._is_terminal:
+            self._save(promptedAt=self._disk.milliseconds())
+        else:
+            self._queue_operation("enqueue", content=text)
+            self._queue_operation("dequeue")
 
-    def _wake(self) -> None:
-        self.set_status("busy")
+    def _hear_prompt(self, text: str, source: str) -> None:
+        if self._is_terminal:
+            self._hear(text, origin={"kind": "human"}, promptSource=source, turnOrigin="human")
+        else:
+            self._hear(text, promptSource="sdk", turnOrigin="sdk")
 
-    def _own_fields(self) -> dict[str, Any]:
-        return {"isSidechain": False}
+    def _skill_returned(self, name: str, result: str) -> None:
+        self._user(_CAVEAT, isMeta=True)
+        self._user(f"/{name}")
+        self._local_output(result)
+        self._update_status()
 
-    def _line_fields(self) -> dict[str, Any]:
-        return {
-            "entrypoint": self._record["entrypoint"],
-            "cwd": self.cwd,
-            "sessionId": self.session_id,
-            "version": "simulated",
-        }
+    def _write_command(self, name: str, typed_at: str) -> None:
+        self._user(_CAVEAT, isMeta=True)
+        text = f"<command-name>{name}</command-name>\n<command-message>{name[1:]}</command-message>"
+        self._user(text, timestamp=typed_at)
 
+    def _local_output(self, text: str, more: str = "", **fields: object) -> None:
+        self._system("local_command", content=f"<local-command-stdout>{text}</local-command-stdout>{more}", **fields)
 
-def _proc_start(pid: int) -> str:
-    if sys.platform == "linux":
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
-    return time.asctime(time.gmtime(psutil.Process(pid).create_time()))
+    def _system(self, subtype: str, **fields: object) -> None:
+        self._write("system", subtype=subtype, isMeta=False, **fields)
+
+    def _in(self, seconds: float) -> int:
+        return self._disk.milliseconds() + round(seconds * 1000)

@@ -1,173 +1,149 @@
-"""What a simulated session and a simulated subagent can both do."""
+"""What a simulated session and a simulated subagent can both do, short of launching a subagent."""
 
-import html
-import secrets
-import uuid
-from abc import ABC, abstractmethod
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from abc import abstractmethod
 
-from subwatch.testing.disk import Disk
-
-if TYPE_CHECKING:
-    from subwatch.testing.session import SimulatedSession
-    from subwatch.testing.subagent import SimulatedSubagent
-
-_STATUSES = {"rate_limit": 429, "authentication_failed": 401, "server_error": 500}
+from subwatch.testing.disk import Disk, Json
+from subwatch.testing.writer import Writer
 
 
-class Speaker(ABC):
-    session: "SimulatedSession"
-
+class Speaker(Writer):
     def __init__(self, disk: Disk) -> None:
-        self._disk = disk
-        self._calls: list[str] = []
-        self._queued: list[str] = []
-        self._last_uuid: str | None = None
+        super().__init__(disk)
         self._tasks: dict[str, str] = {}
         """Its background work that still runs, with the kind of each."""
-        self._in_turn = False
-
-    @property
-    @abstractmethod
-    def transcript(self) -> Path: ...
+        self._asking: tuple[str, str] | None = None
+        """The record's word for what it is asking a person, and the id of that call."""
+        self._remark: str | None = None
 
     @abstractmethod
-    def _own_fields(self) -> dict[str, Any]: ...
+    def _end_without_answer(self) -> None:
+        """The CLI ends the turn, though the model's last word was no answer."""
 
-    @abstractmethod
-    def _wake(self) -> None:
-        """A turn begins."""
+    # Work
 
     def say(self, text: str) -> None:
         """A remark in mid-turn. In the file it looks just like an answer that lacks `end_turn`."""
+        self._remark = text
         self._reply({"type": "text", "text": text}, None)
 
     def call(self, tool: str = "Bash", **arguments: object) -> str:
         """Call a tool, which runs until `tool_result`. Returns the tool-use id."""
-        self._calls.append(call_id := "toolu_" + secrets.token_hex(12))
-        self._reply({"type": "tool_use", "id": call_id, "name": tool, "input": arguments}, "tool_use")
-        return call_id
+        return self._call("toolu_" + self._disk.hex(24), tool, arguments)
 
     def tool_result(self, text: str = "") -> None:
-        """The last tool that it called returns."""
+        """The last tool that it called returns. If a person was being asked about it, they said yes."""
+        self._result(self._last_call(), text, {"stdout": text})
+        self.session._update_status()
+
+    def ask_permission(self, tool: str = "Bash", **arguments: object) -> str:
+        """Call a tool that a person must allow. `tool_result` or `deny` follows."""
+        return self._ask("permission prompt", tool, arguments)
+
+    def ask(self, question: str, *options: str) -> str:
+        """Put a question to the person. `tool_result` gives their answer."""
+        asked = {"question": question, "options": [{"label": option} for option in options]}
+        return self._ask("input needed", "AskUserQuestion", {"questions": [asked]})
+
+    def deny(self) -> None:
+        """The last tool that it called is refused permission. The turn goes on."""
+        text = "This command requires approval"
+        fields = {"toolDenialKind": "user-rejected", "permissionDecision": {"decision": "reject"}}
+        self._result(self._last_call(), text, f"Error: {text}", is_error=True, **fields)
+        self.session._update_status()
+
+    # Endings with no answer
+
+    def halt(self, reason: str = "Not on a Friday.") -> None:
+        """After a tool call, a hook says `continue: false`."""
+        call_id = self._calls[-1] if self._calls else self.call()
+        self._close_calls()
+        self._attach("hook_stopped_continuation", message=reason, toolUseID=call_id, hookEvent="PostToolUse")
+        self._end_without_answer()
+
+    def answer_nothing(self) -> None:
+        """After a tool call the model's reply is empty, and so is its second try."""
         if not self._calls:
-            raise ValueError("no tool call is open")
-        self._result(self._calls[-1], text, {"stdout": text})
+            self.call()
+        self._close_calls()
+        nudge = "[Your previous response had no visible output. Please continue and produce a user-visible response.]"
+        self._user(nudge, isMeta=True, turnCompanion=True)
+        self._end_without_answer()
 
-    def spawn(
-        self, description: str = "Job", *, background: bool = True, agent_type: str = "general-purpose"
-    ) -> "SimulatedSubagent":
-        from subwatch.testing.subagent import SimulatedSubagent
-
-        call_id = self.call("Agent", description=description, prompt=description, run_in_background=background)
-        child = SimulatedSubagent(
-            self, {"agentType": agent_type, "description": description, "toolUseId": call_id}, background
-        )
-        if background:
-            text = f"Async agent launched successfully.\nagentId: {child.agent_id}"
-            self._result(call_id, text, {"status": "async_launched", "agentId": child.agent_id})
-        return child
+    # Work that outlives a turn. Its end wakes its owner.
 
     def start_shell(self, command: str = "npm run dev") -> str:
         """Start a background shell. Returns the id for `end_shell`."""
-        shell = "b" + secrets.token_hex(4)
-        self._tasks[shell] = "shell"
+        shell = self._new_task("b", "shell")
         call_id = self.call("Bash", command=command, run_in_background=True)
         self._result(call_id, f"Command running in background with ID: {shell}.", {"backgroundTaskId": shell})
         return shell
 
     def end_shell(self, shell: str) -> None:
-        """The shell exits, which wakes its owner."""
         self._task_ended(shell, "completed", 'Background command "Run" completed (exit code 0)')
+
+    def start_monitor(self, description: str = "Watch the build") -> str:
+        """Returns the id for `monitor_event` and `end_monitor`."""
+        monitor = self._new_task("b", "monitor")
+        call_id = self.call("Monitor", description=description, command="tail -f log", timeout_ms=3_600_000)
+        text = f"Monitor started (task {monitor}, expires in 1h unless the source ends first)."
+        self._result(call_id, text, {"taskId": monitor, "timeoutMs": 3_600_000, "persistent": False})
+        return monitor
+
+    def monitor_event(self, monitor: str, text: str = "1") -> None:
+        """The monitor reports something, and goes on."""
+        self._notify(monitor, None, 'Monitor event: "Watch"', None, event=text)
+
+    def end_monitor(self, monitor: str, *, expired: bool = False) -> None:
+        if expired:
+            del self._tasks[monitor]
+            self.monitor_event(monitor, "[Monitor expired after 1h with no events delivered.]")
+        else:
+            self._task_ended(monitor, "completed", 'Monitor "Watch" stream ended')
+
+    def start_mcp_call(self, server: str = "ci", tool: str = "build") -> str:
+        """Call an MCP tool so slow that the CLI moves it to the background. Returns the id for `end_mcp_call`."""
+        task = self._new_task("k", "mcp")
+        text = (
+            f'MCP tool "{server}/{tool}" is still running after 120s. '
+            f"It was moved to the background as task {task} and keeps running."
+        )
+        self._result(self.call(f"mcp__{server}__{tool}"), text, [{"type": "text", "text": text}])
+        return task
+
+    def end_mcp_call(self, task: str, result: str = "Built.") -> None:
+        self._task_ended(task, "completed", f"MCP task {task} completed.", result)
+
+    def _new_task(self, letter: str, kind: str) -> str:
+        self._tasks[task := letter + self._disk.hex(8)] = kind
+        return task
 
     def _task_ended(self, task: str, status: str, summary: str, result: str | None = None) -> None:
         del self._tasks[task]
         self._notify(task, status, summary, result)
 
-    def _notify(self, task: str, status: str, summary: str, result: str | None) -> None:
-        tags = {"task-id": task, "status": status, "summary": summary, "result": result}
-        body = "".join(
-            f"<{tag}>{html.escape(text, quote=False)}</{tag}>\n" for tag, text in tags.items() if text is not None
-        )
-        usage = f"<usage><duration_ms>{self._disk.milliseconds() % 10**7}</duration_ms></usage>\n"
-        notice = f"<task-notification>\n{body}{usage}</task-notification>"
-        line = {
-            "type": "queue-operation",
-            "operation": "enqueue",
-            "timestamp": self._disk.timestamp(),
-            "content": notice,
-        }
-        self._disk.append(self.session.transcript, line | {"sessionId": self.session.session_id})
-        if self._in_turn:
-            self._queued.append(notice)
-        else:
-            self._hear(notice, origin={"kind": "task-notification"})
+    def _call(self, call_id: str, tool: str, arguments: Json) -> str:
+        self._calls.append(call_id)
+        self._reply({"type": "tool_use", "id": call_id, "name": tool, "input": arguments}, "tool_use")
+        return call_id
 
-    def _hear(self, text: str, **fields: object) -> None:
-        self._in_turn = True
-        self._wake()
-        self._write("user", message={"role": "user", "content": text}, **fields)
+    def _last_call(self) -> str:
+        if not self._calls:
+            raise ValueError("no tool call is open")
+        return self._calls[-1]
 
-    def _reply(
-        self, block: dict[str, Any], stop_reason: str | None, *, model: str = "claude-simulated", **fields: object
-    ) -> None:
-        while self._queued:
-            self._write(
-                "attachment",
-                attachment={
-                    "type": "queued_command",
-                    "prompt": self._queued.pop(0),
-                    "commandMode": "task-notification",
-                },
-            )
-        if len(self._calls) < 2:  # Calls that are open together were made in one reply.
-            self._message_id = "msg_" + secrets.token_hex(12)
-        tokens = {"input_tokens": 1200, "output_tokens": 80} if model != "<synthetic>" else {}
-        message = {
-            "id": self._message_id,
-            "role": "assistant",
-            "model": model,
-            "content": [block],
-            "stop_reason": stop_reason,
-            "usage": tokens,
-        }
-        self._write("assistant", message=message, session_id=self.session.session_id, **fields)
+    def _ask(self, reason: str, tool: str, arguments: Json) -> str:
+        self._asking = reason, (call_id := "toolu_" + self._disk.hex(24))
+        self.session._update_status()  # The record changes before the call's line is written.
+        return self._call(call_id, tool, arguments)
 
     def _result(self, call_id: str, text: str, details: object, *, is_error: bool = False, **fields: object) -> None:
-        self._calls.remove(call_id)
-        block = {"tool_use_id": call_id, "type": "tool_result", "content": text, "is_error": is_error}
-        self._write("user", message={"role": "user", "content": [block]}, toolUseResult=details, **fields)
+        if self._asking and self._asking[1] == call_id:
+            self._asking = None
+        super()._result(call_id, text, details, is_error=is_error, **fields)
 
-    def _final_text(self, text: str, stop_reason: str | None = "end_turn") -> None:
+    def _structured_output(self, value: Json) -> None:
         self._close_calls()
-        self._reply({"type": "text", "text": text}, stop_reason)
-
-    def _api_error(self, kind: str) -> str:
-        self._close_calls()
-        status = _STATUSES.get(kind, 400)
-        text = f"API Error: {status} {kind}"
-        self._reply(
-            {"type": "text", "text": text},
-            "stop_sequence",
-            model="<synthetic>",
-            isApiErrorMessage=True,
-            error=kind,
-            apiErrorStatus=status,
-        )
-        return text
-
-    def _interrupt(self) -> None:
-        self._close_calls(is_error=True)
-        self._write(
-            "user", message={"role": "user", "content": [{"type": "text", "text": "[Request interrupted by user]"}]}
-        )
-
-    def _close_calls(self, *, is_error: bool = False) -> None:
-        for call_id in list(self._calls):
-            self._result(call_id, "", {}, is_error=is_error)
-
-    def _write(self, kind: str, **fields: object) -> None:
-        parent, self._last_uuid = self._last_uuid, str(uuid.uuid4())
-        line = {"parentUuid": parent, **self._own_fields(), "type": kind, **fields, "uuid": self._last_uuid}
-        self._disk.append(self.transcript, line | {"timestamp": self._disk.timestamp(), **self.session._line_fields()})
+        call_id = self._call("toolu_" + self._disk.hex(24), "StructuredOutput", value)
+        self._attach("structured_output", data=value, toolUseID=call_id)
+        text = "Structured output provided successfully"
+        self._result(call_id, text, text, toolEndsTurn=True)

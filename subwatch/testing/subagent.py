@@ -1,34 +1,68 @@
-"""Simulated subagents: foreground, background, teammates and those of a workflow."""
+"""Simulated subagents, and the ways in which a session or another subagent launches one."""
 
 import json
-import secrets
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+from subwatch.testing.disk import Disk, Json
 from subwatch.testing.speaker import Speaker
 
-if TYPE_CHECKING:
-    from subwatch.testing.session import SimulatedSession
+SKILL_PROMPT = "Base directory for this skill: /home/dev/shop/.claude/skills/{name}\n\nDo the job."
 
 
-class SimulatedSubagent(Speaker):
-    """Made by `spawn` or `teammate`. It works until it is told how it ends."""
+class Parent(Speaker):
+    """A session or a subagent."""
 
-    def __init__(self, parent: Speaker, meta: dict[str, Any], background: bool, workflow: str | None = None) -> None:
-        super().__init__(parent._disk)
-        self.session, self._parent, self._background, self._workflow = (parent.session, parent, background, workflow)
-        self._name: str | None = meta.get("name")
-        self.agent_id = f"a{self._name}-{secrets.token_hex(8)}" if self._name else "a" + secrets.token_hex(8)
+    def __init__(self, disk: Disk, subagents: "list[SimulatedSubagent]") -> None:
+        super().__init__(disk)
+        self._subagents = subagents
+        """All that its process has launched, at any depth. They share this list."""
+
+    def spawn(
+        self, description: str = "Job", *, background: bool = True, agent_type: str = "general-purpose"
+    ) -> "SimulatedSubagent":
+        call_id = self.call("Agent", description=description, prompt=description, run_in_background=background)
+        meta = {"agentType": agent_type, "description": description, "toolUseId": call_id}
+        child = SimulatedSubagent(self, meta, background)
+        child._begin(description)
+        if background:
+            text = f"Async agent launched successfully.\nagentId: {child.agent_id}"
+            self._result(call_id, text, {"status": "async_launched", "agentId": child.agent_id})
+        return child
+
+    def fork_skill(self, name: str = "audit", *, background: bool = True) -> "SimulatedSubagent":
+        """Call a skill that runs as a subagent. Its meta file names no call."""
+        call_id = self.call("Skill", skill=name)
+        child = _ForkedSkill(self, skill_meta(name, background), background)
+        child.tool_use_id, child._skill = call_id, name
+        child._begin(SKILL_PROMPT.format(name=name), isMeta=True)
+        if background:
+            result = f"Running in the background as @{name}"
+            text = f'Skill "{name}" launched (forked execution, running in the background).\n\n{result}'
+            self._result(call_id, text, child._details(result) | {"background": True})
+        return child
+
+
+def skill_meta(name: str, background: bool) -> Json:
+    return {"agentType": "general-purpose"} | ({"description": f"/{name}", "name": name} if background else {})
+
+
+class SimulatedSubagent(Parent):
+    """It works until it is told how it ends."""
+
+    def __init__(self, parent: Parent, meta: Json, background: bool, *, agent_id: str | None = None) -> None:
+        super().__init__(parent._disk, parent._subagents)
+        self.session = parent.session
+        self.agent_id = agent_id or "a" + self._disk.hex(16)
         self.tool_use_id: str | None = meta.get("toolUseId")
+        self._parent = parent
+        self._background = background
         self._meta = meta | ({"parentAgentId": parent.agent_id} if isinstance(parent, SimulatedSubagent) else {})
         self._answer: str | None = None
-        self.session._subagents.append(self)
-        self._begin(meta["description"])
+        self._subagents.append(self)
 
     @property
     def transcript(self) -> Path:
-        folder = self.session.transcript.with_suffix("") / "subagents"
-        return (folder / "workflows" / self._workflow if self._workflow else folder) / f"agent-{self.agent_id}.jsonl"
+        return self.session.transcript.with_suffix("") / "subagents" / f"agent-{self.agent_id}.jsonl"
 
     def answer(self, text: str, *, receipt: bool = True, end_turn: bool = True) -> None:
         """Give a final answer. With no `receipt` a stop hook is checking it: `finish` or `send_back` follows."""
@@ -36,6 +70,12 @@ class SimulatedSubagent(Speaker):
         self._answer = text
         if receipt:
             self.finish()
+
+    def answer_with(self, value: Json) -> None:
+        """End on structured output."""
+        self._structured_output(value)
+        self._answer = json.dumps(value)
+        self.finish()
 
     def finish(self) -> None:
         """The CLI writes its receipts for the last answer."""
@@ -45,9 +85,8 @@ class SimulatedSubagent(Speaker):
         self._in_turn = False
         self._write_meta(finished=True)
         if "agent" not in self._tasks.values():
-            self._parent._notify(
-                self.agent_id, "completed", self._summary("is waiting on its own background work"), self._answer
-            )
+            summary = self._summary("is waiting on its own background work")
+            self._parent._notify(self.agent_id, "completed", summary, self._answer)
 
     def send_back(self, feedback: str = "Not yet.") -> None:
         """A stop hook turns the answer down."""
@@ -59,6 +98,12 @@ class SimulatedSubagent(Speaker):
         if receipt:
             self._end("failed", f"failed: {text}", None)
 
+    def stall(self) -> None:
+        """The CLI's watchdog gives up on it. That leaves the marker of an interrupt, and a receipt that says failed."""
+        self._close_calls()
+        self._interrupt(interruptedBySystem=True)
+        self._end("failed", "failed: Agent stalled: no progress for 600s", self._remark)
+
     def stop(self) -> None:
         """Be stopped on purpose."""
         self._interrupt()
@@ -67,9 +112,8 @@ class SimulatedSubagent(Speaker):
     def hit_turn_limit(self) -> None:
         self.call("Read")
         self._close_calls()
-        self._end(
-            "completed", "stopped at its 2-turn limit", "NOTE: this agent stopped at its 2-turn limit before finishing."
-        )
+        limit = "stopped at its 2-turn limit"
+        self._end("completed", limit, f"NOTE: this agent {limit} before finishing.")
 
     def resume(self, message: str = "One more thing.") -> None:
         """Its parent sends it a message. After an ending, that begins its next run."""
@@ -79,35 +123,30 @@ class SimulatedSubagent(Speaker):
         self._begin(message, isMeta=True, origin={"kind": "coordinator"})
 
     def _begin(self, text: str, **fields: object) -> None:
-        if self._background and not self._workflow:
+        self._remark = None
+        if self._background:
             self._parent._tasks[self.agent_id] = "agent"
-        if self._name:
-            text, fields = f'<teammate-message teammate_id="team-lead">\n{text}\n</teammate-message>', {}
         self._hear(text, **fields)
+
+    def _end_without_answer(self) -> None:
+        self._end("completed", "finished", self._remark)
 
     def _end(self, status: str, summary: str, result: str | None) -> None:
         self._in_turn = False
-        if self._workflow:
-            entry = {"type": "result", "result": result} if status == "completed" else {"type": "failed"}
-            self._disk.append(self.transcript.with_name("journal.jsonl"), entry | {"agentId": self.agent_id})
-        elif self._name:
-            del self._parent._tasks[self.agent_id]
-            idle = json.dumps({"type": "idle_notification", "from": self._name, "timestamp": self._disk.timestamp()})
-            self._parent._hear(f'<teammate-message teammate_id="{self._name}">\n{idle}\n</teammate-message>')
-        else:
-            self._write_meta(**{"stoppedByUser" if status == "killed" else "finished": True})
-            self._tell_parent(status, summary, result)
+        self._write_receipts(status, summary, result)
 
-    def _tell_parent(self, status: str, summary: str, result: str | None) -> None:
+    def _write_receipts(self, status: str, summary: str, result: str | None) -> None:
+        self._write_meta(**{"stoppedByUser" if status == "killed" else "finished": True})
         if self._background:
             self._parent._task_ended(self.agent_id, status, self._summary(summary), result)
-            return
-        details = {"status": "completed", "agentId": self.agent_id, "content": [{"type": "text", "text": result}]}
-        failed = status != "completed"
-        self._parent._result(self.tool_use_id or "", result or summary, summary if failed else details, is_error=failed)
+        elif status == "completed":
+            details = {"status": status, "agentId": self.agent_id, "content": [{"type": "text", "text": result}]}
+            self._parent._result(self.tool_use_id or "", result or summary, details)
+        else:
+            self._parent._result(self.tool_use_id or "", summary, summary, is_error=True)
 
     def _summary(self, how: str) -> str:
-        return f'Agent "{self._meta["description"]}" {how}'
+        return f'Agent "{self._meta.get("description")}" {how}'
 
     def _wake(self) -> None:
         self._write_meta()
@@ -115,23 +154,22 @@ class SimulatedSubagent(Speaker):
     def _write_meta(self, **flags: bool) -> None:
         self._disk.replace(self.transcript.with_suffix(".meta.json"), self._meta | flags)
 
-    def _own_fields(self) -> dict[str, Any]:
+    def _own_fields(self) -> Json:
         return {"isSidechain": True, "agentId": self.agent_id}
 
 
-class SimulatedWorkflow:
-    """Made by `SimulatedSession.workflow`."""
+class _ForkedSkill(SimulatedSubagent):
+    """In the foreground, its only receipt is the result of the Skill call."""
 
-    def __init__(self, session: "SimulatedSession") -> None:
-        self._session, self._task, self._run = (session, "w" + secrets.token_hex(4), "wf_" + secrets.token_hex(6))
-        session._tasks[self._task] = "workflow"
-        details = {"status": "async_launched", "taskId": self._task, "runId": self._run}
-        session._result(session.call("Workflow"), "Workflow launched in background.", details)
+    _skill: str
 
-    def spawn(self, description: str = "Job") -> SimulatedSubagent:
-        return SimulatedSubagent(
-            self._session, {"agentType": "workflow-subagent", "description": description}, True, self._run
-        )
+    def _details(self, result: str) -> Json:
+        details = {"success": True, "commandName": self._skill, "status": "forked"}
+        return details | {"agentId": self.agent_id, "result": result}
 
-    def finish(self) -> None:
-        self._session._task_ended(self._task, "completed", 'Dynamic workflow "Run" completed')
+    def _write_receipts(self, status: str, summary: str, result: str | None) -> None:
+        if self._background:
+            super()._write_receipts(status, summary, result)
+            return
+        text = f'Skill "{self._skill}" completed (forked execution).\n\nResult:\n{result or summary}'
+        self._parent._result(self.tool_use_id or "", text, self._details(result or summary))

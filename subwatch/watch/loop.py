@@ -58,7 +58,7 @@ class Loop:
         """The sessions that ended last. Earlier ones are read again from their files when asked for."""
         self.ready: WatcherReady | None = None
         self.failure: BaseException | None = None
-        self._triggers = Triggers(context.troubles, windows.tick, self.wake)
+        self._triggers = Triggers(clock, context.troubles, windows.tick, self.wake)
         self._wall_offset = clock.wall() - clock.now()
         self._look_asked = self._check_exits = self._failed = self._crowded = False
         self._asking: list[asyncio.Future[None]] = []

@@ -5,16 +5,16 @@ import math
 from collections.abc import Callable
 
 from subwatch.system.mounts import silent_mount
-from subwatch.system.notify import FileEvents
+from subwatch.system.time import Clock
 from subwatch.watch.troubles import Troubles
 
 _TRIES_A_TICK = 5
 
 
 class Triggers:
-    def __init__(self, troubles: Troubles, tick: float, wake: Callable[[], None]) -> None:
+    def __init__(self, clock: Clock, troubles: Troubles, tick: float, wake: Callable[[], None]) -> None:
         self._troubles, self._tick, self._wake = troubles, tick, wake
-        self._events = FileEvents(self._changed, self._changed, self._failed)
+        self._events = clock.file_events(self._changed, self._changed, self._failed)
         self._paths: set[str] = set()
         self._failures = 0
         self._silent = False

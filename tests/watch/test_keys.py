@@ -68,7 +68,7 @@ async def test_a_pid_covers_its_descendants(rig):
 
 
 async def test_a_cli_that_another_one_started_is_not_covered(rig):
-    from subwatch.testing.session import _proc_start
+    from subwatch.testing.process import _proc_start
 
     outer = rig.claude.start()
     edit_json(outer.record, pid=os.getpid(), procStart=_proc_start(os.getpid()))
