@@ -15,6 +15,7 @@ from subwatch.errors import SubwatchError, UnknownTarget
 from subwatch.events import Event, SubagentStarted, warning
 from subwatch.marks import make_mark, read_mark
 from subwatch.signals import SignalSource, TerminalBoard
+from subwatch.system.files import real_path
 from subwatch.system.time import Clock
 from subwatch.views import Explanation, Snapshot
 from subwatch.watch.explain import explain
@@ -43,7 +44,7 @@ class Watcher:
         clock: Clock | None = None,
     ) -> None:
         given = claude_dirs or (default_claude_dir(),)
-        folders = list(dict.fromkeys(os.path.realpath(os.path.expanduser(folder)) for folder in given))
+        folders = list(dict.fromkeys(real_path(os.path.expanduser(folder)) for folder in given))
         self._clock = clock or Clock()
         self._new_loop = functools.partial(
             Loop,

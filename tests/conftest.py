@@ -18,6 +18,16 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--recursive-watch", action="store_true", help="get file events as on macOS")
+
+
+@pytest.fixture(autouse=True)
+def _watch_mode(request, monkeypatch):
+    if request.config.getoption("--recursive-watch"):
+        monkeypatch.setattr("subwatch.system.notify.RECURSIVE", True)
+
+
 @pytest.fixture(autouse=True)
 def _nobodys_home(tmp_path_factory, monkeypatch):
     """No test may reach the developer's own Claude folder or journal."""

@@ -12,7 +12,7 @@ from subwatch.daemon import lock
 from subwatch.daemon.store import FILE, Store
 from subwatch.doctor.audit import audit
 from subwatch.errors import JournalError
-from subwatch.system.files import names_in, nearest_folder
+from subwatch.system.files import names_in, nearest_folder, real_path
 from subwatch.system.mounts import silent_mount
 from subwatch.system.notify import FileEvents
 
@@ -31,7 +31,7 @@ class Finding:
 
 def examine(claude_dirs: Sequence[Path], state_dir: Path) -> Iterator[Finding]:
     for folder in claude_dirs:
-        claude = ClaudeDir(os.path.realpath(folder))
+        claude = ClaudeDir(real_path(folder))
         yield (readable := _folder(claude))
         if readable.level != "broken":
             yield _file_events(claude)

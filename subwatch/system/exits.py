@@ -1,15 +1,27 @@
 """Learn that a process has exited, without polling where the system can tell us."""
 
 import asyncio
+import contextlib
 import os
+import selectors
 from collections.abc import Callable
+from typing import NamedTuple
 
 from subwatch.system.process import exit_descriptor, is_running
+
+PROBE_EVERY = 0.5
+"""Seconds between two looks at a process that has no exit descriptor."""
+
+
+class _Followed(NamedTuple):
+    pid: int
+    start: str
+    gone: Callable[[], None]
 
 
 def _most_descriptors() -> int:
     """The descriptors are the host's, so take only a share of them."""
-    return os.sysconf("SC_OPEN_MAX") // 4 if hasattr(os, "sysconf") else 0
+    return os.sysconf("SC_OPEN_MAX") // 4
 
 
 class Exits:
@@ -17,40 +29,77 @@ class Exits:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._followed: dict[object, tuple[int, str, Callable[[], None]]] = {}
+        self._followed: dict[object, _Followed] = {}
         self._descriptors: dict[object, int] = {}
-
-    @property
-    def needs_probing(self) -> bool:
-        return len(self._followed) > len(self._descriptors)
+        self._selector: selectors.DefaultSelector | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     def follow(self, key: object, pid: int, start: str, gone: Callable[[], None]) -> None:
         self.forget(key)
-        self._followed[key] = pid, start, gone
-        if len(self._descriptors) < _most_descriptors() and (descriptor := exit_descriptor(pid)) is not None:
-            self._descriptors[key] = descriptor
-            self._loop.add_reader(descriptor, self._exited, key)
+        self._followed[key] = _Followed(pid, start, gone)
+        if len(self._descriptors) < _most_descriptors():
+            with contextlib.suppress(OSError):  # The host has used its descriptors up.
+                self._open_descriptor(key, pid)
         # Only now: the pid may have changed hands before the descriptor was opened.
-        if not is_running(pid, start):
-            self._exited(key)
+        self._probe(key)
+        self._keep_probing()
 
     def forget(self, key: object) -> None:
         self._followed.pop(key, None)
         if (descriptor := self._descriptors.pop(key, None)) is not None:
-            self._loop.remove_reader(descriptor)
+            assert self._selector
+            self._selector.unregister(descriptor)
             os.close(descriptor)
 
     def probe(self) -> None:
-        """Check them all now. It is the only check for those that have no descriptor."""
-        for key, (pid, start, _) in list(self._followed.items()):
-            if not is_running(pid, start):
-                self._exited(key)
+        """Report now all that have gone. An open descriptor cannot be mistaken, so it alone speaks for its process."""
+        self._read_descriptors()
+        if len(self._followed) > len(self._descriptors):
+            for key in [key for key in self._followed if key not in self._descriptors]:
+                self._probe(key)
 
     def close(self) -> None:
         for key in list(self._followed):
             self.forget(key)
+        if self._timer:
+            self._timer.cancel()
+        if self._selector:
+            self._loop.remove_reader(self._selector.fileno())
+            self._selector.close()
+        self._timer = self._selector = None
+
+    def _open_descriptor(self, key: object, pid: int) -> None:
+        if self._selector is None:
+            self._selector = selectors.DefaultSelector()
+            self._loop.add_reader(self._selector.fileno(), self._read_descriptors)
+        if (descriptor := exit_descriptor(pid)) is not None:
+            self._selector.register(descriptor, selectors.EVENT_READ, (key, self._followed[key]))
+            self._descriptors[key] = descriptor
+
+    def _read_descriptors(self) -> None:
+        for ready, _ in self._selector.select(0) if self._selector else ():
+            key, followed = ready.data
+            if self._followed.get(key) is followed:  # An earlier callback may have given the key another process.
+                self._exited(key)
+
+    def _probe(self, key: object) -> None:
+        try:
+            gone = (followed := self._followed.get(key)) and not is_running(followed.pid, followed.start)
+        except OSError:  # We could not look, which says nothing about the process.
+            return
+        if gone:
+            self._exited(key)
+
+    def _keep_probing(self) -> None:
+        if self._timer is None and len(self._followed) > len(self._descriptors):
+            self._timer = self._loop.call_later(PROBE_EVERY, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._keep_probing()
+        self.probe()
 
     def _exited(self, key: object) -> None:
-        if followed := self._followed.get(key):
-            self.forget(key)
-            followed[2]()
+        gone = self._followed[key].gone
+        self.forget(key)
+        gone()

@@ -1,6 +1,8 @@
 """Open files that another program controls, without ever blocking on one."""
 
+import contextlib
 import errno
+import fcntl
 import os
 import stat
 from collections.abc import Iterable
@@ -51,6 +53,20 @@ def nearest_folder(path: str) -> str:
     while not os.path.isdir(path):
         path = os.path.dirname(path)
     return path
+
+
+def real_path(path: str | os.PathLike[str]) -> str:
+    """The one spelling of a path, whether it exists or not: no symlinks, and the letter case that its folders have."""
+    real = os.path.realpath(path)
+    if hasattr(fcntl, "F_GETPATH"):  # macOS, whose disks take a name in any case.
+        with contextlib.suppress(OSError):
+            descriptor = os.open(folder := nearest_folder(real), os.O_RDONLY)
+            try:
+                on_disk = fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0]
+            finally:
+                os.close(descriptor)
+            return os.fsdecode(on_disk) + real[len(folder) :]
+    return real
 
 
 def folders_to_watch(paths: Iterable[str]) -> dict[str, int]:

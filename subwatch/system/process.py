@@ -1,6 +1,7 @@
 """Ask whether a process is the one we mean and still runs. Nothing here waits on or reaps a process."""
 
 import calendar
+import contextlib
 import os
 import re
 import select
@@ -13,6 +14,7 @@ import psutil
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _LSTART = re.compile(rf"\w{{3}} ({'|'.join(_MONTHS)}) +(\d\d?) (\d\d):(\d\d):(\d\d) ([12]\d{{3}})", re.ASCII)
 _FILETIME_AT_1970 = 116_444_736_000_000_000
+_SLACK = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,23 +28,35 @@ class Process:
 
 def stat_fields(pid: int) -> list[bytes]:
     """On Linux, the fields of `/proc/<pid>/stat` that follow the name, which may itself hold anything."""
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4096).rpartition(b")")[2].split()
+    finally:
+        os.close(descriptor)
 
 
 def probe(pid: int) -> Process | None:
     """The process that has this pid now. A zombie has finished, so it does not count."""
-    if sys.platform == "linux":
-        # psutil's create_time() moves with the wall clock here, so it is no identity.
-        try:
-            fields = stat_fields(pid)
-        except (FileNotFoundError, ProcessLookupError):
-            return None
-        return None if fields[0] in (b"Z", b"X") else Process(pid, int(fields[1]), fields[19].decode())
+    return _from_proc(pid) if sys.platform == "linux" else _from_psutil(pid)
+
+
+def _from_proc(pid: int) -> Process | None:
+    try:
+        fields = stat_fields(pid)
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if fields[0] in (b"Z", b"X") else Process(pid, int(fields[1]), fields[19].decode())
+
+
+def _from_psutil(pid: int) -> Process | None:
     try:
         found = psutil.Process(pid)
         if found.status() == psutil.STATUS_ZOMBIE:
             return None
-        return Process(pid, found.ppid(), str(found.create_time()))
+        # create_time() shifts when the clock is corrected. What psutil itself compares processes by is the
+        # time that the kernel noted at the start, which is also what `ps` prints. It has no public name.
+        _, start = found._ident  # type: ignore[attr-defined]
+        return Process(pid, found.ppid(), str(start))
     except (psutil.Error, OverflowError):
         return None
 
@@ -71,8 +85,16 @@ def created_at(pid: int) -> float | None:
         return None
 
 
-def same_start(token: str, start: str, platform: str = sys.platform) -> bool | None:
-    """Does a start time in the platform's native spelling name `Process.start`? None: cannot tell."""
+def same_start(
+    token: str | None, start: str, platform: str = sys.platform, *, alive_at: float | None = None
+) -> bool | None:
+    """Does a start time in the platform's native spelling name `Process.start`? None: cannot tell.
+
+    With no token, `alive_at` decides on macOS: it is when the process that we mean is known to have run, and one
+    that took over its pid began later. On Linux a start is no time of day, so the two cannot be compared.
+    """
+    if not token:
+        return float(start) < alive_at + _SLACK if platform == "darwin" and alive_at else None
     digits = token.isascii() and token.isdigit() and len(token) <= 20
     if platform == "linux":
         return token == start if digits and len(token) < 17 else None
@@ -85,7 +107,7 @@ def same_start(token: str, start: str, platform: str = sys.platform) -> bool | N
     day, hour, minute, second, year = map(int, match.groups()[1:])
     # `ps -o lstart=` cuts the fraction off.
     moment = calendar.timegm((year, _MONTHS.index(match[1]) + 1, day, hour, minute, second))
-    return abs(float(start) - moment) < 2
+    return abs(float(start) - moment) < _SLACK
 
 
 def pid_namespace() -> tuple[str, str] | None:
@@ -100,9 +122,9 @@ def exit_descriptor(pid: int) -> int | None:
     """A descriptor that becomes readable when the process exits, if the system offers one."""
     try:
         if sys.platform == "darwin":
-            queue = select.kqueue()
-            queue.control([select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)], 0)
-            return os.dup(queue.fileno())
+            with contextlib.closing(select.kqueue()) as queue:
+                queue.control([select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)], 0)
+                return os.dup(queue.fileno())
         return os.pidfd_open(pid)
     except (OSError, AttributeError):
         return None

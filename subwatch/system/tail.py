@@ -1,6 +1,8 @@
 """Read the lines that are appended to a file: once each, in bounded pieces."""
 
+import errno
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from subwatch.system.files import read_at, signature
@@ -16,6 +18,10 @@ class Chunk(NamedTuple):
     data: bytes
     first_line: int
     written_at: float
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        """Each line that is not empty, with its number."""
+        return ((number, line) for number, line in enumerate(self.data.split(b"\n"), self.first_line) if line)
 
 
 class Tail:
@@ -43,9 +49,24 @@ class Tail:
         """Bytes that were left at the last `read`."""
         return max(0, self._seen[1] - self._offset)
 
+    def chunks(self) -> Iterator[Chunk]:
+        """The pieces that the file holds now. What is written meanwhile cannot keep this from ending."""
+        end = None
+        while (end is None or self._offset < min(end, self._seen[1])) and (chunk := self.read()):
+            end = self._seen[1] if end is None else end
+            yield chunk
+
     def read(self) -> Chunk | None:
-        """The next piece, which may hold no whole line; None at the end. Raises `OSError`."""
-        stat = os.stat(self.path)
+        """The next piece, which may hold no whole line; None at the end.
+
+        Raises `FileNotFoundError` only if nothing is at the path, and another `OSError` for what cannot be read.
+        """
+        try:
+            stat = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            if os.path.islink(self.path):
+                raise OSError(errno.ENOLINK, "It is a symlink to nothing", self.path) from None
+            raise
         state = signature(stat)
         if state == self._seen and not self.unread:
             return None

@@ -1,5 +1,6 @@
 """File events that come from the simulator, and not from the operating system."""
 
+import asyncio
 import os
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ class SimulatedFileEvents(FileEvents):
         self, changed: Callable[[set[str]], None], armed: Callable[[set[str]], None], failed: Callable[[str], None]
     ) -> None:
         super().__init__(changed, armed, failed)
+        self._loop = asyncio.get_running_loop()
         self._folders: dict[str, int] = {}
         self._new_folders: set[str] = set()
         self._paths: set[str] = set()

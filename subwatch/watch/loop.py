@@ -213,8 +213,8 @@ class Loop:
 
     def _take_triggers(self, folders: list[Folder]) -> None:
         context, triggers, terminals = self.context, self._triggers, self.terminals
-        look = triggers.take_tick(context.clock.now()) | self._look_asked | triggers.broken
-        check_exits, self._look_asked, self._check_exits, triggers.broken = self._check_exits, False, False, False
+        look = triggers.take_tick(context.clock.now()) | self._look_asked
+        check_exits, self._look_asked, self._check_exits = self._check_exits, False, False
         paths = triggers.take_paths()
         self._crowded = len(paths) >= _CROWD
         for path in paths:
@@ -276,9 +276,7 @@ class Loop:
         )
         busy = [session for session in self.sessions if session.was_busy]
         working = context.keys.expecting or any(session.may_write for session in busy)
-        self._triggers.arm(
-            parts, context.clock.now(), working=working, unsettled=bool(busy) or context.exits.needs_probing
-        )
+        self._triggers.arm(parts, context.clock.now(), working=working, unsettled=bool(busy))
 
     def _follow_wall_clock(self) -> None:
         clock = self.context.clock

@@ -106,7 +106,7 @@ class Records:
             return "foreign"
         if (found := process.probe(record.pid)) is None:
             return "dead"
-        same = process.same_start(record.proc_start or "", found.start)
+        same = process.same_start(record.proc_start, found.start, alive_at=record.started_at)
         if not same and (fault := _proc_start_fault(record, same)):
             self._troubles.broken(Broken(Pin.PROC_START, fault, self._claude.record(record.pid)), record.version)
         return "dead" if same is False else found

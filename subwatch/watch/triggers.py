@@ -8,22 +8,17 @@ from subwatch.system.mounts import silent_mount
 from subwatch.system.time import Clock
 from subwatch.watch.troubles import Troubles
 
-_TRIES_A_TICK = 5
-
 
 class Triggers:
     def __init__(self, clock: Clock, troubles: Troubles, tick: float, wake: Callable[[], None]) -> None:
         self._troubles, self._tick, self._wake = troubles, tick, wake
         self._events = clock.file_events(self._changed, self._changed, self._failed)
         self._paths: set[str] = set()
-        self._failures = 0
         self._silent = False
         self._parts: list[dict[str, int]] = []
         self._folders: dict[str, int] = {}
         self.lively = False
         """Something happened since the last tick. Events can be lost, so one more tick is owed."""
-        self.broken = False
-        """The watch has just failed, so anything may have changed unseen."""
         self.tick_at = math.inf
 
     @property
@@ -43,7 +38,8 @@ class Triggers:
     def take_tick(self, now: float) -> bool:
         if now < self.tick_at:
             return False
-        self.tick_at, self.lively, self._failures = math.inf, False, 0
+        self.tick_at, self.lively = math.inf, False
+        self._events.retry()
         return True
 
     def arm(self, parts: list[dict[str, int]], now: float, *, working: bool, unsettled: bool) -> None:
@@ -52,9 +48,8 @@ class Triggers:
             folders = {path: inode for part in parts for path, inode in part.items()}
             self._parts, self._folders = parts, self._folders if folders == self._folders else folders
         self._events.hurry(working or self.lively)
-        if self._failures < _TRIES_A_TICK:
-            self._events.watch(self._folders)
-        if self.tick_at == math.inf and (working or unsettled or self.lively or self._silent or self._failures):
+        self._events.watch(self._folders)
+        if self.tick_at == math.inf and (working or unsettled or self.lively or self._silent or self._events.unwatched):
             self.tick_at = now + self._tick
 
     def close(self) -> None:
@@ -65,9 +60,6 @@ class Triggers:
         self._wake()
 
     def _failed(self, reason: str) -> None:
-        self._failures += 1  # Once is nothing: a folder can go while its watch is being armed.
-        self.broken = True
-        if self._failures == _TRIES_A_TICK:
-            message = f"File events are unavailable ({reason!a}). Files are polled every {self._tick:g} s."
-            self._troubles.say("no_file_events", message, "Run `subwatch doctor`, which checks inotify's limits.")
+        message = f"File events are unavailable ({reason!a}). Files are polled every {self._tick:g} s."
+        self._troubles.say("no_file_events", message, "Run `subwatch doctor`, which looks for the cause.")
         self._wake()

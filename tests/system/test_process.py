@@ -3,9 +3,10 @@ import shutil
 import subprocess
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
-from subwatch.system import mounts
+from subwatch.system import mounts, process
 from subwatch.system.process import ancestors, is_running, probe, same_start
 
 JULY_2 = 1782966415  # 2026-07-02 04:26:55 UTC
@@ -34,6 +35,27 @@ FILETIME = str((JULY_2 + 11_644_473_600) * 10**7)
 )
 def test_start_times_compare_by_their_shape(platform, token, start, same):
     assert same_start(token, start, platform) is same
+
+
+@pytest.mark.parametrize(
+    ("platform", "alive_at", "same"),
+    [
+        ("darwin", JULY_2 + 0.3, True),
+        ("darwin", JULY_2 - 60, False),
+        ("darwin", None, None),
+        ("linux", JULY_2 - 60, None),
+    ],
+)
+def test_with_no_start_time_a_process_that_began_after_the_record_is_another(platform, alive_at, same):
+    assert same_start(None, f"{JULY_2}.0", platform, alive_at=alive_at) is same
+
+
+def test_the_start_that_psutil_gives_stays_when_the_clock_is_corrected(monkeypatch):
+    before, created, booted = process._from_psutil(os.getpid()), psutil.Process().create_time(), psutil.boot_time()
+    monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 5)
+    assert psutil.Process().create_time() != created
+    assert process._from_psutil(os.getpid()) == before
+    assert process._from_psutil(1).start != before.start
 
 
 def test_a_process_is_its_pid_and_its_start(tmp_path):

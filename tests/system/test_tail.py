@@ -1,7 +1,9 @@
+import os
 import tempfile
 import tracemalloc
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +13,7 @@ from tests.rig import append
 
 
 def drain(reader):
-    return b"".join(chunk.data for chunk in iter(reader.read, None))
+    return b"".join(chunk.data for chunk in reader.chunks())
 
 
 @given(st.lists(st.binary(max_size=40) | st.just(b"\n")))
@@ -62,3 +64,28 @@ def test_an_overlong_line_is_skipped_in_bounded_memory(tmp_path, monkeypatch):
     finally:
         tracemalloc.stop()
     assert reader.overlong == 1
+
+
+def test_a_pass_ends_although_the_file_grows_faster_than_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(tail, "CHUNK", 4)
+    (path := tmp_path / "file").write_bytes(b"one\ntwo\n")
+    reader, lines = Tail(str(path)), []
+    for chunk in reader.chunks():
+        lines += chunk.lines()
+        append(path, b"new\n\n")
+        assert len(lines) <= 2
+    assert lines == [(1, b"one"), (2, b"two")]
+    assert [line for chunk in reader.chunks() for line in chunk.lines()] == [(3, b"new"), (5, b"new")]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda path: path.symlink_to("nowhere"), lambda path: path.symlink_to(path), os.mkfifo, os.mkdir]
+)
+def test_what_cannot_be_read_is_not_taken_for_missing(tmp_path, make):
+    reader = Tail(str(tmp_path / "file"))
+    with pytest.raises(FileNotFoundError):
+        drain(reader)
+    make(tmp_path / "file")
+    with pytest.raises(OSError, match="file") as raised:
+        drain(reader)
+    assert not isinstance(raised.value, FileNotFoundError | NotADirectoryError)

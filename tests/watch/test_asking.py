@@ -95,7 +95,7 @@ async def test_a_hosts_guess_counts_once_it_has_held(rig):
 
 async def test_a_terminals_idle_edge_asks_for_a_rescan(rig, monkeypatch):
     session, scanner, _ = await attached(rig)
-    monkeypatch.setattr("subwatch.system.notify.FileEvents._on_changes", lambda *_: None)
+    monkeypatch.setattr("subwatch.system.notify.FileEvents.on_changes", lambda *_: None)
     agent = session.spawn()
     await rig.step()
     await rig.watcher._loop._triggers.steady.wait()

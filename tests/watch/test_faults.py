@@ -24,7 +24,7 @@ def rig(rig):
 
 @pytest.fixture
 def go_deaf(monkeypatch):
-    return lambda: monkeypatch.setattr(notify.FileEvents, "_on_changes", lambda *_: None)
+    return lambda: monkeypatch.setattr(notify.FileEvents, "on_changes", lambda *_: None)
 
 
 async def started(rig):
@@ -112,14 +112,13 @@ async def test_a_death_is_seen_with_no_tick(rig):
     assert rig.verdicts == [("lost", None)]
 
 
-async def test_where_no_descriptor_tells_of_a_death_the_tick_probes_even_at_rest(rig, monkeypatch):
+async def test_where_no_descriptor_tells_of_a_death_it_is_probed_for_even_at_rest(rig, monkeypatch):
     monkeypatch.setattr(exits, "exit_descriptor", lambda pid: None)
     session = rig.claude.start()
     await rig.open()
     await rig.step(60)
     session.kill()
-    await rig.step(5)
-    assert rig.types[-1] == "session.ended"
+    await until(lambda: rig.types[-1] == "session.ended")
 
 
 async def test_a_mount_that_gives_no_events_is_polled_even_at_rest(rig, monkeypatch, go_deaf):

@@ -94,7 +94,7 @@ def test_each_run_gets_exactly_its_verdict(script, random):
             await rig.close()
 
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(notify.FileEvents, "_on_changes", lambda *_: None)
+        patch.setattr(notify.FileEvents, "on_changes", lambda *_: None)
         rig = Rig(Path(folder))
         with rig.claude:
             truth = asyncio.run(run(rig))
