@@ -1,51 +1,78 @@
-"""Print one table. Name cases to run only those."""
+"""Print each figure beside its target, and exit with 1 if one is missed."""
 
+import argparse
+import resource
 import sys
+import time
 from collections.abc import Callable
 
-from benchmarks import attach, baselines, churn, latency, load, rest, scanner, start
-from benchmarks.harness import Row
+from benchmarks import (
+    attach,
+    baselines,
+    churn,
+    commands,
+    crowd,
+    expired,
+    flood,
+    history,
+    latency,
+    load,
+    marathon,
+    rest,
+    scanner,
+    start,
+)
+from benchmarks.harness import Row, Wrong
 
-_NOISE = 1.15
-
-
-def _scaled(measure: Callable[[float], tuple[Row, float]]) -> list[Row]:
-    (row, cost), (small, small_cost) = measure(1), measure(0.1)
-    ratio = cost / small_cost
-    return [
-        row,
-        Row("  at a tenth of the size", f"{small.measured}; full size costs {ratio:.1f}x", "10x", ratio <= 10 * _NOISE),
-    ]
-
-
-def _scanner() -> list[Row]:
-    speed = scanner.measure()
-    return [Row("Escape scanner", f"{speed:.0f} MB/s", "50 MB/s", speed >= 50)]
-
-
-CASES: dict[str, Callable[[], list[Row]]] = {
+CASES: dict[str, Callable[[float], list[Row]]] = {
     "latency": latency.measure,
     "baselines": baselines.measure,
-    "load": lambda: _scaled(load.measure),
-    "rest": lambda: _scaled(rest.measure),
-    "start": lambda: _scaled(start.measure),
-    "attach": lambda: _scaled(attach.measure),
-    "churn": lambda: _scaled(churn.measure),
-    "scanner": _scanner,
+    "rest": rest.measure,
+    "load": load.measure,
+    "fleet": load.measure_fleet,
+    "crowd": crowd.measure,
+    "commands": commands.measure,
+    "marathon": marathon.measure,
+    "flood": flood.measure,
+    "churn": churn.measure,
+    "start": start.measure,
+    "attach": attach.measure,
+    "expired": expired.measure,
+    "history": history.measure,
+    "scanner": scanner.measure,
 }
 
 
-def main(names: list[str]) -> int:
-    if sys.platform != "linux" or not set(names) <= CASES.keys():
-        sys.exit(f"The benchmarks need Linux. The cases are: {', '.join(CASES)}")
-    print("| Case | Measured | Target | |\n|---|---|---|---|")
-    missed = False
-    for name in names or CASES:
-        for row in CASES[name]():
+def _rows(name: str, size: float) -> list[Row]:
+    try:
+        return CASES[name](size)
+    except Wrong as wrong:
+        return [Row("No figure", str(wrong), "every verdict right", False)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="CASE", help=f"run only these: {', '.join(CASES)}")
+    parser.add_argument("--size", type=float, default=1, help="scale the data: 0.1 is a tenth. The targets stay")
+    options = parser.parse_args()
+    if sys.platform != "linux":
+        parser.error("the benchmarks need Linux")
+    if not set(options.names) <= CASES.keys():
+        parser.error(f"the cases are: {', '.join(CASES)}")
+    if not 0.02 <= options.size <= 10:
+        parser.error("--size must be from 0.02 to 10")
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each simulated session holds a pipe.
+    print("| Case | What | Measured | Target | |\n|---|---|---|---|---|", flush=True)
+    began, missed = time.monotonic(), 0
+    for name in options.names or CASES:
+        for row in _rows(name, options.size):
             verdict = {True: "met", False: "MISSED", None: ""}[row.met]
-            print(f"| {row.case} | {row.measured} | {row.target} | {verdict} |", flush=True)
-            missed |= row.met is False
-    return int(missed)
+            print(f"| `{name}` | {row.case} | {row.measured} | {row.target} | {verdict} |", flush=True)
+            missed += row.met is False
+    print(f"\n{missed} missed, in {time.monotonic() - began:.0f} s")
+    return int(missed > 0)
 
 
-sys.exit(main(sys.argv[1:]))
+sys.exit(main())

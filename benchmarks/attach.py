@@ -3,7 +3,7 @@
 import os
 import time
 
-from benchmarks.harness import Daemon, Row, simulated, until
+from benchmarks.harness import Daemon, Row, simulated, success
 from subwatch.testing import SimulatedSession
 
 _OUTPUT = "def handle(request):\n    return render(request, 'page.html', {\"user\": user})\n" * 20
@@ -28,26 +28,23 @@ def _fill(session: SimulatedSession, size: int, finished: int) -> None:
     os.sync()
 
 
-def measure(share: float) -> tuple[Row, float]:
-    size, finished = round(1e9 * share), round(1000 * share)
+def measure(size: float) -> list[Row]:
+    length, finished, truth = round(1e9 * size), round(1000 * size), {}
     with simulated() as claude:
-        _fill(claude.start(), size, finished)
+        _fill(claude.start(), length, finished)
         other = claude.start(cwd="/other")
         other.prompt()
         with Daemon(claude) as daemon:
-            delays = []
-            while daemon.counts.get("subagent.started", 0) <= len(delays):  # Until the huge one's is announced too.
-                agent, began = other.spawn(), time.perf_counter()
+            while daemon.counts["subagent.started"] <= len(truth):  # Until the huge one's is announced too.
+                agent = other.spawn()
+                truth[agent.agent_id] = success("Done.")
                 agent.answer("Done.")
-                until(lambda agent=agent: agent.agent_id in daemon.completed)
-                delays.append(daemon.completed[agent.agent_id][0] - began)
+                daemon.expect("subagent.completed", len(truth))
                 time.sleep(0.05)
             known = time.perf_counter() - daemon.began
             time.sleep(1)
-            peak, only_one = daemon.megabytes(), daemon.counts["subagent.started"] == len(delays) + 1
-    slowest = max(delays, default=0) * 1000
+            peak, only_one = daemon.megabytes(), daemon.counts["subagent.started"] == len(truth) + 1
+            slowest = max(daemon.check(truth), default=0) * 1000
     measured = f"known {known:.1f} s after launch, {peak:.0f} MB; others' events within {slowest:.0f} ms"
-    case = f"Attach to {size / 1e9:g} GB and {finished:,} finished subagents"
-    return Row(
-        case, measured, "3 s, 150 MB, not held up", known <= 3 and peak <= 150 and slowest <= 250 and only_one
-    ), known
+    case = f"Attach to {length / 1e9:g} GB and {finished:,} finished subagents"
+    return [Row(case, measured, "3 s, 150 MB, 250 ms", known <= 3 and peak <= 150 and slowest <= 250 and only_one)]

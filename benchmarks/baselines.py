@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from subwatch.testing import ManualClock, SimulatedClaude
 
 EACH = 10
 _SECONDS = 150
+_shells: dict[object, str] = {}
 
 # Each acts at the given seconds; its last act is its true end.
 KINDS = {
@@ -24,8 +26,8 @@ KINDS = {
         12: lambda a: a.answer("Done."),
     },
     "own shell": {
-        2: lambda a: (a.start_shell(), a.answer("Running.")),
-        50: lambda a: a.end_shell(*a._tasks),
+        2: lambda a: (_shells.setdefault(a, a.start_shell()), a.answer("Running.")),
+        50: lambda a: a.end_shell(_shells.pop(a)),
         52: lambda a: a.answer("Done."),
     },
     "rate limit": {2: lambda a: a.fail()},
@@ -40,7 +42,7 @@ SILENCE, END_TURN, OURS = (
 )
 
 
-async def _race(folder: str) -> tuple[dict[str, int], dict[str, dict[str, int]]]:
+async def _race(folder: str, each: int) -> tuple[dict[str, int], dict[str, dict[str, int]]]:
     """When each run truly ended, and when each method first said so."""
     clock, said, written = ManualClock(), {SILENCE: {}, END_TURN: {}, OURS: {}}, {}
     with SimulatedClaude(folder, clock=clock) as claude:
@@ -49,7 +51,7 @@ async def _race(folder: str) -> tuple[dict[str, int], dict[str, dict[str, int]]]
             for acts in KINDS.values():
                 session = claude.start()
                 session.prompt()
-                runs += [(session.spawn(), acts) for _ in range(EACH)]
+                runs += [(session.spawn(), acts) for _ in range(each)]
             listening = asyncio.create_task(_listen(watcher, clock, said[OURS]))
             for second in range(_SECONDS):
                 for agent, acts in runs:
@@ -75,9 +77,9 @@ def _guess(agent_id: str, transcript: Path, second: int, written: dict, said: di
         said[END_TURN].setdefault(agent_id, second)
 
 
-def measure() -> list[Row]:
+def measure(size: float) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        truth, said = asyncio.run(_race(folder))
+        truth, said = asyncio.run(_race(folder, math.ceil(EACH * size)))
     rows = []
     for method, times in said.items():
         false, missed = sum(times[run] < truth[run] for run in times), len(truth) - len(times)

@@ -1,13 +1,16 @@
-"""What the cases share: a daemon to measure, and a simulated CLI that writes at full speed."""
+"""What the cases share: a daemon and commands to measure, and a simulated CLI that writes at full speed."""
 
 import contextlib
+import ctypes
 import json
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,12 +20,27 @@ import psutil
 from subwatch.testing import SimulatedClaude
 from subwatch.testing.disk import Disk
 
+NOISE = 1.15
+"""How far two costs may differ and still count as the same."""
+_PATIENCE = 120
+
 
 class Row(NamedTuple):
     case: str
     measured: str
-    target: str
-    met: bool | None
+    target: str = ""
+    met: bool | None = None
+
+
+class Verdict(NamedTuple):
+    at: float
+    """When it was written or when it arrived, by `time.perf_counter`."""
+    outcome: str
+    result: str | None
+
+
+class Wrong(Exception):
+    """subwatch said something untrue, or nothing, so the case has no figure."""
 
 
 class _UnhurriedDisk(Disk):
@@ -41,61 +59,138 @@ def simulated() -> Iterator[SimulatedClaude]:
         yield claude
 
 
-class Daemon:
-    """`subwatch run`, with a new journal."""
+def _argv(command: str, claude: SimulatedClaude, state: Path) -> list[str]:
+    return [sys.executable, "-m", "subwatch", command, f"--claude-dir={claude.folder}", f"--state-dir={state}"]
 
-    def __init__(self, claude: SimulatedClaude) -> None:
-        self.completed: dict[str, tuple[float, str, str | None]] = {}
-        """When each subagent's verdict arrived, with its outcome and result."""
-        self.first: dict[str, float] = {}
-        self.counts: dict[str, int] = {}
-        self._state = tempfile.TemporaryDirectory()
+
+class Finished(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    output: str
+
+
+def run(claude: SimulatedClaude, command: str, *arguments: str) -> Finished:
+    """Run a subwatch command three times, for its median cost and its last output."""
+    argv, seconds, cpu_seconds = [*_argv(command, claude, claude.folder.with_name("state")), *arguments], [], []
+    for _ in range(3):
+        began, cpu = time.perf_counter(), _children_cpu_seconds()
+        done = subprocess.run(argv, capture_output=True, text=True)
+        if done.returncode:
+            raise Wrong(f"`{command}` exited with {done.returncode}: {' '.join((done.stderr or done.stdout).split())}")
+        seconds.append(time.perf_counter() - began)
+        cpu_seconds.append(_children_cpu_seconds() - cpu)
+    return Finished(statistics.median(seconds), statistics.median(cpu_seconds), done.stdout)
+
+
+def _children_cpu_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+class Daemon:
+    """`subwatch run`, with a new journal unless a state folder is given."""
+
+    def __init__(self, claude: SimulatedClaude, state: Path | None = None) -> None:
+        self.completed: dict[str, Verdict] = {}
+        self.settled: list[Verdict] = []
+        self.counts: Counter[str] = Counter()
+        self._state = state or Path(tempfile.mkdtemp(dir=claude.folder.parent))
+        self._argv = _argv("run", claude, self._state)
+
+    def __enter__(self) -> "Daemon":
         self.began = time.perf_counter()
-        folders = ["--claude-dir", str(claude.folder), "--state-dir", self._state.name]
-        argv = [sys.executable, "-m", "subwatch", "run", *folders]
-        self._popen = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        self._popen = subprocess.Popen(self._argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         self.process = psutil.Process(self._popen.pid)
         self._reader = threading.Thread(target=self._read)
         self._reader.start()
-        self.expect("watcher.ready")
-
-    def __enter__(self) -> "Daemon":
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
+            self.expect("watcher.ready")
+            on_failure.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._popen.kill()
         self._reader.join()
         self._popen.communicate()
-        self._state.cleanup()
 
     def _read(self) -> None:
         for line in self._popen.stdout:
+            if not line.endswith(b"\n"):  # It was killed in mid-line.
+                return
             now, event = time.perf_counter(), json.loads(line)
-            if event["type"] == "subagent.completed":
-                self.completed[event["agent_id"]] = now, event["outcome"], event["result"]
-            self.first.setdefault(event["type"], now - self.began)
-            self.counts[event["type"]] = self.counts.get(event["type"], 0) + 1
+            match event["type"]:
+                case "watcher.ready":
+                    self.ready_in = now - self.began
+                case "subagent.completed":
+                    self.completed[event["agent_id"]] = Verdict(now, event["outcome"], event["result"])
+                case "session.settled":
+                    self.settled.append(Verdict(now, event["outcome"], event["result"]))
+            self.counts[event["type"]] += 1
 
     def expect(self, kind: str, count: int = 1) -> None:
-        until(lambda: self.counts.get(kind, 0) >= count)
+        if not comes_true(lambda: self.counts[kind] >= count or not self._reader.is_alive()):
+            raise Wrong(f"only {self.counts[kind]:,} of {count:,} {kind} came in {_PATIENCE} s")
+        if self.counts[kind] < count:
+            raise Wrong(f"the daemon exited with {self._popen.wait()}")
+
+    def check(self, truth: dict[str, Verdict]) -> list[float]:
+        """Insist that each of these runs, and no other, gets its verdict once. Returns how late each one came."""
+        self.expect("subagent.completed", len(truth))
+        got = self.completed
+        right = sum(run in got and got[run][1:] == true[1:] and got[run].at > true.at for run, true in truth.items())
+        if not right == len(truth) == self.counts["subagent.completed"]:
+            raise Wrong(f"{self.counts['subagent.completed']:,} verdicts on {len(truth):,} runs, {right:,} right")
+        return [got[run].at - true.at for run, true in truth.items()]
+
+    def check_settled(self, results: list[str]) -> None:
+        """Insist that sessions settle with just these answers, in any order."""
+        self.expect("session.settled", len(results))
+        if Counter(verdict[1:] for verdict in self.settled) != Counter(("success", result) for result in results):
+            raise Wrong(f"the {len(self.settled):,} settlings are not those of the {len(results):,} turns")
 
     def proc(self, name: str) -> Path:
         return Path(f"/proc/{self.process.pid}/{name}")
 
     def cpu_seconds(self) -> float:
-        return sum(self.process.cpu_times()[:2])
+        """From its CPU clock, since /proc counts only in steps of 10 ms."""
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock))
+        return time.clock_gettime(clock.value)
+
+    def wait_until_quiet(self) -> None:
+        """Until half a second passes in which it uses under a twentieth of a core."""
+
+        def is_quiet() -> bool:
+            before = self.cpu_seconds()
+            time.sleep(0.5)
+            return self.cpu_seconds() - before < 0.025
+
+        if not comes_true(is_quiet):
+            raise Wrong(f"the daemon was still busy after {_PATIENCE} s")
 
     def megabytes(self, field: str = "VmHWM") -> float:
         """The peak of its resident memory, or with `VmRSS` the present."""
         return int(self.proc("status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
 
-def until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 120
+def success(result: str) -> Verdict:
+    """The truth about a run whose answer is about to be written."""
+    return Verdict(time.perf_counter(), "success", result)
+
+
+def comes_true(condition: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + _PATIENCE
     while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError("the daemon did not send what was expected")
+            return False
         time.sleep(0.002)
+    return True
+
+
+def keep_pace(began: float, done: int, rate: float) -> None:
+    """Sleep while `done` is ahead of `rate` a second. A lead of under 2 ms is not worth a wake-up."""
+    if (lead := began + done / rate - time.perf_counter()) > 0.002:
+        time.sleep(lead)
 
 
 def percentile_ms(seconds: list[float], rank: int) -> float:

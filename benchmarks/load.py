@@ -1,46 +1,96 @@
 """Many live sessions, each with five subagents that write all the time and are replaced as they end."""
 
+import json
+import math
+import os
 import random
 import time
+from pathlib import Path
 
-from benchmarks.harness import Daemon, Row, percentile_ms, simulated
+from benchmarks.harness import Daemon, Row, Verdict, keep_pace, percentile_ms, simulated, success
+from benchmarks.stencils import ToolCalls
 
-SECONDS = 20
+SECONDS = 15
 _OUTPUT = "x" * 1500
 _ENDING_CHANCE = 0.025
+_LINES_AN_ENDING = 8
+"""The answer, its receipt and that receipt's delivery, and the next subagent's launch, prompt and first call."""
 
 
-def measure(share: float) -> tuple[Row, float]:
-    """The row, and the cost: processor seconds."""
-    count, rate, chance = round(200 * share), round(2000 * share), random.Random(0)
-    with simulated() as claude, Daemon(claude) as daemon:
-        sessions = [claude.start(cwd=f"/project{number % 40}") for number in range(count)]
+def measure(size: float) -> list[Row]:
+    return _measure(math.ceil(200 * size), 2000 * size, cores=0.5, megabytes=150)
+
+
+def measure_fleet(size: float) -> list[Row]:
+    return _measure(math.ceil(1000 * size), 5000 * size, cores=1, megabytes=250)
+
+
+def _measure(count: int, rate: float, cores: float, megabytes: int) -> list[Row]:
+    with simulated() as claude:
+        sessions = [claude.start(cwd=f"/project{number // 5}") for number in range(count)]
         for session in sessions:
             session.prompt()
-        agents = [session.spawn() for session in sessions for _ in range(5)]
-        daemon.expect("subagent.started", len(agents))
-        truth, lines = {}, 0
-        began, cpu = time.perf_counter(), daemon.cpu_seconds()
-        while (elapsed := time.perf_counter() - began) < SECONDS:
-            time.sleep(max(0.0, lines / rate - elapsed))
-            agent = agents[index := chance.randrange(len(agents))]
-            if chance.random() > _ENDING_CHANCE:
-                agent.tool_result(_OUTPUT) if agent._calls else agent.call()
-                lines += 1
-                continue
-            failing = chance.random() < 0.2
-            truth[agent.agent_id] = time.perf_counter(), *(("error", None) if failing else ("success", agent.agent_id))
-            lines += 6 + len(agent._calls)  # Its ending, the receipt and its delivery, and the next one's launch.
-            agent.fail() if failing else agent.answer(agent.agent_id)
-            agents[index] = agent.session.spawn()
-        cpu = daemon.cpu_seconds() - cpu
-        daemon.expect("subagent.completed", len(truth))
-        time.sleep(1)
-        got, peak = daemon.completed, daemon.megabytes()
-        right = sum(run in got and got[run][1:] == true[1:] and got[run][0] > true[0] for run, true in truth.items())
-        wrong = daemon.counts["subagent.completed"] - right
-        p95 = percentile_ms([got[run][0] - true[0] for run, true in truth.items() if run in got], 95)
-    measured = f"{right} of {len(truth)} right, p95 {p95:.0f} ms, {cpu / SECONDS:.2f} core, {peak:.0f} MB"
-    met = right == len(truth) and not wrong and p95 <= 150 and cpu <= SECONDS / 2 and peak <= 150
-    case = f"{count} sessions of 5 subagents, {lines / SECONDS:,.0f} lines a second"
-    return Row(case, measured, "all right, 150 ms, 0.5 core, 150 MB", met), cpu
+        workers = [ToolCalls(session.spawn(), _OUTPUT) for session in sessions for _ in range(5)]
+        sizes = {path: path.stat().st_size for path in claude.folder.rglob("*.jsonl")}
+        os.sync()
+        with Daemon(claude) as daemon:
+            daemon.expect("subagent.started", len(workers))
+            daemon.wait_until_quiet()
+            began, cpu, own_cpu = time.perf_counter(), daemon.cpu_seconds(), time.process_time()
+            truth = _work(workers, rate)
+            daemon.expect("subagent.completed", len(truth))
+            seconds = time.perf_counter() - began
+            used, generator = (daemon.cpu_seconds() - cpu) / seconds, (time.process_time() - own_cpu) / seconds
+            time.sleep(1)  # A verdict too many would come now.
+            p95, peak = percentile_ms(daemon.check(truth), 95), daemon.megabytes()
+        lines, floor = _read_and_parse(claude.folder, sizes)
+    return [
+        Row(
+            f"{count:,} sessions of 5 subagents, {lines / SECONDS:,.0f} lines a second",
+            f"all {len(truth):,} verdicts right, p95 {p95:.0f} ms, {used:.2f} core, {peak:.0f} MB",
+            f"150 ms, {cores} core, {megabytes} MB",
+            p95 <= 150 and used <= cores and peak <= megabytes and lines >= 0.95 * rate * SECONDS,
+        ),
+        Row(
+            "Floor: only reading and parsing those lines",
+            f"{floor / SECONDS:.2f} core (writing them took {generator:.2f})",
+        ),
+    ]
+
+
+def _work(workers: list[ToolCalls], rate: float) -> dict[str, Verdict]:
+    truth, lines, chance, began = {}, 0, random.Random(0), time.perf_counter()
+    while time.perf_counter() - began < SECONDS:
+        keep_pace(began, lines, rate)
+        worker = workers[index := chance.randrange(len(workers))]
+        if chance.random() > _ENDING_CHANCE:
+            worker.write_line()
+            lines += 1
+            continue
+        worker.close_call()
+        agent = worker.agent
+        if chance.random() < 0.2:
+            truth[agent.agent_id] = Verdict(time.perf_counter(), "error", None)
+            agent.fail()
+        else:
+            truth[agent.agent_id] = success(agent.agent_id)
+            agent.answer(agent.agent_id)
+        workers[index] = ToolCalls(agent.session.spawn(), _OUTPUT)
+        lines += _LINES_AN_ENDING
+    return truth
+
+
+def _read_and_parse(folder: Path, sizes: dict[Path, int]) -> tuple[int, float]:
+    """How many lines lie beyond those sizes, and the CPU-seconds to open, read and `json.loads` each by itself."""
+    places = []
+    for path in folder.rglob("*.jsonl"):
+        offset = sizes.get(path, 0)
+        for line in path.read_bytes()[offset:].splitlines(keepends=True):
+            places.append((str(path), len(line), offset))
+            offset += len(line)
+    began = time.process_time()
+    for name, length, offset in places:
+        descriptor = os.open(name, os.O_RDONLY)
+        json.loads(os.pread(descriptor, length, offset))
+        os.close(descriptor)
+    return len(places), time.process_time() - began

@@ -4,7 +4,7 @@ import time
 
 from benchmarks.harness import Daemon, Row, simulated
 
-SECONDS = 20
+SECONDS = 10
 
 
 def _counters(daemon: Daemon) -> tuple[int, int, int, int]:
@@ -14,15 +14,15 @@ def _counters(daemon: Daemon) -> tuple[int, int, int, int]:
     return busy, wakeups, int(threads[daemon.process.pid][2]), daemon.process.io_counters().read_count
 
 
-def measure(share: float) -> tuple[Row, float]:
-    count = round(50 * share)
+def measure(size: float) -> list[Row]:
+    count = round(50 * size)
     with simulated() as claude, Daemon(claude) as daemon:
         for number in range(count):
             session = claude.start(cwd=f"/project{number % 10}")
             session.prompt()
             session.spawn().answer("Done.")
             session.answer()
-        daemon.expect("session.settled", count)
+        daemon.check_settled(["Done."] * count)
         time.sleep(11)  # The last tick.
         before = _counters(daemon)
         time.sleep(SECONDS)
@@ -30,4 +30,4 @@ def measure(share: float) -> tuple[Row, float]:
     percent = busy / 1e7 / SECONDS
     measured = f"{timers} timers, {reads} reads, {wakeups / SECONDS:.1f} wake-ups a second, {percent:.3f}% of a core"
     met = not timers and not reads and wakeups <= 3 * SECONDS and percent < 0.1
-    return Row(f"At rest, {count} idle sessions", measured, "0, 0, 3, 0.1%", met), busy / 1e9
+    return [Row(f"At rest, {count} idle sessions", measured, "0, 0, 3, 0.1%", met)]

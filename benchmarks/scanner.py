@@ -3,6 +3,7 @@
 import random
 import time
 
+from benchmarks.harness import Row
 from subwatch.terminal import Scanner
 
 _READ = 4096
@@ -31,12 +32,13 @@ def _text(chance: random.Random, words: int) -> str:
     return " ".join(chance.choices(_WORDS, k=words))
 
 
-def measure() -> float:
-    """Megabytes a second: the best of five passes over about 10 MB."""
+def measure(size: float) -> list[Row]:
+    """The best of five passes over about 10 MB."""
     chance = random.Random(0)
-    output = "".join(chance.choice([_frame, _log])(chance) for _ in range(400)).encode() * 8
+    output = "".join(chance.choice([_frame, _log])(chance) for _ in range(round(400 * size))).encode() * 8
     chunks = [output[start : start + _READ] for start in range(0, len(output), _READ)]
-    return len(output) / 1e6 / min(_seconds_to_scan(chunks) for _ in range(5))
+    speed = len(output) / 1e6 / min(_seconds_to_scan(chunks) for _ in range(5))
+    return [Row("Escape scanner", f"{speed:.0f} MB/s", "50 MB/s", speed >= 50)]
 
 
 def _seconds_to_scan(chunks: list[bytes]) -> float:
@@ -45,7 +47,3 @@ def _seconds_to_scan(chunks: list[bytes]) -> float:
     for chunk in chunks:
         scanner.feed(chunk)
     return time.perf_counter() - began
-
-
-if __name__ == "__main__":
-    print(f"{measure():.0f} MB/s")

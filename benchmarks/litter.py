@@ -1,0 +1,30 @@
+"""What a long-used Claude folder holds."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+
+_UNUSED_PID = 4_200_000
+_LONG_AGO = 1e9
+
+
+def _write_old(path: Path, value: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(value) + "\n")
+    os.utime(path, (_LONG_AGO, _LONG_AGO))
+
+
+def litter(folder: Path, *, sessions: int, projects: int, records: int = 0) -> None:
+    """Old sessions with one subagent each. The first `records` of them were killed, and left their record."""
+    for number in range(sessions):
+        session_id, project = str(uuid.uuid4()), f"old{number % projects}"
+        transcript = folder / "projects" / f"-{project}" / f"{session_id}.jsonl"
+        subagents = transcript.with_suffix("") / "subagents"
+        for path in (transcript, subagents / f"agent-a{number:016x}.jsonl"):
+            _write_old(path, {"type": "user", "message": {"content": "Go"}})
+        for path in (subagents, subagents.parent):
+            os.utime(path, (_LONG_AGO, _LONG_AGO))
+        if number < records:
+            record = {"pid": _UNUSED_PID + number, "sessionId": session_id, "cwd": f"/{project}", "status": "busy"}
+            _write_old(folder / "sessions" / f"{record['pid']}.json", record | {"startedAt": 1e12, "procStart": "1"})
