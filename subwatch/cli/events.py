@@ -78,11 +78,9 @@ def _open(state_dir: Path, follow: bool) -> Store:
 
 def _cursor(store: Store, since: int | datetime | None) -> int:
     """The `seq` after which printing begins."""
-    pruned, last = store.bounds()
     if isinstance(since, datetime):
-        rows = store.rows("SELECT seq FROM events WHERE time >= ? ORDER BY seq LIMIT 1", since.timestamp())
-        return rows[0][0] - 1 if rows else last
-    return pruned if since is None else since
+        return store.seq_before(since)
+    return store.bounds()[0] if since is None else since
 
 
 def _chosen(store: Store, cursor: int, selection: Selection, follow: bool) -> Iterator[str]:

@@ -2,21 +2,28 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
 
-from subwatch.daemon import lock, store
+from subwatch.daemon import lock, store, upkeep
 from subwatch.errors import JournalError
-from subwatch.events import Event, SubagentCompleted, SubagentStarted, parse_event, to_json
+from subwatch.events import Event, SessionEnded, SessionSettled, SubagentCompleted, SubagentStarted, to_json
 
 RETENTION = 30 * 86400.0
-_PRUNE_EVERY = 3600.0
+CHECKED_UP_TO = 32 << 20
+"""A larger file is not read through at each start. Damage to it shows when it is met, and to `subwatch doctor`."""
+_UPKEEP_EVERY = 3600.0
+_SETTINGS = """
+PRAGMA journal_mode = WAL;
+PRAGMA journal_size_limit = 4194304;
+PRAGMA secure_delete = FAST;
+PRAGMA fullfsync = ON;  -- Without it, macOS leaves a commit in the drive's cache.
+"""
 
 _T = TypeVar("_T")
 
@@ -27,18 +34,22 @@ class Journal:
     def __init__(self, state_dir: str | os.PathLike[str]) -> None:
         folder = Path(state_dir).expanduser().absolute()
         self.path = folder / store.FILE
-        self._holding: set[str] = set()
-        self._pruned_at = 0.0
+        self._upkeep: Iterator[None] | None = None
+        self._upkeep_at = 0.0
         with contextlib.ExitStack() as stack, store.failing_as("open", self.path):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            stack.enter_context(lock.take(folder))
-            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))  # SQLite's other files take this mode.
+            stack.enter_context(lock.held(folder))
+            if not self.path.exists():
+                self.path.touch(0o600)  # SQLite's other files take this mode.
+            self._files = {path: path.stat() for path in (self.path, folder / lock.FILE)}
             with store.Store(folder) as existing:
-                existing.check_integrity()
+                if self._files[self.path].st_size <= CHECKED_UP_TO:
+                    existing.check_integrity()
             self._db = stack.enter_context(contextlib.closing(store.connect(self.path, "rw")))
-            self._db.execute("PRAGMA journal_mode = WAL")
             if existing.is_blank:
-                self._db.executescript(store.SCHEMA)
+                self._db.executescript("PRAGMA auto_vacuum = INCREMENTAL;" + _SETTINGS + store.SCHEMA)
+            else:
+                self._db.executescript(_SETTINGS)
             self._store = stack.enter_context(store.Store(folder))
             # A commit waits for the disk, which an event loop must not.
             self._writer = stack.enter_context(ThreadPoolExecutor(1, "subwatch-journal"))
@@ -59,58 +70,86 @@ class Journal:
 
     def read(self, since: int) -> list[Event]:
         """The next few events after that `seq`. Raises `CursorPruned` if some are no longer there."""
-        return [self._parse(text) for *_, text in self._store.page(since)]
+        return self._store.read(since)
 
     def cursor(self, name: str) -> int:
         """How far the reader of this name has got; a new one starts at the end. Nothing it has yet to get is pruned."""
-        self._holding.add(name)
-        query = "INSERT OR IGNORE INTO cursors VALUES (?, ?)"
-        self._writer.submit(self._commit, lambda: self._db.execute(query, (name, self.last_seq))).result()
-        return int(self._store.rows("SELECT seq FROM cursors WHERE name = ?", name)[0][0])
+        if name not in self._store.cursors():
+            self._write_now("INSERT OR IGNORE INTO cursors VALUES (?, ?)", name, self.last_seq)
+        return self._store.cursors()[name]
 
     async def advance(self, name: str, seq: int) -> None:
         """Record that the reader of this name has dealt with the events up to `seq`."""
         # Losing this to a power cut only repeats an event, so it need not wait for the disk.
         await self._write(lambda: self._db.execute("REPLACE INTO cursors VALUES (?, ?)", (name, seq)), sync=False)
 
+    def forget(self, name: str) -> bool:
+        """Drop the cursor of a reader that will not come back, so that it holds no events. Was there one?"""
+        return bool(self._write_now("DELETE FROM cursors WHERE name = ?", name))
+
+    def check_in_place(self) -> None:
+        """SQLite would go on writing to a file that has been deleted, and a deleted lock keeps nobody out."""
+        for path, opened in self._files.items():
+            with contextlib.suppress(FileNotFoundError):
+                if os.path.samestat(path.stat(), opened):
+                    continue
+            raise JournalError(f"cannot write the journal: {path} was deleted or replaced while it was in use")
+
     # What a Watcher asks of it
 
     def notes(self, prefix: str) -> list[object]:
-        rows = self._store.rows(
-            "SELECT json FROM notes WHERE substr(name, 1, ?) = ? ORDER BY rowid", len(prefix), prefix
-        )
-        return [json.loads(text) for (text,) in rows]
+        return self._store.notes(prefix)
 
     def runs(self, agent_id: str) -> list[SubagentStarted | SubagentCompleted]:
-        rows = self._store.rows("SELECT json FROM events WHERE agent_id = ? ORDER BY seq", agent_id)
-        return [
-            event for (text,) in rows if isinstance(event := self._parse(text), SubagentStarted | SubagentCompleted)
-        ]
+        return [e for e in self._store.of_agent(agent_id) if isinstance(e, SubagentStarted | SubagentCompleted)]
+
+    def of_session(self, session_id: str) -> list[Event]:
+        return self._store.of_session(session_id)
+
+    def last_sessions(
+        self, field: Literal["name", "pid", "key"], value: str | int
+    ) -> list[SessionSettled | SessionEnded]:
+        return self._store.last_sessions(field, value)
 
     def has(self, event_id: str) -> bool:
         return bool(self._store.rows("SELECT 1 FROM events WHERE id = ?", event_id))
 
     async def append(self, events: Sequence[Event], notes: Mapping[str, object]) -> list[Event]:
-        return await self._write(lambda: self._insert(events, notes))
+        return await asyncio.wrap_future(self._writer.submit(self._append, events, notes))
 
-    def _parse(self, text: str) -> Event:
-        try:
-            return parse_event(text)
-        except ValueError:
-            raise JournalError(f"the journal {self.path} is damaged: it holds an event that cannot be read") from None
+    async def _write(self, change: Callable[[], _T], *, sync: bool) -> _T:
+        return await asyncio.wrap_future(self._writer.submit(self._commit, change, sync))
+
+    def _write_now(self, query: str, *values: object) -> int:
+        return self._writer.submit(self._commit, lambda: self._db.execute(query, values).rowcount).result()
 
     # On the writer's thread
 
-    async def _write(self, change: Callable[[], _T], *, sync: bool = True) -> _T:
-        return await asyncio.wrap_future(self._writer.submit(self._commit, change, sync))
-
     def _commit(self, change: Callable[[], _T], sync: bool = True) -> _T:
         with store.failing_as("write", self.path):
-            self.path.stat()  # SQLite would go on writing to a file that has been deleted.
+            self.check_in_place()
             self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._db.execute("BEGIN IMMEDIATE")
             with self._db:
                 return change()
+
+    def _append(self, events: Sequence[Event], notes: Mapping[str, object]) -> list[Event]:
+        stored = self._commit(lambda: self._insert(events, notes))
+        if stored and not self._upkeep and abs((now := stored[-1].time.timestamp()) - self._upkeep_at) > _UPKEEP_EVERY:
+            self._upkeep, self._upkeep_at = upkeep.steps(self._db, now - RETENTION), now
+            self._step_upkeep()
+        return stored
+
+    def _step_upkeep(self) -> None:
+        """Take one step, and queue the next behind the writes that have come meanwhile."""
+        steps, self._upkeep = self._upkeep, None
+        assert steps
+        # After a failure it begins again in an hour, or at the next start if the journal is being closed.
+        with contextlib.suppress(StopIteration, sqlite3.Error, RuntimeError):
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            next(steps)
+            self._writer.submit(self._step_upkeep)
+            self._upkeep = steps
 
     def _insert(self, events: Sequence[Event], notes: Mapping[str, object]) -> list[Event]:
         [(seq,)] = self._db.execute("SELECT max(seq, coalesce((SELECT max(seq) FROM events), 0)) FROM pruned")
@@ -128,14 +167,4 @@ class Journal:
                 self._db.execute("DELETE FROM notes WHERE name = ?", (name,))
             else:
                 self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, to_json(value)))
-        if stored and abs((now := stored[-1].time.timestamp()) - self._pruned_at) > _PRUNE_EVERY:
-            self._pruned_at = now
-            self._prune(now - RETENTION)
         return stored
-
-    def _prune(self, before: float) -> None:
-        [(first_kept,)] = self._db.execute("SELECT seq FROM events WHERE time >= ? ORDER BY seq LIMIT 1", (before,))
-        held = [seq for name, seq in self._db.execute("SELECT name, seq FROM cursors") if name in self._holding]
-        last = min([first_kept - 1, *held])
-        self._db.execute("DELETE FROM events WHERE seq <= ?", (last,))
-        self._db.execute("UPDATE pruned SET seq = max(seq, ?)", (last,))

@@ -1,17 +1,31 @@
 """The journal's file: its format, and reading it from any process."""
 
 import contextlib
+import json
 import os
 import sqlite3
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from subwatch.errors import CursorPruned, JournalError
+from subwatch.events import Event, SessionEnded, SessionSettled, parse_event
 
 FILE = "journal.sqlite"
 APPLICATION_ID = int.from_bytes(b"subw")
 VERSION = 1
+_ENDS = "type IN ('session.settled', 'session.ended')"
+INDEXES = {
+    name: f"CREATE INDEX {name} ON events {definition}"
+    for name, definition in {
+        "events_by_agent": "(agent_id) WHERE agent_id IS NOT NULL",
+        "events_by_session": "(session_id) WHERE session_id IS NOT NULL",
+        "events_by_time": "(time)",
+        **{f"ends_by_{field}": f"(json_extract(json, '$.{field}')) WHERE {_ENDS}" for field in ("name", "pid", "key")},
+    }.items()
+}
+"""They are no part of the format: each query works without them, and the writer adds any that is missing."""
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE events (
@@ -23,7 +37,7 @@ CREATE TABLE events (
     agent_id TEXT,
     json TEXT NOT NULL
 );
-CREATE INDEX events_by_agent ON events (agent_id) WHERE agent_id IS NOT NULL;
+{"; ".join(INDEXES.values())};
 CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE cursors (name TEXT PRIMARY KEY, seq INTEGER NOT NULL);
 CREATE TABLE pruned (seq INTEGER NOT NULL);
@@ -33,6 +47,7 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _PAGE = 200
+_MOST_NAMESAKES = 20
 _DAMAGED = "It is left as it is. Move it aside to begin a new one."
 
 
@@ -54,7 +69,7 @@ class Store:
     """A read-only view. It refuses a file that is newer than this subwatch, or is no journal."""
 
     def __init__(self, state_dir: str | os.PathLike[str]) -> None:
-        self.path = Path(state_dir).absolute() / FILE
+        self.path = Path(state_dir).expanduser().absolute() / FILE
         with failing_as("open", self.path):
             self._db = connect(self.path, "ro")
         try:
@@ -113,3 +128,52 @@ class Store:
                     f"the cursor {since} is past this journal's last event, {last}. Was the journal replaced?"
                 )
         return rows
+
+    def read(self, since: int) -> list[Event]:
+        """The next few events after that `seq`."""
+        return [self._parse(text) for *_, text in self.page(since)]
+
+    def seq_before(self, time: datetime) -> int:
+        """The cursor after which the first event since that time comes."""
+        # The `+` keeps SQLite from walking the events in order until it meets one.
+        [(first,)] = self.rows("SELECT min(+seq) FROM events WHERE time >= ?", time.timestamp())
+        pruned, last = self.bounds()
+        return last if first is None else max(pruned, int(first) - 1)
+
+    def of_session(self, session_id: str) -> list[Event]:
+        """All events of a session and its subagents, oldest first."""
+        return self._events("SELECT json FROM events WHERE session_id = ? ORDER BY seq", session_id)
+
+    def of_agent(self, agent_id: str) -> list[Event]:
+        return self._events("SELECT json FROM events WHERE agent_id = ? ORDER BY seq", agent_id)
+
+    def last_sessions(
+        self, field: Literal["name", "pid", "key"], value: str | int
+    ) -> list[SessionSettled | SessionEnded]:
+        """The last settling or end of each of the last few sessions that had this name, pid or key. Newest first."""
+        events = self._events(
+            "SELECT json FROM events WHERE seq IN ("
+            f"  SELECT max(seq) FROM events WHERE {_ENDS} AND json_extract(json, '$.{field}') = json_extract(?, '$')"
+            "   GROUP BY +session_id ORDER BY 1 DESC LIMIT ?"
+            ") ORDER BY seq DESC",
+            json.dumps(value),  # SQLite cannot be handed half an emoji or a huge number, and JSON can hold both.
+            _MOST_NAMESAKES,
+        )
+        return [event for event in events if isinstance(event, SessionSettled | SessionEnded)]
+
+    def notes(self, prefix: str) -> list[object]:
+        """The values of the notes whose names begin so, in the order in which they were written."""
+        query = "SELECT json FROM notes WHERE name >= ? AND name < ? ORDER BY rowid"
+        return [json.loads(text) for (text,) in self.rows(query, prefix, prefix + "\U0010ffff")]
+
+    def cursors(self) -> dict[str, int]:
+        return dict(self.rows("SELECT name, seq FROM cursors"))
+
+    def _events(self, query: str, *values: object) -> list[Event]:
+        return [self._parse(text) for (text,) in self.rows(query, *values)]
+
+    def _parse(self, text: str) -> Event:
+        try:
+            return parse_event(text)
+        except ValueError:
+            raise JournalError(f"the journal {self.path} is damaged: it holds an event that cannot be read") from None

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import os
 import shutil
 import sqlite3
 import stat
@@ -8,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from subwatch import CursorPruned, Journal, JournalError
-from subwatch.daemon import store
+from subwatch.daemon import lock, store, upkeep
 from subwatch.events import event_id, warning
-from tests.rig import A_DAY
+from tests.rig import A_DAY, until
 
 NOW = 1_800_000_000
 
@@ -88,17 +89,19 @@ async def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(tmp_path,
     assert journal.path.read_bytes() == before
 
 
-async def test_old_events_are_pruned_but_not_before_each_delivery_has_had_them(tmp_path, program):
+async def test_a_stored_cursor_holds_its_events_until_it_is_forgotten(program):
     with Journal(program.state) as journal:
-        journal.cursor("exec")
+        journal.cursor("host")
         await journal.append([note(str(days), days) for days in (50, 45, 40, 29)], {})
-        await journal.advance("exec", 2)
+        await journal.advance("host", 2)
+    with Journal(program.state) as journal:  # Nobody has named the cursor yet.
         await journal.append([note("today")], {})
         assert [event.message for event in journal.read(2)] == ["40", "29", "today"]
         with pytest.raises(CursorPruned) as pruned:
             journal.read(1)
     assert pruned.value.oldest == 2
-    with Journal(program.state) as journal:  # The delivery is no longer configured.
+    with Journal(program.state) as journal:
+        assert (journal.forget("host"), journal.forget("host")) == (True, False)
         await journal.append([note("later")], {})
     assert [event["message"] for event in program.journal()] == ["29", "today", "later"]
     done = program.call("events", "--since", 1)
@@ -106,11 +109,76 @@ async def test_old_events_are_pruned_but_not_before_each_delivery_has_had_them(t
     assert "events 2 to 3 have been pruned" in done.stderr
 
 
-async def test_a_journal_that_was_deleted_is_not_written_into_thin_air(tmp_path):
-    with Journal(tmp_path / "state") as journal:
-        shutil.rmtree(tmp_path / "state")
-        with pytest.raises(JournalError, match="cannot write"):
+async def test_an_old_event_is_kept_while_a_younger_one_comes_before_it(tmp_path):
+    with Journal(tmp_path) as journal:
+        await journal.append([note("one", 40), note("two"), note("the clock was wrong", 400), note("four")], {})
+        assert [event.seq for event in journal.read(1)] == [2, 3, 4]
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.glob("journal.*"))
+
+
+@pytest.mark.parametrize("as_released", [False, True])
+async def test_a_backlog_is_pruned_between_writes_and_the_disk_comes_back(tmp_path, monkeypatch, as_released):
+    with Journal(tmp_path) as journal:
+        await journal.append([note(f"{number:<8000}", 40) for number in range(1000)], {"kept": 1})
+    if as_released:
+        indexes = "".join(f"DROP INDEX {name};" for name in store.INDEXES if name != "events_by_agent")
+        sql(journal.path, indexes + "PRAGMA auto_vacuum = NONE; VACUUM")
+    before, seen, steps = size_of(tmp_path), [], upkeep.steps
+
+    def watched_steps(db, expiry):
+        for step in steps(db, expiry):
+            seen.append(db.execute("SELECT count(*), (SELECT seq FROM pruned) FROM events").fetchone())
+            journal._writer.submit(seen.append, "a write")
+            yield step
+
+    monkeypatch.setattr(upkeep, "SLICE", 300)
+    monkeypatch.setattr(upkeep, "steps", watched_steps)
+    with Journal(tmp_path) as journal, store.Store(tmp_path) as reader:
+        await journal.append([note("today")], {})
+        names = "SELECT name FROM sqlite_master"
+        await until(lambda: size_of(tmp_path) < before / 10 and {*store.INDEXES} <= {n for (n,) in reader.rows(names)})
+        assert ([event.message for event in journal.read(1000)], journal.notes("kept")) == (["today"], [1])
+        reader.check_integrity()
+    assert list(dict.fromkeys(seen[::2])) == [(1001, 0), (701, 1000), (401, 1000), (101, 1000), (1, 1000)]
+    assert set(seen[1::2]) == {"a write"}
+
+
+def test_a_large_journal_is_not_read_through_at_the_start(tmp_path, monkeypatch):
+    Journal(tmp_path).close()
+    monkeypatch.setattr("subwatch.daemon.journal.CHECKED_UP_TO", 4096)
+    monkeypatch.delattr(store.Store, "check_integrity")
+    with Journal(tmp_path) as journal:
+        assert journal.last_seq == 0
+
+
+def test_a_commit_asks_a_mac_to_reach_the_disk(tmp_path):
+    with Journal(tmp_path) as journal:
+        assert journal._db.execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("deleted", [".", "journal.sqlite", "journal.lock"])
+async def test_a_journal_that_was_deleted_is_not_written_into_thin_air(tmp_path, deleted):
+    with Journal(state := tmp_path / "state") as journal:
+        (shutil.rmtree if deleted == "." else Path.unlink)(state / deleted)
+        with pytest.raises(JournalError, match="deleted or replaced"):
             await journal.append([note("one")], {})
+
+
+async def test_a_writer_whose_folder_was_deleted_leaves_its_successor_alone(tmp_path):
+    first = Journal(state := tmp_path / "state")
+    await first.append([note("lost with the folder")], {})
+    shutil.rmtree(state)
+    with Journal(state) as second:
+        await second.append([note("one")], {})
+        with first, pytest.raises(JournalError, match="deleted or replaced"):
+            await first.append([note("two")], {})
+        assert lock.holder(state) == os.getpid()
+        with store.Store(state) as reader:
+            assert [event.message for event in reader.read(0)] == ["one"]
+    assert lock.holder(state) is None
 
 
 async def test_a_journal_of_format_1_opens_whole(rig):
