@@ -5,26 +5,32 @@ import tempfile
 from collections.abc import Iterator
 
 import click
+from rich.console import Group
 
-from subwatch.cli import render, running
+from subwatch.cli import listing, render, running
 from subwatch.testing import SimulatedClaude
 from subwatch.watcher import Watcher
+
+LISTING = "This is how `subwatch list` shows them."
 
 
 @click.command("demo")
 def command() -> None:
-    """Watch a simulated fan-out for about ten seconds. It spends no tokens and reads none of your files."""
+    """Watch three simulated sessions for 15 seconds. It spends no tokens and reads none of your files."""
     running.run(_demo())
 
 
 async def _demo() -> None:
+    console = render.console()
     with tempfile.TemporaryDirectory(prefix="subwatch-demo-") as folder, SimulatedClaude(folder) as claude:
         async with Watcher(folder) as watcher:
             printing = asyncio.create_task(_print(watcher))
             for pause, caption in play(claude):
                 await asyncio.sleep(pause)
                 if caption:
-                    render.console().print(f"# {caption}", style="dim italic", soft_wrap=True)
+                    _say(caption)
+                if caption == LISTING:
+                    console.print(Group(*listing.lines(await watcher.snapshot(), console.width)))
             await watcher.wait("shop", until="ended")
         await printing
 
@@ -35,27 +41,51 @@ async def _print(watcher: Watcher) -> None:
         console.print(render.event_line(event), soft_wrap=True)
 
 
+def _say(caption: str) -> None:
+    render.console().print(f"\n# {caption}", style="dim italic", soft_wrap=True)
+
+
 def play(claude: SimulatedClaude) -> Iterator[tuple[float, str]]:
     """Act out the demo. Between steps it yields the seconds to pause for, and a caption for what comes next."""
     yield 0.3, "A simulated CLI starts four subagents. subwatch sees only its files."
-    session = claude.start(name="shop", cwd="/home/dev/shop")
-    session.prompt("Get the release ready.")
-    review, docs, tests, migration = map(session.spawn, ["Review", "Write docs", "Run tests", "Migrate"])
-    session.answer("Four subagents are at work.")
-    tests.call("Bash")
-    migration.call("Edit")
+    shop = claude.start(name="shop", cwd="/home/dev/shop", tmux="work:@1.%1")
+    shop.prompt("Get the release ready.")
+    review, docs, tests, migration = map(shop.spawn, ["Review", "Write docs", "Run tests", "Migrate"])
+    shop.answer("Four subagents are at work.")
+    tests.call("Bash", command="make test")
 
-    yield 1.5, "One answers, and one hits a rate limit."
+    yield 1.5, "One answers, and one hits a rate limit. The tests sit in a slow tool, and silence is not an ending."
     review.answer("The diff looks good.")
     yield 1, ""
     docs.fail("rate_limit")
-    session.answer("The review is in; the docs hit a rate limit.")
+    shop.answer("The review is in; the docs hit a rate limit.")
 
-    yield 1, "The tests sit in a slow tool. Silence is not an ending, so nothing is said."
-    yield 4, ""
+    yield 1.5, 'A hook halts a second session. Its last words, "Deploying.", are not taken for a result.'
+    deploy = claude.start(name="deploy", cwd="/home/dev/infra")
+    deploy.prompt("Deploy to staging.")
+    deploy.say("Deploying.")
+    deploy.halt()
+
+    yield 1.5, "A third answers while its build runs on, so it is not done yet."
+    site = claude.start(name="site", cwd="/home/dev/site")
+    site.prompt("Rebuild the site.")
+    build = site.start_shell("npm run build")
+    site.answer("The build is running.")
+
+    yield 1.5, "The migration needs a person."
+    migration.ask_permission("Bash", command="./manage.py migrate")
+
+    yield 1.5, LISTING
+    yield 2.5, "The person agrees, and the tests and the build end."
+    migration.tool_result()
+    migration.call("Edit")
     tests.tool_result("212 passed")
     tests.answer("All 212 tests pass.")
-    session.answer("The tests pass.")
+    shop.answer("The tests pass.")
+    site.end_shell(build)
+    site.answer("The site is built.")
+    site.exit()
+    deploy.exit()
 
-    yield 1.5, "The CLI is killed in mid-migration. Its record still says busy."
-    session.kill()
+    yield 1.5, "The first CLI is killed in mid-migration. Its files still say that it is busy."
+    shop.kill()
