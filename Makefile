@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 CLI ?= 2.1.358
 JOBS ?= 3
 
-.PHONY: demo run test lint canary conformance bench
+.PHONY: demo run test lint canary conformance bench latency picture
 
 demo: $(INSTALLED)
 	@$(BIN)/subwatch demo
@@ -30,6 +30,12 @@ conformance: $(INSTALLED)
 
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+latency: $(INSTALLED)
+	@canary/isolated $(CLI) $(BIN)/python -m canary.latency $(ARGS)
+
+picture: $(INSTALLED)
+	$(BIN)/python docs/picture.py docs/list.svg
 
 # Set-up talks on stderr, so that `make run` can be piped.
 $(INSTALLED): pyproject.toml

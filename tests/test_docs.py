@@ -91,7 +91,7 @@ def test_shell_examples_run(shop, script):
 @pytest.mark.parametrize("transcript", examples("console"))
 def test_commands_that_are_only_shown_parse(transcript):
     for line in re.findall(r"^\$ subwatch (.*)", transcript, re.M):
-        name, *arguments = shlex.split(line)
+        name, *arguments = shlex.split(line, comments=True)
         assert main.get_command(None, name).make_context(name, arguments).info_name == name
 
 
