@@ -1,6 +1,8 @@
 """The `subwatch` command. Each subcommand is a module here, imported only when it is used."""
 
 import importlib
+import io
+import sys
 
 import click
 
@@ -22,3 +24,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="subwatch")
 def main() -> None:
     """Know when a Claude Code subagent or session has finished, and how."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # The locale may have no way to spell what a model wrote.

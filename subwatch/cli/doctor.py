@@ -20,7 +20,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "broken": "bold red"}
 @json_output
 @folders
 def command(claude_dirs: tuple[Path, ...], state_dir: Path, as_json: bool) -> None:
-    """Check for what makes a watcher go deaf. It changes nothing, and exits 1 only if something is broken."""
+    """Check that subwatch can see your sessions. It changes nothing, and exits 1 only if something is broken."""
     findings = list(examine(claude_dirs or (default_claude_dir(),), state_dir))
     healthy = all(finding.level != "broken" for finding in findings)
     if as_json:
@@ -30,6 +30,6 @@ def command(claude_dirs: tuple[Path, ...], state_dir: Path, as_json: bool) -> No
             line = Text.assemble(
                 (f"{finding.level:<8}", _STYLES[finding.level]), f"{finding.check}: {plain(finding.message)}"
             )
-            remedy = Text(f"\n        {finding.remedy}" if finding.remedy else "", "bold")
+            remedy = Text(f"\n        {plain(finding.remedy)}" if finding.remedy else "", "bold")
             render.console().print(line + remedy, soft_wrap=True)
     sys.exit(0 if healthy else 1)

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import math
+import os
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,7 +14,15 @@ from subwatch.claude.paths import default_claude_dir
 from subwatch.events import Event
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
-_FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
+
+
+class _Folder(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # A shell leaves the `~` in `--state-dir=~/x` as it is, and a service file has no shell.
+        return super().convert(os.path.expanduser(value), param, ctx)
+
+
+_FOLDER = _Folder(file_okay=False, readable=False, path_type=Path)
 
 _claude_dirs = click.option(
     "--claude-dir",
@@ -61,5 +70,5 @@ class Seconds(click.FloatRange):
 def note_missing(claude_dirs: tuple[Path, ...]) -> None:
     """A folder that does not exist is waited for. It may be a typo, though."""
     for folder in claude_dirs or (default_claude_dir(),):
-        if not folder.exists():
+        if not os.path.exists(os.path.expanduser(folder)):
             click.echo(f"note: the Claude folder {folder} does not exist yet", err=True)

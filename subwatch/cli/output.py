@@ -1,54 +1,140 @@
-"""Standard output, whose reader may stall or leave."""
+"""Standard output and standard error, whose readers may stall or leave."""
 
 import asyncio
+import atexit
+import contextlib
 import fcntl
+import io
 import os
-import queue
+import select
 import stat
 import sys
 import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+PATIENCE = 1.0
+"""Seconds for which a reader may take nothing, when we are about to exit, before we leave without it."""
+_BACKLOG = 1 << 20
+_PIECE = 4096
+
+
+class _Writer:
+    """Writes on a thread, so that a stalled reader holds nobody up."""
+
+    def __init__(self, descriptor: int, progressed: Callable[[], None] = lambda: None) -> None:
+        self._descriptor, self._progressed = descriptor, progressed
+        self._queue: deque[bytes] = deque()
+        self._changed = threading.Condition()
+        self.backlog = 0
+        self.failure: OSError | None = None
+        # A daemon thread, since a stalled write must not keep the process from exiting.
+        threading.Thread(target=self._write_queued, name="subwatch-output", daemon=True).start()
+
+    def put(self, data: bytes) -> None:
+        with self._changed:
+            self._queue.append(data)
+            self.backlog += len(data)
+            self._changed.notify_all()
+
+    def drain(self) -> None:
+        with self._changed:
+            while self.backlog and not self.failure and self._changed.wait(PATIENCE):
+                pass
+
+    def _write_queued(self) -> None:
+        while not self.failure:
+            with self._changed:
+                self._changed.wait_for(lambda: self._queue)
+                data = memoryview(self._queue.popleft())
+            while data and not self.failure:
+                written = self._write(data[:_PIECE])
+                data = data[written:]
+                with self._changed:
+                    self.backlog -= written
+                    self._changed.notify_all()
+                self._progressed()
+
+    def _write(self, data: memoryview) -> int:
+        try:
+            return os.write(self._descriptor, data)
+        except BlockingIOError:  # Whoever shares the descriptor has made it non-blocking.
+            select.select([], [self._descriptor], [])
+        except OSError as error:
+            self.failure = error
+        return 0
 
 
 class Output:
-    """Writes on a thread, so that a stalled reader holds up nobody but the writer."""
+    """Standard output. It loses nothing: a writer that is far ahead of the reader waits."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._descriptor = sys.stdout.fileno()
-        self._queue: queue.SimpleQueue[tuple[bytes, asyncio.Future[None]]] = queue.SimpleQueue()
-        self.closed = asyncio.Event()
-        """Set once the reader has gone."""
-        # A daemon thread, since a stalled write must not keep the process from exiting.
-        threading.Thread(target=self._write_queued, name="subwatch-output", daemon=True).start()
+        self._writer = _Writer(self._descriptor, self._on_progress)
+        self._room = asyncio.Event()
+        self._awaiting_room = False
+        self._written_at = 0.0
+        self._ended = asyncio.Event()
         write_only = fcntl.fcntl(self._descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
         if stat.S_ISFIFO(os.fstat(self._descriptor).st_mode) and write_only:
             self._loop.add_reader(self._descriptor, self._reader_left)  # That is all that can make it "readable".
 
-    def _reader_left(self) -> None:
-        self._loop.remove_reader(self._descriptor)
-        self.closed.set()
+    @property
+    def is_stalled(self) -> bool:
+        return bool(self._writer.backlog) and time.monotonic() > self._written_at + PATIENCE
 
     async def write(self, text: str) -> None:
-        written = self._loop.create_future()
-        self._queue.put((text.encode(sys.stdout.encoding, "replace"), written))
-        try:
-            await written
-        except BrokenPipeError:
-            self.closed.set()
+        if not self._writer.backlog:
+            self._written_at = time.monotonic()
+        self._writer.put(text.encode(sys.stdout.encoding, "replace"))
+        await self._backlog_within(_BACKLOG)
 
-    def _write_queued(self) -> None:
-        while True:
-            data, written = self._queue.get()
-            failure = None
-            try:
-                while data:
-                    data = data[os.write(self._descriptor, data) :]
-            except OSError as error:
-                failure = error
-            if not self._loop.is_closed():
-                self._loop.call_soon_threadsafe(_resolve, written, failure)
+    async def flush(self) -> None:
+        await self._backlog_within(0)
+
+    async def ended(self) -> None:
+        """Return once the reader has gone. Raises `OSError` for any other failure."""
+        await self._ended.wait()
+        if self._writer.failure and not isinstance(self._writer.failure, BrokenPipeError):
+            raise self._writer.failure
+
+    async def _backlog_within(self, size: int) -> None:
+        self._awaiting_room = True
+        while self._writer.backlog > size:
+            self._room.clear()
+            await self._room.wait()
+        self._awaiting_room = False
+
+    def _reader_left(self) -> None:
+        self._loop.remove_reader(self._descriptor)
+        self._ended.set()
+
+    def _on_progress(self) -> None:  # On the writer's thread.
+        self._written_at = time.monotonic()
+        if self._writer.failure or self._awaiting_room:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe((self._ended if self._writer.failure else self._room).set)
 
 
-def _resolve(written: "asyncio.Future[None]", failure: OSError | None) -> None:
-    if not written.done():
-        written.set_exception(failure) if failure else written.set_result(None)
+class _Log(io.RawIOBase):
+    def __init__(self, writer: _Writer) -> None:
+        self._writer = writer
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if self._writer.backlog < _BACKLOG:
+            self._writer.put(bytes(data))
+        return len(data)
+
+
+def never_wait_for_stderr() -> None:
+    """From now on, what is written to `sys.stderr` is dropped while its reader is far behind."""
+    if sys.stderr:
+        writer = _Writer(sys.stderr.fileno())
+        sys.stderr = io.TextIOWrapper(_Log(writer), sys.stderr.encoding, "backslashreplace", write_through=True)
+        atexit.register(writer.drain)

@@ -12,18 +12,19 @@ import click
 
 from subwatch.cli import running
 from subwatch.cli.options import EventTypes, Seconds, folders, json_output, note_missing
-from subwatch.cli.output import Output
+from subwatch.cli.output import Output, never_wait_for_stderr
 from subwatch.daemon.action import Action
 from subwatch.daemon.delivery import Delivery, Sink
 from subwatch.daemon.journal import Journal
 from subwatch.errors import SubwatchError
 from subwatch.events import Event, Outcome, WatcherWarning
+from subwatch.signals import Terminal
 from subwatch.terminal import Board
 from subwatch.text import plain
 from subwatch.watch.troubles import log
 from subwatch.watcher import Watcher
 
-_LAST_WORDS = 1.0
+_LAST_WORDS = 10.0
 
 
 @click.command("run")
@@ -37,7 +38,11 @@ _LAST_WORDS = 1.0
     "--on", "types", type=EventTypes(), multiple=True, help="The events for --exec.  [default: subagent.completed]"
 )
 @click.option(
-    "--outcome", "outcomes", type=click.Choice(get_args(Outcome)), multiple=True, help="Only these, for --exec."
+    "--outcome",
+    "outcomes",
+    type=click.Choice(get_args(Outcome)),
+    multiple=True,
+    help="Only endings with these, for --exec.",
 )
 @click.option(
     "--exec-timeout",
@@ -57,6 +62,13 @@ _LAST_WORDS = 1.0
 @click.option(
     "--stream", default="subwatch:events", metavar="NAME", show_default=True, help="The stream for --publish."
 )
+@click.option(
+    "--forget",
+    "forgotten",
+    type=click.Choice(["exec", "publish"]),
+    multiple=True,
+    help="Drop the events that wait for this delivery, which would be kept until it has had them.",
+)
 def command(
     claude_dirs: tuple[Path, ...],
     state_dir: Path,
@@ -68,6 +80,7 @@ def command(
     exec_timeout: float,
     publish: str | None,
     stream: str,
+    forgotten: tuple[str, ...],
 ) -> None:
     """Watch, journal and print events until stopped."""
     if action is not None and not action.strip():
@@ -76,13 +89,14 @@ def command(
         raise click.UsageError("--on and --outcome choose the events for --exec, which is missing")
     sinks: list[Sink] = [Action(action, types or ("subagent.completed",), outcomes, exec_timeout)] if action else []
     sinks += [_stream(publish, stream)] if publish else []
+    never_wait_for_stderr()
     running.log_to_stderr()
     note_missing(claude_dirs)
-
-    def watcher(journal: Journal) -> Watcher:
-        return Watcher(*claude_dirs, journal=journal, results=not no_results, terminals=Board(state_dir))
-
-    running.run(_serve(state_dir, watcher, sinks, as_json or not sys.stdout.isatty()))
+    with running.reporting_errors(), Journal(state_dir) as journal:
+        for name in forgotten:
+            journal.forget(name)
+        watcher = Watcher(*claude_dirs, journal=journal, results=not no_results, terminals=_Board(journal))
+        asyncio.run(_serve(journal, watcher, sinks, as_json or not sys.stdout.isatty()))
 
 
 def _stream(url: str, name: str) -> Sink:
@@ -96,32 +110,60 @@ def _stream(url: str, name: str) -> Sink:
         raise click.BadParameter(str(error), param_hint="--publish") from None
 
 
-async def _serve(state_dir: Path, make: Callable[[Journal], Watcher], sinks: Sequence[Sink], as_json: bool) -> None:
+class _Board(Board):
+    """The watcher reads the board again when the state folder goes, so that is noticed at once, with no timer."""
+
+    def __init__(self, journal: Journal) -> None:
+        super().__init__(journal.path.parent)
+        self._journal = journal
+
+    def read(self) -> list[Terminal]:
+        self._journal.check_in_place()  # Or a second daemon could run beside this one.
+        return super().read()
+
+
+async def _serve(journal: Journal, watcher: Watcher, sinks: Sequence[Sink], as_json: bool) -> None:
     output, stop = Output(), asyncio.Event()
     hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # Not under nohup.
     for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    with Journal(state_dir) as journal:
-        deliveries, since = [Delivery(sink, journal) for sink in sinks], journal.last_seq
-        async with make(journal) as watcher:
-            log.info("started", journal=str(journal.path), deliveries=",".join(sink.name for sink in sinks))
-            printing = asyncio.create_task(_print(watcher, since, output, as_json))
-            others = [
-                stop.wait(),
-                output.closed.wait(),
-                _log_warnings(watcher.events(), as_json),
-                *(d.run(watcher) for d in deliveries),
-            ]
-            tasks = [asyncio.create_task(coroutine) for coroutine in others]
-            done, _ = await asyncio.wait([printing, *tasks], return_when=asyncio.FIRST_COMPLETED)
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-        with contextlib.suppress(TimeoutError, SubwatchError):
-            await asyncio.wait_for(printing, _LAST_WORDS)
-        for finished in done:
-            finished.result()
+    deliveries, since = [Delivery(sink, journal) for sink in sinks], journal.last_seq
+    async with watcher:
+        log.info("started", journal=str(journal.path), deliveries=",".join(sink.name for sink in sinks))
+        # All read from the journal, so that none can fall behind, whether events flood in or a reader stalls.
+        printing = asyncio.create_task(_print(watcher.events(since=since), output, as_json))
+        others = [
+            stop.wait(),
+            _until_unread(output),
+            _log_warnings(watcher.events(since=since), as_json),
+            *(delivery.run(watcher) for delivery in deliveries),
+        ]
+        tasks = [asyncio.create_task(coroutine) for coroutine in others]
+        done, _ = await asyncio.wait([printing, *tasks], return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    await _let_finish(printing, output)
+    for finished in done:
+        finished.result()
     log.info("stopped")
+
+
+async def _let_finish(printing: "asyncio.Task[None]", output: Output) -> None:
+    """Print what is left, for as long as it is being read."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_WORDS):
+            while not printing.done() and not output.is_stalled:
+                await asyncio.wait([printing], timeout=0.1)
+    printing.cancel()
+    await asyncio.gather(printing, return_exceptions=True)
+
+
+async def _until_unread(output: Output) -> None:
+    try:
+        await output.ended()
+    except OSError as error:
+        raise SubwatchError(f"cannot write to standard output: {error.strerror}") from None
 
 
 async def _log_warnings(events: AsyncIterator[Event], as_json: bool) -> None:
@@ -131,14 +173,15 @@ async def _log_warnings(events: AsyncIterator[Event], as_json: bool) -> None:
             log.warning(plain(event.message), kind=event.kind, remedy=event.remedy)
 
 
-async def _print(watcher: Watcher, since: int, output: Output, as_json: bool) -> None:
-    """From the journal, so that a reader that stalls loses nothing."""
+async def _print(events: AsyncIterator[Event], output: Output, as_json: bool) -> None:
     show = _as_json if as_json else _readable()
-    async for event in watcher.events(since=since):
-        try:
+    try:
+        async for event in events:
             await output.write(show(event))
-        except OSError as error:
-            raise SubwatchError(f"cannot write to standard output: {error.strerror}") from None
+    except SubwatchError:
+        await output.flush()
+        raise
+    await output.flush()
 
 
 def _as_json(event: Event) -> str:

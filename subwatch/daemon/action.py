@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from subwatch.daemon.delivery import DeliveryFailed
-from subwatch.events import Event
+from subwatch.events import Ending, Event
 
 _FIELDS = (
-    "type", "id", "seq", "time", "caught_up", "session_id", "key", "name", "cwd", "pid", "status", "agent_id", "run",
-    "agent_type", "description", "parent_agent_id", "tool_use_id", "transcript", "outcome", "confirmed", "error_kind",
+    "type", "id", "seq", "time", "caught_up", "session_id", "key", "name", "cwd", "pid", "tmux", "status", "reason",
+    "agent_id", "run", "agent_type", "description", "parent_agent_id", "tool_use_id", "transcript",
+    "outcome", "cause", "confirmed", "error_kind", "resets_at", "prompt", "model", "duration", "denials", "cost_usd",
 )  # fmt: skip
 _LONGEST_VALUE = 4096
 
@@ -28,11 +29,12 @@ class Action:
     outcomes: Sequence[str]
     timeout: float
     name = "exec"
-    attempts = 4
+    quick_tries = 4
 
     def wants(self, event: Event) -> bool:
-        fits = any(fnmatchcase(event.type, pattern) for pattern in self.types)
-        return fits and (not self.outcomes or getattr(event, "outcome", None) in self.outcomes)
+        if self.outcomes and isinstance(event, Ending) and event.outcome not in self.outcomes:
+            return False
+        return any(fnmatchcase(event.type, pattern) for pattern in self.types)
 
     async def send(self, event: Event) -> None:
         try:
@@ -65,13 +67,20 @@ class Action:
         """Nothing is kept between events."""
 
 
-def _environment(line: str) -> dict[str, str]:
+def _environment(line: str) -> dict[bytes, bytes]:
     fields = json.loads(line)
-    fields["error_kind"] = (fields.get("error") or {}).get("kind")
-    inherited = {name: value for name, value in os.environ.items() if name != "SUBWATCH_PUBLISH"}
-    return inherited | {f"SUBWATCH_{name.upper()}": _as_variable(fields.get(name)) for name in _FIELDS}
+    error = fields.get("error") or {}
+    fields |= {"error_kind": error.get("kind"), "resets_at": error.get("resets_at")}
+    inherited = {name: value for name, value in os.environb.items() if name != b"SUBWATCH_PUBLISH"}
+    return inherited | {f"SUBWATCH_{name.upper()}".encode(): _as_variable(name, fields.get(name)) for name in _FIELDS}
 
 
-def _as_variable(value: object) -> str:
+def _as_variable(name: str, value: object) -> bytes:
+    """Text is UTF-8, as the CLI wrote it, since the locale may have no way to spell it."""
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
-    return text.replace("\0", "")[:_LONGEST_VALUE]
+    encoding = sys.getfilesystemencoding() if name == "transcript" else "utf-8"
+    text = text.replace("\0", "")[:_LONGEST_VALUE]
+    try:
+        return text.encode(encoding, "surrogateescape")  # A file's name gets its own bytes back.
+    except UnicodeEncodeError:
+        return text.encode(errors="replace")

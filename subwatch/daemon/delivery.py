@@ -1,16 +1,20 @@
-"""Deliver the journal's events somewhere: in order, at least once, from a cursor that survives a crash."""
+"""Deliver the journal's events somewhere: at least once, from a cursor that survives a crash."""
 
 import asyncio
+import contextlib
 import itertools
 from typing import Protocol
 
 from subwatch.daemon.journal import Journal
+from subwatch.daemon.set_aside import SetAside
 from subwatch.errors import CursorPruned
 from subwatch.events import Event, WatcherWarning
 from subwatch.watcher import Watcher
 
-FIRST_DELAY, LONGEST_DELAY = 1.0, 10.0
+FIRST_DELAY = 1.0
+_LONGEST_IN_LINE, _LONGEST_ASIDE = 10.0, 3600.0
 _WARN_AT = 3
+_UNWANTED_AT_ONCE = 100
 
 
 class DeliveryFailed(Exception):
@@ -22,8 +26,8 @@ class Sink(Protocol):
     def name(self) -> str: ...
 
     @property
-    def attempts(self) -> int | None:
-        """How often to try an event before passing it over. None: for ever."""
+    def quick_tries(self) -> int | None:
+        """How often to try an event before it is set aside, so that others go on. None: they wait for it."""
 
     def wants(self, event: Event) -> bool: ...
 
@@ -33,51 +37,90 @@ class Sink(Protocol):
     async def close(self) -> None: ...
 
 
+def delay_after(failures: int, longest: float) -> float:
+    return min(FIRST_DELAY * 2.0 ** min(failures - 1, 64), longest)
+
+
 class Delivery:
     def __init__(self, sink: Sink, journal: Journal) -> None:
         """Make this before the watcher opens, so that a new cursor starts before its first event."""
         self._sink, self._journal = sink, journal
         self._since = journal.cursor(sink.name)
+        self._aside = SetAside(journal, sink.name)
+        self._one_at_a_time = asyncio.Lock()
         self._warning = f"{sink.name}_failed"
 
     async def run(self, watcher: Watcher) -> None:
+        tasks = [asyncio.create_task(work(watcher)) for work in (self._deliver, self._retry)]
         try:
-            try:
-                await self._deliver(watcher)
-            except CursorPruned as pruned:
-                message = f"--{self._sink.name} was off for longer than events are kept: {pruned}."
-                await watcher.warn("cursor_pruned", message, "Those events cannot be delivered. The rest follow.")
-                self._since = pruned.oldest
-                await self._deliver(watcher)
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
         finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
             await self._sink.close()
 
     async def _deliver(self, watcher: Watcher) -> None:
-        async for event in watcher.events(since=self._since):
-            if self._sink.wants(event):
-                await self._send(event, watcher)
+        try:
+            await self._deliver_from(self._since, watcher)
+        except CursorPruned as pruned:
+            message = f"--{self._sink.name} was off for longer than events are kept: {pruned}."
+            await watcher.warn("cursor_pruned", message, "Those events cannot be delivered. The rest follow.")
+            await self._deliver_from(pruned.oldest, watcher)
+
+    async def _deliver_from(self, since: int, watcher: Watcher) -> None:
+        async for event in watcher.events(since=since):
             assert event.seq
-            await self._journal.advance(self._sink.name, event.seq)
+            if wanted := self._sink.wants(event):
+                await self._send(event, watcher)
+            if wanted or event.seq % _UNWANTED_AT_ONCE == 0 or event.seq == self._journal.last_seq:
+                await self._journal.advance(self._sink.name, event.seq)
 
     async def _send(self, event: Event, watcher: Watcher) -> None:
-        sink, delay = self._sink, FIRST_DELAY
-        # A warning about a failure to deliver our own warning would be the next to fail, without end.
-        own = isinstance(event, WatcherWarning) and event.kind == self._warning
-        for attempt in itertools.count(1):
-            try:
-                await sink.send(event)
+        assert event.seq
+        if event.seq in self._aside:  # The last daemon died before it had moved the cursor on.
+            return
+        for failures in itertools.count(1):
+            if (error := await self._try(event)) is None:
                 return
+            if failures == self._sink.quick_tries:
+                await self._aside.put(event.seq, failures, delay_after(failures, _LONGEST_ASIDE))
+                remedy = "Nothing is lost: later events go on, and this one is tried again, less and less often."
+                await self._warn(watcher, event, failures, error, remedy)
+                return
+            if self._sink.quick_tries is None and failures == _WARN_AT:
+                await self._warn(watcher, event, failures, error, "Nothing is lost: it is tried until it works.")
+            await asyncio.sleep(delay_after(failures, _LONGEST_IN_LINE))
+
+    async def _retry(self, watcher: Watcher) -> None:
+        while True:
+            seq, failures = await self._aside.next_due()
+            if (event := await _stored(seq, watcher)) is None:
+                message = f"--{self._sink.name} failed {failures} times on event {seq}, which is now too old to keep."
+                await watcher.warn("delivery_expired", message, "It will not be tried again.")
+            if event and self._sink.wants(event) and await self._try(event):
+                await self._aside.put(seq, failures + 1, delay_after(failures + 1, _LONGEST_ASIDE))
+            else:
+                await self._aside.remove(seq)
+
+    async def _try(self, event: Event) -> DeliveryFailed | None:
+        async with self._one_at_a_time:  # It is fair, so new events and old ones take turns.
+            try:
+                await self._sink.send(event)
             except DeliveryFailed as error:
-                what = f"--{sink.name} failed {attempt} times on event {event.seq} ({event.type}): {error}."
-                if attempt == sink.attempts:
-                    if not own:
-                        await watcher.warn(
-                            self._warning,
-                            what,
-                            f"It is passed over. `subwatch events --since {(event.seq or 1) - 1}` has it.",
-                        )
-                    return
-                if sink.attempts is None and attempt == _WARN_AT and not own:
-                    await watcher.warn(self._warning, what, "Nothing is lost: it is tried until it works.")
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, LONGEST_DELAY)
+                return error
+        return None
+
+    async def _warn(self, watcher: Watcher, event: Event, failures: int, error: DeliveryFailed, remedy: str) -> None:
+        # A warning about a failure to deliver our own warning would be the next to fail, without end.
+        if not (isinstance(event, WatcherWarning) and event.kind in (self._warning, "delivery_expired")):
+            message = f"--{self._sink.name} failed {failures} times on event {event.seq} ({event.type}): {error}."
+            await watcher.warn(self._warning, message, remedy)
+
+
+async def _stored(seq: int, watcher: Watcher) -> Event | None:
+    """Through the watcher, which keeps conversation text out if it was told to."""
+    with contextlib.suppress(CursorPruned):
+        return await anext(watcher.events(since=seq - 1))
+    return None

@@ -83,9 +83,13 @@ class Journal:
         # Losing this to a power cut only repeats an event, so it need not wait for the disk.
         await self._write(lambda: self._db.execute("REPLACE INTO cursors VALUES (?, ?)", (name, seq)), sync=False)
 
-    def forget(self, name: str) -> bool:
-        """Drop the cursor of a reader that will not come back, so that it holds no events. Was there one?"""
-        return bool(self._write_now("DELETE FROM cursors WHERE name = ?", name))
+    def forget(self, name: str) -> None:
+        """Drop what is kept for a reader that will not come back, so that it holds no events."""
+        self._write_now("DELETE FROM notes WHERE instr(name, ?) = 1", store.retry_prefix(name))
+        self._write_now("DELETE FROM cursors WHERE name = ?", name)
+
+    def set_aside(self, name: str) -> dict[int, int]:
+        return self._store.set_aside(name)
 
     def check_in_place(self) -> None:
         """SQLite would go on writing to a file that has been deleted, and a deleted lock keeps nobody out."""
@@ -120,8 +124,8 @@ class Journal:
     async def _write(self, change: Callable[[], _T], *, sync: bool) -> _T:
         return await asyncio.wrap_future(self._writer.submit(self._commit, change, sync))
 
-    def _write_now(self, query: str, *values: object) -> int:
-        return self._writer.submit(self._commit, lambda: self._db.execute(query, values).rowcount).result()
+    def _write_now(self, query: str, *values: object) -> None:
+        self._writer.submit(self._commit, lambda: self._db.execute(query, values)).result()
 
     # On the writer's thread
 

@@ -61,6 +61,11 @@ def failing_as(doing: str, path: Path) -> Iterator[None]:
         raise JournalError(f"cannot {doing} the journal {path}: {error}") from error
 
 
+def retry_prefix(reader: str) -> str:
+    """How the name begins of each note that stands for an event which this reader has set aside."""
+    return f"retry/{reader}/"
+
+
 def connect(path: Path, mode: str) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False)
 
@@ -168,6 +173,10 @@ class Store:
 
     def cursors(self) -> dict[str, int]:
         return dict(self.rows("SELECT name, seq FROM cursors"))
+
+    def set_aside(self, reader: str) -> dict[int, int]:
+        """The `seq` of each event that this reader is to try again, and how often it has failed."""
+        return {note["seq"]: note["failures"] for note in self.notes(retry_prefix(reader)) if isinstance(note, dict)}
 
     def _events(self, query: str, *values: object) -> list[Event]:
         return [self._parse(text) for (text,) in self.rows(query, *values)]

@@ -1,1 +1,1 @@
-"""What makes a watcher go deaf: a change in the CLI (`audit`), or in its surroundings (`checks`)."""
+"""What makes a watcher miss things: a change in the CLI (`audit`), its surroundings (`checks`), its `state`."""

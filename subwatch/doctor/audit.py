@@ -30,6 +30,8 @@ class Audit:
     foreign: list[Record] = field(default_factory=list)
     transcripts: int = 0
     versions: set[str] = field(default_factory=set)
+    in_use: set[str] = field(default_factory=set)
+    """The versions that run now, or else the one that ran last."""
     warnings: list[WatcherWarning] = field(default_factory=list)
     """What a running watcher would have said: one for each kind."""
 
@@ -55,6 +57,8 @@ def audit(claude: ClaudeDir) -> Audit:
         _check_subagents_exist(claude, session_id, launches, live, scan.version, troubles)
         found.transcripts += scan.transcript is not None
         found.versions.update(filter(None, (scan.version, live.version if live else None)))
+        found.in_use = found.in_use or set(found.versions)
+    found.in_use = {record.version for record in found.live if record.version} or found.in_use
     found.warnings = troubles.take()
     return found
 

@@ -1,44 +1,37 @@
-"""The doctor's checks. Each finding that is not `ok` names its remedy."""
+"""The doctor's checks on the Claude folder and the machine."""
 
 import asyncio
 import os
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from subwatch.claude.paths import ClaudeDir
-from subwatch.daemon import lock
-from subwatch.daemon.store import FILE, Store
+from subwatch.claude.versions import NEWEST_WITHOUT_SDK_STATUS, OLDEST_SUPPORTED, Version, parse_version
+from subwatch.clock.windows import Windows
 from subwatch.doctor.audit import audit
-from subwatch.errors import JournalError
-from subwatch.system.files import names_in, nearest_folder, real_path
+from subwatch.doctor.finding import Finding
+from subwatch.doctor.state import examine_state
+from subwatch.system.files import names_in, real_path
 from subwatch.system.mounts import silent_mount
 from subwatch.system.notify import FileEvents
 
 INOTIFY = Path("/proc/sys/fs/inotify")
 _ENOUGH = {"max_user_watches": 4096, "max_user_instances": 16}
 _RAISE_LIMITS = "Raise them, as in: sudo sysctl fs.inotify.max_user_watches=524288 fs.inotify.max_user_instances=1024"
-
-
-@dataclass(frozen=True)
-class Finding:
-    level: Literal["ok", "warning", "broken"]
-    check: str
-    message: str
-    remedy: str | None = None
+_MOVE_IT = "See that it is on a local disk, and that this program may read it and may open more files (`ulimit -n`)."
 
 
 def examine(claude_dirs: Sequence[Path], state_dir: Path) -> Iterator[Finding]:
     for folder in claude_dirs:
-        claude = ClaudeDir(real_path(folder))
+        claude = ClaudeDir(real_path(os.path.expanduser(folder)))
         yield (readable := _folder(claude))
         if readable.level != "broken":
             yield _file_events(claude)
             yield from _sessions(claude)
     yield from _inotify_limits()
     yield _environment()
-    yield _journal(state_dir)
+    yield from examine_state(state_dir)
 
 
 def _folder(claude: ClaudeDir) -> Finding:
@@ -63,12 +56,8 @@ def _file_events(claude: ClaudeDir) -> Finding:
         message = f"The folder is on a {kind} mount, which gives no file events. It is polled, so events come late."
         return Finding("warning", "file_events", message, "Run subwatch on the machine that runs the CLI.")
     if reason := asyncio.run(_try_to_watch(claude.path)):
-        return Finding(
-            "broken",
-            "file_events",
-            f"The folder cannot be watched: {reason}",
-            f"inotify's limits may be used up. {_RAISE_LIMITS}",
-        )
+        remedy = f"inotify's limits may be used up. {_RAISE_LIMITS}" if sys.platform == "linux" else _MOVE_IT
+        return Finding("broken", "file_events", f"The folder cannot be watched: {reason}", remedy)
     return Finding("ok", "file_events", "The folder can be watched.")
 
 
@@ -92,7 +81,8 @@ def _sessions(claude: ClaudeDir) -> Iterator[Finding]:
     if not any(warning.kind.startswith("pin.") for warning in found.warnings):
         versions = f" from CLI {', '.join(sorted(found.versions))}" if found.versions else ""
         read = f"{len(found.live)} live sessions and {found.transcripts} transcripts{versions}"
-        yield Finding("ok", "pins", f"No pinned assumption is broken in {read}.")
+        yield Finding("ok", "pins", f"The CLI's files are as subwatch expects, in {read}.")
+    yield from _versions(found.in_use)
     if found.foreign:
         pids = ", ".join(str(record.pid) for record in found.foreign[:5])
         message = f"{len(found.foreign)} sessions (pid {pids}) run in another pid namespace, so a kill goes unnoticed."
@@ -100,6 +90,25 @@ def _sessions(claude: ClaudeDir) -> Iterator[Finding]:
             "Run subwatch in that namespace, or call Watcher.report_gone(). Delete the records of those that are dead."
         )
         yield Finding("warning", "pid_namespace", message, remedy)
+
+
+def _versions(in_use: set[str]) -> Iterator[Finding]:
+    for version in sorted(filter(None, map(parse_version, in_use))):
+        upgrade = "Upgrade it with `claude update`, or the SDK that brings it."
+        if version < OLDEST_SUPPORTED:
+            message = f"CLI {_dotted(version)} is older than {_dotted(OLDEST_SUPPORTED)}, the oldest that is supported."
+            yield Finding("warning", "version", f"{message} Its endings may be missed or wrong.", upgrade)
+        elif version <= NEWEST_WITHOUT_SDK_STATUS:
+            message = (
+                f"CLI {_dotted(version)} does not say what an SDK or `claude -p` session is doing. While such a "
+                f"session stays open, its ending comes {Windows().no_receipt:g} s late and unconfirmed, and it is "
+                "never reported as blocked."
+            )
+            yield Finding("warning", "version", message, upgrade)
+
+
+def _dotted(version: Version) -> str:
+    return ".".join(map(str, version))
 
 
 def _inotify_limits() -> Iterator[Finding]:
@@ -116,27 +125,3 @@ def _environment() -> Finding:
         message = "CLAUDE_CODE_CHILD_SESSION is set. A CLI that is started from here writes no transcript."
         return Finding("warning", "environment", message, "Start the CLI with `env -u CLAUDE_CODE_CHILD_SESSION`.")
     return Finding("ok", "environment", "CLAUDE_CODE_CHILD_SESSION is not set.")
-
-
-def _journal(state_dir: Path) -> Finding:
-    if not os.access(nearest_folder(str(state_dir.absolute())), os.W_OK | os.X_OK):
-        return Finding(
-            "broken", "journal", f"Cannot write in {state_dir}.", "Mend its permissions, or use --state-dir."
-        )
-    try:
-        return Finding("ok", "journal", _describe_journal(state_dir))
-    except JournalError as error:
-        problem, _, remedy = str(error).partition(" It is left as it is. ")
-        return Finding("broken", "journal", problem, remedy or "Run subwatch as its owner, or use --state-dir.")
-
-
-def _describe_journal(state_dir: Path) -> str:
-    if (state_dir / FILE).exists():
-        with Store(state_dir) as store:
-            if not store.is_blank:
-                store.check_integrity()
-                pruned, last = store.bounds()
-                lags = [f"; {name} is {last - seq} behind" for name, seq in store.rows("SELECT * FROM cursors")]
-                holder = f"in use by pid {pid}" if (pid := lock.holder(state_dir)) else "not in use"
-                return f"{store.path} holds {last - pruned} events, and is {holder}{''.join(lags)}."
-    return f"There is none yet in {state_dir}; `subwatch run` makes one."

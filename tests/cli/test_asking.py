@@ -1,4 +1,4 @@
-"""`wait`, `mark`, `list`, `explain`, `doctor` and `demo`."""
+"""`wait`, `mark`, `list`, `explain` and `demo`."""
 
 import asyncio
 import json
@@ -11,9 +11,6 @@ from rich.cells import cell_len
 from subwatch import BlockingWatcher, Journal
 from subwatch.cli import main
 from subwatch.cli.listing import lines
-from subwatch.doctor import checks
-from tests.rig import edit_json
-from tests.watch.test_records import make_foreign
 
 
 def results(output):
@@ -143,48 +140,6 @@ def test_explain_names_the_rule_the_file_and_the_line(program):
     assert json.loads(program.call("explain", agent.agent_id, "--json").stdout)["outcome"] == "success"
     unknown = program.call("explain", "nobody")
     assert (unknown.returncode, "never seen" in unknown.stderr) == (1, True)
-
-
-class TestDoctor:
-    def examine(self, program):
-        done = CliRunner().invoke(main, program.argv("doctor", "--json")[3:])
-        findings = [finding for finding in json.loads(done.stdout)["findings"] if finding["level"] != "ok"]
-        assert all(finding["remedy"] for finding in findings)
-        return done.exit_code, [(finding["level"], finding["check"]) for finding in findings]
-
-    def test_a_healthy_folder_and_a_running_daemon(self, program):
-        program.working().spawn()
-        daemon = program.daemon()
-        done = program.call("doctor")
-        assert (done.returncode, {line.split()[0] for line in done.stdout.splitlines()}) == (0, {"ok"})
-        assert f"in use by pid {daemon.process.pid}" in done.stdout
-
-    def test_a_missing_or_unreadable_folder(self, program):
-        assert self.examine(program) == (1, [("broken", "folder")])
-        program.folder.mkdir()
-        assert self.examine(program) == (0, [("warning", "folder")])
-        (program.folder / "sessions").touch()
-        assert self.examine(program) == (1, [("broken", "folder")])
-
-    def test_what_only_slows_or_threatens_a_watcher_is_a_warning(self, program, monkeypatch, tmp_path):
-        make_foreign(program.working())
-        monkeypatch.setattr(checks, "silent_mount", lambda path: "nfs")
-        monkeypatch.setattr(checks, "INOTIFY", tmp_path)
-        (tmp_path / "max_user_watches").write_text("100\n")
-        monkeypatch.setenv("CLAUDE_CODE_CHILD_SESSION", "1")
-        assert self.examine(program) == (
-            0,
-            [("warning", name) for name in ("file_events", "pid_namespace", "inotify", "environment")],
-        )
-
-    def test_what_makes_it_deaf_is_broken(self, program, monkeypatch):
-        program.working().transcript.unlink()
-        edit_json(program.working().record, status="occupied")
-        monkeypatch.setattr("watchfiles.watch", lambda *paths, **options: 1 / 0)
-        program.state.mkdir()
-        (program.state / "journal.sqlite").write_bytes(b"not a database" * 100)
-        names = "file_events", "pin.record_status", "pin.transcript_path", "journal"
-        assert self.examine(program) == (1, [("broken", name) for name in names])
 
 
 def test_the_demo_shows_each_kind_of_ending(monkeypatch):

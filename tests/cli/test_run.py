@@ -1,8 +1,11 @@
+import contextlib
 import json
 import os
 import pty
 import resource
+import shutil
 import signal
+import sys
 
 import pytest
 
@@ -99,6 +102,94 @@ def test_a_second_daemon_is_refused_with_the_firsts_pid(program):
     first, second = program.daemon(), program.call("run")
     assert second.returncode == 1
     assert f"pid {first.process.pid}" in second.stderr
+
+
+@pytest.mark.parametrize("with_terminals", [False, True])
+def test_it_stops_when_its_state_folder_is_deleted_so_that_no_two_run(program, with_terminals):
+    if with_terminals:
+        (program.state / "terminals").mkdir(parents=True)
+    first = program.daemon()
+    shutil.rmtree(program.state, ignore_errors=True)  # The daemon removes some files itself as it stops.
+    assert first.process.wait(30) == 1
+    assert "deleted or replaced" in first.process.stderr.read()
+
+
+def test_a_flood_of_events_does_not_end_it_and_all_are_printed(program):
+    program.daemon().close()
+    session = program.working()
+    for number in range(30):
+        session.spawn().answer(str(number))
+    # As if no subscriber could keep up: only one that reads from the journal gets anything.
+    code = "import subwatch.watcher as w, subwatch.cli as c; e = w.Watcher.events\n"
+    code += "w.Watcher.events = lambda self, *, since: e(self, since=since); c.main()"
+    argv = program.argv
+    program.argv = lambda *arguments: [sys.executable, "-c", code, *argv(*arguments)[3:]]
+    daemon = program.daemon()
+    assert {event["result"] for event in daemon.expect("subagent.completed", 30)} == set(map(str, range(30)))
+
+
+def full_pipe():
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(writer, b"\n")
+    os.set_blocking(writer, True)
+    return open(reader, "rb"), open(writer, "wb")
+
+
+def test_a_log_that_nobody_reads_holds_up_neither_events_nor_a_stop(program):
+    reader, writer = full_pipe()
+    with reader, writer:
+        daemon = program.daemon(stderr=writer)
+        program.working().spawn().answer("Done.")
+        daemon.expect("subagent.completed")
+        daemon.process.terminate()
+        assert daemon.process.wait(30) == 0
+
+
+def test_a_standard_output_that_was_left_non_blocking_loses_nothing(program):
+    reader, writer = full_pipe()
+    os.set_blocking(writer.fileno(), False)
+    with reader:
+        with writer:
+            program.start("run", stdout=writer)
+        eventually(program.journal)
+        assert json.loads(next(line for line in reader if line.strip()))["type"] == "watcher.ready"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_standard_output_that_cannot_be_written_is_said(program):
+    with open("/dev/full", "w") as full:
+        process = program.start("run", stdout=full)
+    assert process.wait(30) == 1
+    assert "cannot write to standard output: No space" in process.stderr.read()
+
+
+def test_a_locale_that_cannot_spell_a_description_stops_nothing(program, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    program.daemon("--exec", 'printf %s "$SUBWATCH_DESCRIPTION" >part; mv part description')
+    session = program.working(name="caf\xe9 \u2014 shop")
+    agent = session.spawn("Read \u2014 then fix")
+    listed = program.call("list")
+    assert (listed.returncode, "Read ? then fix" in listed.stdout) == (0, True), listed.stderr
+    agent.answer("Done \u2014 all.")
+    for command in ("wait", "explain"):
+        assert (done := program.call(command, agent.agent_id)).returncode == 0, done.stderr
+    eventually((program.scratch / "description").exists)
+    assert (program.scratch / "description").read_text("utf-8") == "Read \u2014 then fix"
+
+
+def test_every_command_expands_a_tilde(program, monkeypatch):
+    monkeypatch.setenv("HOME", str(program.scratch))
+    program.working()
+    program.folder, program.state = "~/claude", "~/state"
+    daemon = program.daemon()
+    daemon.expect("session.started")
+    assert program.journal("--type", "session.started") == daemon.of("session.started")
+    assert f"pid {daemon.process.pid}" in (done := program.call("doctor")).stdout
+    assert (done.returncode, (program.scratch / "~").exists()) == (0, False)
 
 
 def test_when_the_journal_cannot_grow_it_says_so_and_a_later_start_catches_up(program):

@@ -9,9 +9,9 @@ from subwatch import Journal
 from subwatch.daemon import delivery
 from subwatch.daemon.action import Action
 from subwatch.daemon.delivery import Delivery
-from subwatch.events import warning
+from subwatch.events import Error, SessionBlocked, SessionSettled, Tally, moment, warning
 from subwatch.system.process import probe
-from tests.rig import eventually, lines_of, until
+from tests.rig import A_DAY, eventually, lines_of, until
 
 AWKWARD = "$(touch x) `touch x`; touch x '\"\n\x1b[31m\x00 é"
 
@@ -42,13 +42,28 @@ def test_an_events_text_reaches_the_action_unchanged_and_nothing_in_it_is_run(pr
 
 
 def test_on_and_outcome_choose_the_events(program):
-    choice = "--on", "subagent.*", "--on", "session.settled", "--outcome", "error", "--outcome", "lost"
+    choice = (
+        "--on",
+        "*.completed",
+        "--on",
+        "session.settled",
+        "--on",
+        "*.ended",
+        "--outcome",
+        "error",
+        "--outcome",
+        "lost",
+    )
     program.daemon("--exec", 'echo "$SUBWATCH_TYPE $SUBWATCH_OUTCOME$SUBWATCH_ERROR_KIND" >>seen', *choice)
     session = program.working()
     session.spawn().answer("Done.")
     session.spawn().fail()
     session.kill()
-    assert written(program.scratch / "seen", 2) == ["subagent.completed errorrate_limit", "session.settled lost"]
+    assert written(program.scratch / "seen", 3) == [
+        "subagent.completed errorrate_limit",
+        "session.settled lost",
+        "session.ended ",
+    ]
 
 
 @pytest.mark.parametrize("how", ["kill", "terminate"])
@@ -75,30 +90,99 @@ def test_a_slow_action_delays_no_detection_and_a_daemon_that_dies_in_it_loses_no
 
 @pytest.fixture
 def act(rig, tmp_path, monkeypatch):
-    monkeypatch.setattr(delivery, "FIRST_DELAY", 0.001)
+    monkeypatch.setattr(delivery, "delay_after", lambda failures, longest: 0 if failures < 4 else longest)
     monkeypatch.chdir(tmp_path)
 
-    async def act(command, results, *, types=("subagent.completed",), timeout=30):
-        """Deliver a subagent's completion for each result, and return once all are dealt with."""
-        await rig.open(journal=True)
+    async def act(command, answers=(), *, types=("subagent.completed",), timeout=30, done=lambda: True, **options):
+        """Deliver a subagent's completion for each answer, and return once all are dealt with or set aside."""
+        await rig.close()
+        await rig.open(journal=True, **options)
         task = asyncio.create_task(Delivery(Action(command, types, (), timeout), rig.journal).run(rig.watcher))
         session = rig.claude.start()
         session.prompt()
-        for result in results:
-            session.spawn().answer(result)
+        for answer in answers:
+            session.spawn().answer(answer)
         await rig.step()
-        await until(lambda: rig.journal.cursor("exec") == rig.journal.last_seq)
-        task.cancel()
+        await until(lambda: task.done() or (rig.journal.cursor("exec") == rig.journal.last_seq and done()))
+        assert task.cancel(), task.exception()
         await asyncio.wait([task])
 
     return act
 
 
-async def test_a_failure_is_retried_then_recorded_and_passed_over(rig, act, tmp_path):
-    await act("tee -a events | grep -q Good", ["Bad.", "Good."])
-    assert [event["result"] for event in lines_of(tmp_path / "events")] == ["Bad."] * 4 + ["Good."]
-    assert rig.warnings == ["exec_failed"]
+def results_in(path):
+    return [event["result"] for event in lines_of(path)]
+
+
+def test_the_intervals_double_up_to_a_limit():
+    assert [delivery.delay_after(failures, 3600) for failures in (1, 2, 3, 4, 5, 12, 13, 5000)] == [
+        *(1, 2, 4, 8, 16),
+        *(2048, 3600, 3600),
+    ]
+
+
+async def test_a_failure_is_set_aside_and_tried_again_after_each_restart_until_it_works(rig, act, tmp_path):
+    command = "tee -a events | grep -q Good || test -e mended"
+    await act(command, ["Bad.", "Good."])
+    assert results_in(tmp_path / "events") == ["Bad."] * 4 + ["Good."]
     assert "exited with status 1" in rig.of("watcher.warning")[0].message
+    assert list(rig.journal.set_aside("exec").values()) == [4]
+    await act(command, done=lambda: list(rig.journal.set_aside("exec").values()) == [5])
+    (tmp_path / "mended").touch()
+    await act(command, done=lambda: not rig.journal.set_aside("exec"))
+    assert results_in(tmp_path / "events")[5:] == ["Bad."] * 2
+    assert rig.warnings == ["exec_failed"]
+
+
+async def test_a_command_that_was_down_gets_every_event_once_it_is_back(rig, act, tmp_path, monkeypatch):
+    asked = set()
+    monkeypatch.setattr(delivery, "delay_after", lambda failures, longest: asked.add(failures) or 0.001)
+
+    def done():
+        if 6 in asked and len(rig.journal.set_aside("exec")) == 3:
+            (tmp_path / "back").touch()
+        return (tmp_path / "back").exists() and not rig.journal.set_aside("exec")
+
+    await act("test -e back && cat >>events", ["One.", "Two.", "Three."], done=done)
+    assert sorted(results_in(tmp_path / "events")) == ["One.", "Three.", "Two."]
+
+
+async def test_what_was_set_aside_is_sent_without_its_text_if_that_is_now_asked(rig, act, tmp_path):
+    await act("false", ["Secret."])
+    await act("cat >>events", results=False, done=lambda: not rig.journal.set_aside("exec"))
+    assert results_in(tmp_path / "events") == [None]
+
+
+async def test_what_was_set_aside_is_given_up_with_a_warning_when_it_is_pruned(rig, act, tmp_path):
+    await act("false", ["Done."])
+    rig.clock.jump(31 * A_DAY)
+    await act("cat >>events", done=lambda: not rig.journal.set_aside("exec"))
+    assert (rig.warnings, (tmp_path / "events").exists()) == (["exec_failed", "delivery_expired"], False)
+
+
+async def variables_for(event, path):
+    await Action(f"env >{path}", (), (), 30).send(event)
+    return set(path.read_text("utf-8").splitlines())
+
+
+WHO = {"id": "1", "time": moment(0), "session_id": "s", "claude_dir": "/", "tmux": "main:@1.%2"} | dict.fromkeys(
+    ("key", "name", "cwd", "entrypoint", "pid")
+)
+
+
+async def test_why_it_stopped_and_what_it_cost_are_variables(tmp_path):
+    error = Error("rate_limit", resets_at=moment(3600))
+    verdict = {"outcome": "error", "result": None, "confirmed": True, "rule": "", "evidence": (), "subagents": Tally()}
+    details = {"cause": "api_error", "denials": 2, "model": "opus", "duration": 1.5, "cost_usd": 0.25, "prompt": "Go."}
+    event = SessionSettled(**WHO, **verdict, **details, error=error, ended_at=moment(0))
+    expected = details | {"resets_at": "1970-01-01T01:00:00Z", "tmux": "main:@1.%2"}
+    variables = await variables_for(event, tmp_path / "env")
+    assert {f"SUBWATCH_{name.upper()}={value}" for name, value in expected.items()} <= variables
+
+
+async def test_why_a_session_is_blocked_is_a_variable(tmp_path):
+    variables = await variables_for(SessionBlocked(**WHO, reason="dialog open"), tmp_path / "env")
+    assert "SUBWATCH_REASON=dialog open" in variables
 
 
 async def test_an_action_that_hangs_is_killed_with_its_children(rig, act, tmp_path):

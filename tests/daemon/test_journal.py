@@ -101,7 +101,7 @@ async def test_a_stored_cursor_holds_its_events_until_it_is_forgotten(program):
             journal.read(1)
     assert pruned.value.oldest == 2
     with Journal(program.state) as journal:
-        assert (journal.forget("host"), journal.forget("host")) == (True, False)
+        journal.forget("host")
         await journal.append([note("later")], {})
     assert [event["message"] for event in program.journal()] == ["29", "today", "later"]
     done = program.call("events", "--since", 1)

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 import socket
@@ -14,23 +15,31 @@ from tests.rig import eventually
 PASSWORD, ENCODED = "hunter/2 secret", "hunter%2F2%20secret"
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 class Server:
     """A real server on loopback, which keeps what it has acknowledged."""
 
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self._folder = folder
         self.url = f"redis://:{ENCODED}@127.0.0.1:{self.port}"
         self.client = redis.Redis("127.0.0.1", self.port, password=PASSWORD, decode_responses=True)
 
-    def start(self):
-        settings = ["--port", str(self.port), "--bind", "127.0.0.1", "--requirepass", PASSWORD]
+    def start(self, *more):
+        settings = ["--port", str(self.port), "--bind", "127.0.0.1", "--requirepass", PASSWORD, *map(str, more)]
         durable = ["--appendonly", "yes", "--appendfsync", "always"]
         self._process = subprocess.Popen(
             ["redis-server", *settings, *durable], cwd=self._folder, stdout=subprocess.DEVNULL
         )
-        eventually(lambda: self.entries() is not None, "the server")
+        eventually(self._answers, "the server")
+
+    def _answers(self):
+        with contextlib.suppress(redis.ConnectionError):
+            return self.client.ping()
 
     def kill(self):
         self._process.kill()
@@ -117,3 +126,66 @@ def test_a_bad_url_is_refused_without_being_quoted(program, url):
     done = program.call("run", "--publish", url)
     assert done.returncode == 2
     assert "hunter" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("redis://127.0.0.1:99999", "port"),
+        ("redis://127.0.0.1:0", "port"),
+        ("redis://127.0.0.1:1,127.0.0.1:2", "only one server"),
+        ("redis://127.0.0.1/events", "number of a database"),
+        ("redis://127.0.0.1?ssl=true", "needs rediss://"),
+        ("redis://127.0.0.1?socket_timeout=soon", "value that does not fit"),
+        ("redis://[::1", "expected redis://"),
+        ("unix://run/redis.sock", "whole path"),
+        ("rediss://127.0.0.1?ssl_cert_reqs=none", "always checked"),
+        ("rediss://127.0.0.1?ssl_check_hostname=false", "always checked"),
+        ("rediss://127.0.0.1?ssl_ca_certs=/no/such.pem", "names no file"),
+    ],
+)
+def test_a_url_that_cannot_work_is_refused_with_the_cause(url, cause):
+    with pytest.raises(ValueError, match=cause):
+        Stream(url, "stream")
+
+
+async def send_one(url):
+    stream = Stream(url, "stream")
+    try:
+        await stream.send(warning("kind", "Message.", "", 0))
+    finally:
+        await stream.close()
+
+
+async def test_a_cluster_node_is_named_as_one(server):
+    server.kill()
+    server.start("--cluster-enabled", "yes", "--cluster-port", free_port())
+    with pytest.raises(DeliveryFailed, match="node of a cluster"):
+        await send_one(server.url)
+
+
+@pytest.mark.parametrize("answer", ["MOVED 3999 127.0.0.1:6381", "3999 127.0.0.1:6381"])
+def test_so_is_one_that_points_to_another(answer):
+    assert "node of a cluster" in Stream("redis://127.0.0.1", "stream")._cause_of(redis.ResponseError(answer))
+
+
+async def test_a_key_that_is_no_stream_is_named(server):
+    server.client.set("stream", "text")
+    with pytest.raises(DeliveryFailed, match="'stream' is not a stream"):
+        await send_one(server.url)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+async def test_a_certificate_that_is_made_out_to_another_name_is_refused(server, tmp_path):
+    pem, key, port = tmp_path / "server.pem", tmp_path / "server.key", free_port()
+    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", pem, "-keyout", key, *subject]
+    subprocess.run(make, check=True, capture_output=True)
+    server.kill()
+    server.start("--tls-port", port, "--tls-cert-file", pem, "--tls-key-file", key, "--tls-auth-clients", "no")
+    with pytest.raises(DeliveryFailed, match="mismatch"):
+        await send_one(f"rediss://:{ENCODED}@127.0.0.1:{port}?ssl_ca_certs={pem}")
+    with pytest.raises(DeliveryFailed, match="use rediss://"):
+        await send_one(f"redis://:{ENCODED}@127.0.0.1:{port}")
+    await send_one(f"rediss://:{ENCODED}@localhost:{port}?ssl_ca_certs={pem}")
+    assert len(server.entries("stream")) == 1

@@ -50,6 +50,7 @@ def test_with_no_start_time_a_process_that_began_after_the_record_is_another(pla
     assert same_start(None, f"{JULY_2}.0", platform, alive_at=alive_at) is same
 
 
+@pytest.mark.skipif(psutil.version_info < (7, 1), reason="its create_time() did not move yet")
 def test_the_start_that_psutil_gives_stays_when_the_clock_is_corrected(monkeypatch):
     before, created, booted = process._from_psutil(os.getpid()), psutil.Process().create_time(), psutil.boot_time()
     monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 5)
