@@ -1,0 +1,29 @@
+name: Conformance with the newest CLI
+
+on:
+  schedule:
+    - cron: "23 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  conformance:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install the programs that the scenarios drive
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq iproute2 tmux
+      - name: Let a user make the network namespace in which the CLI runs
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make conformance CLI=latest
+      - name: The slow scenarios
+        if: ${{ !cancelled() }}
+        run: make conformance CLI=latest ARGS="-m slow"
