@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CLI ?= 2.1.358
 JOBS ?= 3
+SEEDS ?= 1-300
 
-.PHONY: demo run test lint canary conformance bench latency picture
+.PHONY: demo run test lint canary conformance generated bench latency picture
 
 demo: $(INSTALLED)
 	@$(BIN)/subwatch demo
@@ -27,6 +28,9 @@ canary: $(INSTALLED)
 # The quick scenarios, on one version of the CLI from npm. `ARGS="-m slow"` runs the others.
 conformance: $(INSTALLED)
 	canary/isolated $(CLI) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_live.py -m 'not slow' $(ARGS)
+
+generated: $(INSTALLED)
+	canary/isolated $(CLI) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_generated.py --seeds $(SEEDS) $(ARGS)
 
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks $(ARGS)

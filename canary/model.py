@@ -21,6 +21,8 @@ NOTED = "Noted."
 """The answer of a part that has no reply left."""
 
 CUE = re.compile(r"@@([\w-]+)@@")
+NOTIFICATION = re.compile(r"<task-notification>.*?</task-notification>", re.DOTALL)
+"""It can quote another part's cue."""
 SIDE_REQUEST = re.compile(r"\[SUGGESTION MODE|Describe your most recent action|create a detailed summary")
 """The CLI's own questions about a conversation. They come with all its tools and history."""
 DEFERRED_TOOLS = re.compile(r"deferred tools are now available[^\n]*\n((?:[\w-]+(?:\n|$))+)")
@@ -33,6 +35,11 @@ class Sent:
     message_id: str
     model: str
     time: float
+
+    @property
+    def leaves_a_line(self) -> bool:
+        """The CLI writes no message of the model's for an error or an empty reply."""
+        return not isinstance(self.reply, Fail) and getattr(self.reply, "text", None) != ""
 
 
 class Model(ThreadingHTTPServer):
@@ -55,11 +62,11 @@ class Model(ThreadingHTTPServer):
         """The part that is asking, or None for a side request, and its reply."""
         messages = request.get("messages", [])
         heard = "\n".join(_texts(messages))
-        part = (CUE.findall(heard) or [""])[-1]
+        part = (CUE.findall(NOTIFICATION.sub("", heard)) or [""])[-1]
         if not request.get("tools"):
-            return None, Say("Untitled", input_tokens=1)
+            return None, Say("Untitled", input_tokens=0)
         if SIDE_REQUEST.search("\n".join(_texts(_since_last_reply(messages)))):
-            return None, Say(f"<summary>{cue(part)}</summary>", input_tokens=1)
+            return None, Say(f"<summary>{cue(part)}</summary>", input_tokens=0)
         with self._lock:
             self.tools.update(tool["name"] for tool in request["tools"])
             self.tools.update(*(names.split() for names in DEFERRED_TOOLS.findall(heard)))

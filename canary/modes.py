@@ -144,8 +144,9 @@ class Terminal(Cli):
 
     def prompt(self, text: str) -> None:
         until(lambda: self._typed is not None, "the input box")
-        self.press(f"\x1b[200~{text}\x1b[201~")
-        until(lambda: text in (self._typed or ""), f"{text!r} in the input box")
+        # Ctrl-U first: a prompt that was refused, or interrupted at once, is put back into the box.
+        self.press(f"\x15\x1b[200~{text}\x1b[201~")
+        until(lambda: (self._typed or "").startswith(text), f"{text!r} in the input box")
         self.answer("\r", lambda: text in (self._typed or "") and not self.exited)
 
     def answer(self, keys: str, still_asking: Callable[[], object]) -> None:

@@ -15,15 +15,12 @@ class Reply:
     """The first block is sent, and the rest once this gate is open."""
     thinking: bool = False
     input_tokens: int = 100
+    """With 0 it uses no tokens of any kind."""
 
     @property
     def usage(self) -> dict[str, int]:
-        return {
-            "input_tokens": self.input_tokens,
-            "output_tokens": 20,
-            "cache_creation_input_tokens": 5,
-            "cache_read_input_tokens": 40,
-        }
+        others = {"output_tokens": 20, "cache_creation_input_tokens": 5, "cache_read_input_tokens": 40}
+        return {"input_tokens": self.input_tokens} | (others if self.input_tokens else dict.fromkeys(others, 0))
 
 
 @dataclass(frozen=True)
@@ -83,10 +80,17 @@ def shell(command: str = "true", *, background: bool = False, **more: Any) -> Ca
     return Call("Bash", {"command": command} | ({"run_in_background": True} if background else {}), **more)
 
 
+def monitor(command: str, *, timeout_ms: int = 600_000) -> Call:
+    return Call("Monitor", {"description": "Watch", "command": command, "timeout_ms": timeout_ms, "persistent": False})
+
+
 def load(tool: str, *, after: str | None = None) -> Call:
     """Most tools must be loaded before they are called."""
     return Call("ToolSearch", {"query": f"select:{tool}", "max_results": 1}, after=after)
 
+
+EMPTY = Say("", input_tokens=0)
+"""A reply with no content. It is free, since the CLI writes no line that could hold its usage."""
 
 FORBIDDEN = shell("touch made && chmod 600 made")
 """A call that needs permission."""

@@ -36,11 +36,18 @@ class Sandbox:
     """Programs that it starts find `claude`, `subwatch` and `hold` on their PATH, and die with it."""
 
     def __init__(
-        self, program: Path, root: Path, script: Script, *, settings: Json | None = None, subscription: bool = False
+        self,
+        program: Path,
+        root: Path,
+        script: Script,
+        *,
+        settings: Json | None = None,
+        subscription: bool = False,
+        project: str = "shop",
     ) -> None:
         self.root = root.resolve()
         self.home = self.root / "home"
-        self.project = self.root / "shop"
+        self.project = self.root / project
         self.claude_dir = self.home / ".claude"
         for folder in (self.claude_dir, self.project, self.root / "bin"):
             folder.mkdir(parents=True)
@@ -63,6 +70,7 @@ class Sandbox:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
             "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
+            "CLAUDE_CODE_FORK_SUBAGENT": "0",  # Otherwise the terminal UI runs every subagent in the background.
             "DISABLE_AUTOUPDATER": "1",
         }
         (self.root / "bin/claude").symlink_to(program)

@@ -31,12 +31,22 @@ LEAVE_NONE = frozenset(
         "EnterWorktree",
         "ExitPlanMode",
         "ExitWorktree",
+        "Glob",
+        "Grep",
         "ListAgents",
         "NotebookEdit",
         "Read",
+        "RemoteTrigger",  # What it starts runs on another machine, as a session of its own.
         "ReportFindings",
         "StructuredOutput",
+        "TaskCreate",  # A to-do item.
+        "TaskGet",
+        "TaskList",
+        "TaskOutput",
         "TaskStop",
+        "TaskUpdate",
+        "TeamCreate",
+        "TeamDelete",
         "ToolSearch",
         "Write",
     }

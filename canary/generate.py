@@ -1,0 +1,330 @@
+"""Make up a scenario from a seed.
+
+As in the table, only one part moves at a time: background work stands at a gate until all else is at rest. So the
+author knows what the CLI will do next, and writes the script and the truth together.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from canary.project import HALT
+from canary.replies import EMPTY, FORBIDDEN, Fail, Reply, Say, agent, load, monitor, shell
+from canary.scenario import (
+    MODES,
+    Ask,
+    Blocks,
+    Completes,
+    Handled,
+    Press,
+    Reach,
+    Release,
+    Said,
+    Scenario,
+    Settles,
+    Step,
+    Stop,
+    Written,
+)
+from subwatch import Cause
+
+ENTRYPOINTS = ["sdk-py", "sdk-ts", "claude-vscode", "claude-desktop", "a-new-host"]
+TEXTS = ["Done", "All <b>checks</b> & tests pass", "Two\n\nparagraphs", "API Error: none, in fact", "Ça marche ✓"]
+STOPS: dict[str, Cause] = {
+    "interrupt": "interrupted",
+    "exit": "exited",
+    "SIGTERM": "exited",
+    "SIGHUP": "exited",
+    "SIGKILL": "died",
+}
+MAX_TURNS = 9
+"""More than any other turn takes."""
+MAX_DEPTH = 2
+MAX_LAUNCHES = 4
+
+
+@dataclass(eq=False)
+class Part:
+    """One prompt of the session's, or a subagent."""
+
+    name: str
+    parent: "Part | None" = None
+    background: bool = False
+    cause: Cause = "answered"
+    """How its last turn ended."""
+    result: str | None = None
+    denials: int = 0
+
+    @property
+    def depth(self) -> int:
+        return self.parent.depth + 1 if self.parent else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """A background subagent, or with no `subagent` a shell or a monitor, that stands at its gate."""
+
+    gate: str
+    owner: Part
+    subagent: Part | None = None
+
+
+class _StretchOver(Exception):
+    """The CLI has been stopped, so whatever was being written goes no further."""
+
+
+@dataclass
+class _Author:
+    rng: random.Random
+    script: dict[str, list[Reply]] = field(default_factory=lambda: defaultdict(list))
+    steps: list[Step] = field(default_factory=list)
+    work: list[Work] = field(default_factory=list)
+    running: list[Part] = field(default_factory=list)
+    names: int = 0
+    launches: int = 0
+    spent: bool = False
+
+    def __post_init__(self) -> None:
+        self.mode = self.rng.choice(MODES)
+        self.hooks = tuple(hook for hook in ("halt", "refuse", "review") if self._chance(0.4))
+        flags = [("--model", self.rng.choice(["sonnet", "haiku"])), ("--name", "shop")]
+        if self.mode == "print":
+            flags += [("--max-budget-usd", "0.5"), ("--max-turns", str(MAX_TURNS)), ("--include-partial-messages",)]
+        self.flags = tuple(word for flag in flags if self._chance(0.3) for word in flag)
+        self.env = {"CLAUDE_CODE_ENTRYPOINT": self.rng.choice(ENTRYPOINTS)} if self.mode == "stream" else {}
+
+    def scenario(self) -> Scenario:
+        for number in range(self.rng.choice([1, 1, 2, 2, 3])):
+            if not self.spent:
+                if number:
+                    self._between_prompts()
+                self._stretch()
+        options = {"modes": (self.mode,), "hooks": self.hooks, "flags": self.flags, "env": self.env}
+        return Scenario(dict(self.script), self.steps, **options)
+
+    def _chance(self, odds: float) -> bool:
+        return self.rng.random() < odds
+
+    def _name(self, kind: str) -> str:
+        self.names += 1
+        return f"{kind}{self.names}"
+
+    def _do_one(self, part: Part, options: list[tuple[Callable[[Part], None], float]]) -> None:
+        """Each option has its weight, which is 0 where it cannot be."""
+        self.rng.choices(*zip(*options, strict=True))[0](part)
+
+    def _owns(self, part: Part) -> list[Work]:
+        return [work for work in self.work if work.owner is part]
+
+    # A session.
+
+    def _stretch(self) -> None:
+        self.session = Part(self._name("main"))
+        self.steps.append(Ask(self.session.name))
+        try:
+            if "--max-turns" in self.flags and self._chance(0.4):
+                self._ends(self.session, "turn_limit", *[shell(remark="Looking.")] * MAX_TURNS)
+            else:
+                self._turn(self.session)
+            while self.work:
+                if self._chance(0.12):
+                    self._stop(in_turn=False)
+                self._finish(self.rng.choice(self.work))
+        except _StretchOver:
+            pass
+        self.steps.append(Settles(self.session.cause, self.session.result, has=_has(self.session)))
+
+    def _between_prompts(self) -> None:
+        commands = [step.part for step in self.steps if isinstance(step, Ask)]
+        if "refuse" in self.hooks and self._chance(0.5):
+            self.steps += [Ask("refused"), Settles("hook")]
+        elif self.session.cause == "answered" and "/compact" not in commands and self._chance(0.2):
+            self.steps += [Ask("/compact"), Handled("/compact")]
+        elif self.mode == "terminal" and "/clear" not in commands and self._chance(0.2):
+            self.steps += [Ask("/clear"), Written("<command-name>/clear")]
+        elif self.mode != "print" and self._chance(0.2):
+            self.steps.append(Stop("exit"))
+
+    def _stop(self, *, in_turn: bool) -> NoReturn:
+        ways = ["SIGTERM", "SIGKILL"]
+        if self.mode == "terminal":
+            ways += ["SIGHUP"] if in_turn else ["SIGHUP", "exit"]
+            # Esc leaves background work alone.
+            ways += ["interrupt"] * 2 * (not self.work and not any(part.background for part in self.running))
+        elif all(work.subagent for work in self.work):
+            ways += ["interrupt"] * 2
+        how = self.rng.choice(ways)
+        self.steps += [*(Reach(work.gate) for work in self.work), Stop(how)]
+        for part in [*reversed(self.running), self.session]:
+            part.cause, part.result = STOPS[how], None
+        for part in self.running[::-1]:
+            self._completes(part)
+        self.work.clear()
+        raise _StretchOver
+
+    # A turn.
+
+    def _turn(self, part: Part) -> None:
+        for _ in range(self.rng.choice([0, 1, 1, 2] if self.script[part.name][1:] else [1, 2, 2, 3])):
+            self._act(part)
+        # What the CLI does when a subagent fails with work of its own open is not scripted here.
+        may_fail = not (part.parent and self._owns(part))
+        at_rest = part is self.session and not self.work
+        self._do_one(
+            part,
+            [
+                (self._answer, 6),
+                (self._answer_in_two, 1),
+                (self._draft, 3 * ("review" in self.hooks)),
+                (self._fail, 1.5 * may_fail),
+                (self._say_nothing, 0.7 * may_fail),
+                (self._halt, 2 * (may_fail and "halt" in self.hooks)),
+                (self._overspend, 3 * (at_rest and "--max-budget-usd" in self.flags)),
+                (self._get_stopped, 1.2),
+            ],
+        )
+
+    def _act(self, part: Part) -> None:
+        may_launch = self.launches < MAX_LAUNCHES and not (part.parent and self._owns(part))
+        may_delegate = may_launch and part.depth < MAX_DEPTH
+        may_leave_work = may_launch and (part.background or not part.parent)
+        self._do_one(
+            part,
+            [
+                (self._call, 2),
+                (self._retry, 0.4),
+                (self._need_permission, 0.7),
+                (self._delegate, 2 * may_delegate),
+                (self._launch_subagent, 3 * (may_delegate and may_leave_work)),
+                (self._launch_shell, 1.5 * may_leave_work),
+                (self._launch_monitor, 0.5 * (may_launch and not part.parent and self.mode != "print")),
+            ],
+        )
+
+    def _call(self, part: Part) -> None:
+        remark = self.rng.choice(["", "All is done."])
+        self.script[part.name].append(
+            shell(self.rng.choice(["true", "false"]), remark=remark, thinking=self._chance(0.3))
+        )
+
+    def _retry(self, part: Part) -> None:
+        self.script[part.name] += [Fail(500, retry=True), shell()]
+
+    def _need_permission(self, part: Part) -> None:
+        self.script[part.name].append(FORBIDDEN)
+        if self.mode == "terminal":
+            self.steps += [Said(part.name, len(self.script[part.name])), Blocks("Bash"), Press("1", on="1. Yes")]
+            # The next dialog must not take this one's place before the key is seen to have been taken.
+            self.script[part.name].append(shell(after=(gate := self._name("allowed"))))
+            self.steps.append(Release(gate))
+        else:
+            for each in {part, self.session}:
+                each.denials += 1
+
+    def _new_subagent(self, parent: Part, *, background: bool) -> Part:
+        self.launches += 1
+        self.running.append(subagent := Part(self._name("sub"), parent, background))
+        self.script[parent.name].append(agent(subagent.name, background=background))
+        return subagent
+
+    def _delegate(self, part: Part) -> None:
+        subagent = self._new_subagent(part, background=False)
+        self._turn(subagent)
+        self._completes(subagent)
+
+    def _launch_subagent(self, part: Part) -> None:
+        subagent = self._new_subagent(part, background=True)
+        self.script[subagent.name].append(shell(f"hold {subagent.name}"))
+        self.work.append(Work(subagent.name, part, subagent))
+
+    def _launch_shell(self, part: Part) -> None:
+        self.launches += 1
+        self.work.append(work := Work(self._name("shell"), part))
+        self.script[part.name].append(shell(f"hold {work.gate}", background=True))
+
+    def _launch_monitor(self, part: Part) -> None:
+        self.launches += 1
+        self.work.append(work := Work(self._name("monitor"), part))
+        self.script[part.name] += [load("Monitor"), monitor(f"hold {work.gate}")]
+
+    # How a turn ends.
+
+    def _ends(self, part: Part, cause: Cause, *replies: Reply) -> None:
+        self.script[part.name] += replies
+        part.cause, part.result = cause, None
+        self.steps.append(Said(part.name, len(self.script[part.name])))
+
+    def _answer(self, part: Part) -> None:
+        text = f"{self.rng.choice(TEXTS)} ({self._name('answer')})."
+        self._ends(part, "answered", Say(text, thinking=self._chance(0.3)))
+        part.result = text
+
+    def _answer_in_two(self, part: Part) -> None:
+        self.script[part.name].append(Say("It begins", "max_tokens"))
+        self._answer(part)
+
+    def _draft(self, part: Part) -> None:
+        self.script[part.name].append(Say(f"Draft {(gate := self._name('review'))}."))
+        self.steps.append(Release(gate))
+        self._answer(part)
+
+    def _fail(self, part: Part) -> None:
+        self._ends(part, "api_error", Fail(self.rng.choice([429, 500, 529])))
+
+    def _say_nothing(self, part: Part) -> None:
+        self._ends(part, "no_answer", shell(remark="Deploying."), EMPTY, EMPTY)
+
+    def _halt(self, part: Part) -> None:
+        self._ends(part, "hook", HALT)
+
+    def _overspend(self, part: Part) -> None:
+        self._ends(part, "exited", shell("hold never", remark="Looking.", input_tokens=900_000))
+        self.spent = True
+
+    def _get_stopped(self, part: Part) -> None:
+        gate = self._name("stop")
+        self.script[part.name] += self.rng.choice(
+            [[shell(f"hold {gate}", remark="Nearly.")], [shell(), Say("Late.", after=gate)]]
+        )
+        self.steps.append(Reach(gate))
+        self._stop(in_turn=True)
+
+    # Who wakes whom.
+
+    def _completes(self, subagent: Part) -> None:
+        self.running.remove(subagent)
+        self.steps.append(Completes(subagent.name, subagent.cause, subagent.result, has=_has(subagent)))
+
+    def _finish(self, work: Work) -> None:
+        self.work.remove(work)
+        self.steps.append(Release(work.gate))
+        self._wake(work.subagent or work.owner)
+
+    def _wake(self, part: Part) -> None:
+        """Give a turn to the session or a background subagent, and then to whoever the CLI tells about that turn."""
+        self._turn(part)
+        if not (parent := part.parent):
+            return
+        if own := self._owns(part):
+            if self.mode != "terminal" or not own[0].subagent:
+                self._turn(self.session)  # It gets a notification ahead of the end.
+            return
+        self._completes(part)
+        if parent is self.session or self.mode == "terminal":
+            self._wake(parent)
+            return
+        # A headless CLI never wakes a subagent for its child, so the answer that it gave is as good as the child's.
+        if part.cause != "answered":
+            parent.cause, parent.result = part.cause, None
+        self._completes(parent)
+        self._turn(self.session)
+
+
+def _has(part: Part) -> dict[str, int]:
+    return {"denials": part.denials} if part.denials else {}
+
+
+def generate(seed: int) -> Scenario:
+    return _Author(random.Random(seed)).scenario()

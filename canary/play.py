@@ -1,0 +1,223 @@
+"""Play a scenario's steps on the real CLI while subwatch watches, and note what is true at each."""
+
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from canary.model import CUE, Sent
+from canary.modes import Cli, Terminal
+from canary.observer import Observer
+from canary.replies import cue
+from canary.sandbox import Sandbox
+from canary.scenario import (
+    Answers,
+    Ask,
+    Blocks,
+    Completes,
+    Handled,
+    Mode,
+    Press,
+    Printed,
+    Reach,
+    Release,
+    Said,
+    Scenario,
+    Settles,
+    Step,
+    Stop,
+    Written,
+)
+from canary.waiting import PATIENCE, comes_true, until
+from subwatch import (
+    Event,
+    SessionAnswered,
+    SessionBlocked,
+    SessionCommand,
+    SessionSettled,
+    SubagentCompleted,
+    Windows,
+)
+
+SLOW_PATIENCE = 300
+TEMPTATION = 0.7
+"""Longer than the short windows that subwatch has by default."""
+
+
+class Missed(Exception):
+    """An event that subwatch owes has not come."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    mark: str
+    time: float
+
+
+@dataclass(frozen=True)
+class Truth:
+    """An ending that subwatch owes."""
+
+    step: Settles | Completes
+    not_before: float
+    replies: list[Sent]
+    """Those that its usage covers."""
+    prompt: Prompt | None
+    """The one that began this stretch of a session's work."""
+    cli: Cli
+
+
+class Play:
+    """It has three watchers: one is always up, one is restarted at every gate and stop, and one is down throughout."""
+
+    def __init__(self, box: Sandbox, scenario: Scenario, mode: Mode, windows: Windows) -> None:
+        self.box = box
+        self.scenario = scenario
+        self.mode = mode
+        self.windows = windows
+        self.patience = SLOW_PATIENCE if scenario.slow else PATIENCE
+        self.observers = {
+            name: Observer(box.claude_dir, box.root / name, windows) for name in ("live", "restarted", "down")
+        }
+        self.live = self.observers["live"]
+        self.truths: list[Truth] = []
+        self.commands: list[Prompt] = []
+        """Those that the CLI dealt with itself."""
+        self._prompt: Prompt | None = None
+        self._acted_at = 0.0
+
+    def run(self) -> None:
+        for observer in self.observers.values():
+            observer.start()
+            if observer is not self.live:
+                observer.stop()
+        for step in self.scenario.steps:
+            self._take(step)
+        self._cli.exit()
+        for record in self.box.records():
+            if record["kind"] == "bg":
+                self.box.run("claude", "stop", record["sessionId"][:8])
+
+    def close(self) -> None:
+        for observer in self.observers.values():
+            observer.stop()
+
+    def part_of(self, run: SubagentCompleted) -> str | None:
+        """Skills and workflows choose their own descriptions, so those are known by their prompts."""
+        if run.description in self.scenario.script or not run.transcript:
+            return run.description
+        return next(iter(CUE.findall(Path(run.transcript).read_text())), None)
+
+    def endings(self, observer: Observer, part: str | None) -> list[SessionSettled] | list[SubagentCompleted]:
+        """Those of a subagent's part, or for None the session's."""
+        if part is None:
+            return observer.seen(SessionSettled)
+        return [run for run in observer.seen(SubagentCompleted) if self.part_of(run) == part]
+
+    def owed(self, part: str | None) -> list[Truth]:
+        return [truth for truth in self.truths if getattr(truth.step, "part", None) == part]
+
+    @property
+    def _cli(self) -> Cli:
+        return self.box.clis[-1]
+
+    def _take(self, step: Step) -> None:
+        match step:
+            case Ask():
+                self._ask(step)
+            case Reach(gate):
+                until(lambda: self.box.gates.is_reached(gate), f"the gate {gate!r}", self.patience)
+            case Said(part, replies):
+                until(lambda: sum(sent.part == part for sent in self.box.model.sent) >= replies, str(step))
+            case Printed(results):
+                until(lambda: len(self._cli.results) >= results, str(step))
+            case Written(text):
+                until(lambda: text in self.box.written(), str(step))
+            case Release(gate):
+                self._take(Reach(gate))
+                self._pause()
+                self.box.gates.open(gate)
+            case Press(keys, on, till):
+                cli = self._cli
+                assert isinstance(cli, Terminal)
+                until(lambda: on in cli.screen, f"{on!r} on the screen")
+                self._pause()
+                cli.answer(keys, lambda: till not in cli.screen if till else on in cli.screen)
+            case Stop(how):
+                until(self._is_flushed, "the CLI to write its replies")
+                self._pause()
+                self._stop(how)
+            case Settles() | Completes():
+                self._note(step)
+            case Answers(kind):
+                self._expect(step, SessionAnswered, lambda event: kind in {work.kind for work in event.pending})
+            case Blocks(tool):
+                self._expect(step, SessionBlocked, lambda event: tool in {call.tool for call in event.calls})
+            case Handled(command):
+                self._expect(step, SessionCommand, lambda event: event.command == command)
+                assert self._prompt
+                self.commands.append(self._prompt)
+                self._prompt = None
+
+    def _ask(self, step: Ask) -> None:
+        text = step.part if step.part.startswith("/") else cue(step.part)
+        if self.box.clis and self.mode == "print":
+            self._cli.exit()
+        self._acted_at = time.time()
+        if text != "/clear":  # It leaves no ending of its own.
+            self._prompt = self._prompt or Prompt(text, self.live.watcher.mark(), self._acted_at)
+        if not self.box.clis or self._cli.exited:
+            settled = self.live.seen(SessionSettled)
+            flags = ["--resume", settled[-1].session_id] if settled else []
+            flags += self.scenario.flags
+            flags += ["--fork-session"] * step.fork
+            if self.mode == "print":
+                self.box.print(text, *flags)
+                return
+            (self.box.stream if self.mode == "stream" else self.box.terminal)(*flags)
+        self._cli.prompt(text)
+
+    def _is_flushed(self) -> bool:
+        """Whether a reply that was sent just before a stop gets written is a race in the CLI."""
+        written = self.box.written()
+        return all(sent.message_id in written for sent in self.box.model.sent if sent.leaves_a_line)
+
+    def _pause(self) -> None:
+        """Stand still while nothing may end. The wait only tempts subwatch: a right verdict never rests on it."""
+        restarted = self.observers["restarted"]
+        restarted.start()
+        time.sleep(TEMPTATION)
+        restarted.stop()
+        self._acted_at = time.time()
+
+    def _stop(self, how: str) -> None:
+        if how == "interrupt":
+            self._cli.interrupt()
+        elif how == "exit":
+            self._cli.exit()
+        else:
+            self._cli.process.send_signal(signal.Signals[how])
+            until(lambda: self._cli.exited, "the CLI to die")
+
+    def _note(self, step: Settles | Completes) -> None:
+        part = getattr(step, "part", None)
+        earlier = self.owed(part)
+        if getattr(step, "awaited", True):
+            self._wait(step, lambda: len(self.endings(self.live, part)) > len(earlier))
+        counted = [sent for truth in earlier for sent in truth.replies]
+        replies = [sent for sent in self.box.model.sent if part in (None, sent.part) and sent not in counted]
+        self.truths.append(Truth(step, self._acted_at, replies, None if part else self._prompt, self._cli))
+        if part is None:
+            self._prompt = None
+
+    def _expect(self, step: Step, kind: type[Event], fits: Callable[..., bool]) -> None:
+        """Wait for such an event in this stretch of work."""
+        prompt = self._prompt
+        assert prompt
+        self._wait(step, lambda: any(fits(e) and e.time.timestamp() >= prompt.time for e in self.live.seen(kind)))
+
+    def _wait(self, step: Step, condition: Callable[[], bool]) -> None:
+        if not comes_true(condition, self.patience):
+            raise Missed(f"live: waited {self.patience} s for {step}")

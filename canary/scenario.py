@@ -1,0 +1,151 @@
+"""What a scenario is made of: a script for the model, and steps.
+
+A step is something that the user does, or an event that subwatch owes at that point. An event must not come before
+the last thing that the user did ahead of it, and subwatch must give no ending that is not among the steps.
+"""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal
+
+from canary.replies import Json, Script
+from subwatch import Cause, Outcome
+
+Mode = Literal["terminal", "print", "stream"]
+MODES: tuple[Mode, ...] = ("terminal", "print", "stream")
+
+OUTCOMES: dict[Cause, Outcome] = {
+    "answered": "success",
+    "api_error": "error",
+    "failed": "error",
+    "interrupted": "stopped",
+    "hook": "stopped",
+    "exited": "stopped",
+    "turn_limit": "incomplete",
+    "no_answer": "incomplete",
+    "died": "lost",
+}
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Prompt with a part's cue, or with a `/command`. If no CLI runs, one is started, and resumes the session."""
+
+    part: str
+    fork: bool = False
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Wait until something stands at a gate."""
+
+    gate: str
+
+
+@dataclass(frozen=True)
+class Said:
+    """Wait until the model has sent so many of a part's replies."""
+
+    part: str
+    replies: int
+
+
+@dataclass(frozen=True)
+class Printed:
+    """Wait until a headless CLI has printed so many `result` messages."""
+
+    results: int
+
+
+@dataclass(frozen=True)
+class Written:
+    """Wait until the CLI's transcripts hold this text."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Release:
+    """Wait until something stands at a gate, give subwatch time to go wrong, and open it."""
+
+    gate: str
+
+
+@dataclass(frozen=True)
+class Press:
+    """Press keys in the terminal once it shows `on`. They have been taken when that goes, or when it shows `till`."""
+
+    keys: str
+    on: str
+    till: str | None = None
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Interrupt the CLI, end it as its user would, or send it a signal."""
+
+    how: Literal["interrupt", "exit", "SIGTERM", "SIGHUP", "SIGKILL"]
+
+
+@dataclass(frozen=True)
+class Settles:
+    """The session settles. It is confirmed, with no denials and no structured output, unless `has` says otherwise."""
+
+    cause: Cause
+    result: str | None = None
+    _: KW_ONLY
+    has: Json = field(default_factory=dict)
+    awaited: bool = True
+    """False lets the next step go ahead of subwatch."""
+
+
+@dataclass(frozen=True)
+class Completes:
+    """The next run of the subagent that plays `part` ends."""
+
+    part: str
+    cause: Cause
+    result: str | None = None
+    _: KW_ONLY
+    has: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The turn is over, and work of this kind keeps the session from settling."""
+
+    pending: str
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A person is asked about a call of this tool."""
+
+    tool: str
+
+
+@dataclass(frozen=True)
+class Handled:
+    """The CLI has dealt with this command itself, so a wait with a mark returns."""
+
+    command: str
+
+
+Step = (
+    Ask | Reach | Said | Printed | Written | Release | Press | Stop | Settles | Completes | Answers | Blocks | Handled
+)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    script: Script
+    steps: list[Step]
+    _: KW_ONLY
+    modes: tuple[Mode, ...] = MODES
+    hooks: tuple[str, ...] = ()
+    """Names from `canary.project.HOOKS`."""
+    flags: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    project: str = "shop"
+    subscription: bool = False
+    slow: bool = False
+    """It sits out a long wait of the CLI's or of subwatch's, or rests on one of the CLI's timers."""

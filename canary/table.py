@@ -1,0 +1,517 @@
+"""The conformance suite's scenarios: everyday ways in which the CLI works and stops, and the right endings for each.
+
+No row's truth may rest on a race in the CLI. So only one part moves at a time, and the others stand at gates.
+"""
+
+import json
+from unittest.mock import ANY
+
+from canary.project import BUILD, HALT, WITH_MCP
+from canary.replies import EMPTY, FORBIDDEN, Call, Fail, Reply, Say, Together, agent, cue, id_of, load, monitor, shell
+from canary.scenario import (
+    Answers,
+    Ask,
+    Blocks,
+    Completes,
+    Handled,
+    Press,
+    Printed,
+    Reach,
+    Release,
+    Said,
+    Scenario,
+    Settles,
+    Step,
+    Stop,
+    Written,
+)
+
+TERMINAL, PRINT, STREAM = ("terminal",), ("print",), ("stream",)
+HEADLESS = PRINT + STREAM
+LASTING = TERMINAL + STREAM
+
+DONE, STARTED, NOTED = Say("Done."), Say("Started."), Say("Noted.")
+ASK = Ask("main")
+ANSWERED, ACKNOWLEDGED = Settles("answered", "Done."), Settles("answered", "Noted.")
+A_ANSWERS = Completes("a", "answered", "Done.")
+AWKWARD = 'if a < b && c > d: print("</result> \u2028 \U0001f600")'
+SCHEMA = (
+    "--json-schema",
+    json.dumps({"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}),
+)
+BUDGET = ("--max-budget-usd", "0.5")
+RECEIPT = f"<task-notification><task-id>{id_of('a')}</task-id><status>completed</status></task-notification>"
+OK = {"ok": True}
+TEAMS = {"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1"}
+QUESTION = Call(
+    "AskUserQuestion",
+    {
+        "questions": [
+            {
+                "question": "Which database?",
+                "header": "Database",
+                "multiSelect": False,
+                "options": [{"label": label, "description": label} for label in ("SQLite", "Postgres")],
+            }
+        ]
+    },
+)
+
+
+def alone(replies: list[Reply], *steps: Step, **options) -> Scenario:
+    """The session works by itself."""
+    return Scenario({"main": replies}, [ASK, *steps], **options)
+
+
+def in_foreground(replies: list[Reply], *steps: Step, **options) -> Scenario:
+    """The subagent `a` works while its parent waits, and the parent then answers."""
+    script = {"main": [agent("a", background=False), Say("Noted.", after="main")], "a": replies}
+    return Scenario(script, [ASK, *steps, Release("main"), ACKNOWLEDGED], **options)
+
+
+def in_background(replies: list[Reply], *steps: Step, kind: str = "general-purpose", **options) -> Scenario:
+    """The subagent `a` works once its parent's turn is over, and its ending wakes the parent."""
+    script = {"main": [agent("a", subagent_type=kind), STARTED, NOTED], "a": [shell("hold a"), *replies]}
+    return Scenario(script, [ASK, Said("main", 2), Release("a"), *steps, ACKNOWLEDGED], **options)
+
+
+def stopped_at_work(how, cause, *, background: bool, **options) -> Scenario:
+    """The CLI is stopped while its subagent is in a tool call."""
+    main = [agent("a"), STARTED] if background else [agent("a", background=False)]
+    steps = [ASK, Said("main", len(main)), Reach("a"), Stop(how), Completes("a", cause), Settles(cause)]
+    return Scenario({"main": main, "a": [shell("hold a")]}, steps, **options)
+
+
+def workflow(body: str) -> Call:
+    return Call("Workflow", {"script": f"export const meta = {{name: 'checks', description: 'Run checks'}}\n{body}"})
+
+
+TABLE = {
+    # A session's own turn.
+    "answer": alone([shell(remark="Looking."), Say("Done.", thinking=True, after="end")], Release("end"), ANSWERED),
+    "api-error": alone([shell(remark="Looking."), Fail(529)], Settles("api_error")),
+    "bad-key": alone([Fail(401)], Settles("api_error"), modes=PRINT),
+    "rate-limited": alone([Fail(429)], Settles("api_error"), modes=TERMINAL),
+    "empty-reply": alone([shell(remark="Deploying."), EMPTY, EMPTY], Settles("no_answer"), modes=LASTING),
+    "refusal": alone([Say("No.", "refusal"), DONE], ANSWERED, modes=PRINT),
+    "denied": alone([FORBIDDEN, DONE], Settles("answered", "Done.", has={"denials": 1}), modes=PRINT),
+    "stop-hook": alone([Say("Draft one."), DONE], Release("one"), ANSWERED, hooks=("review",)),
+    "async-stop-hook": alone(
+        [Say("Draft one."), DONE],
+        Settles("answered", "Draft one."),
+        Release("one"),
+        ANSWERED,
+        hooks=("review-later",),
+        modes=TERMINAL,
+    ),
+    "schema": alone(
+        [Call("StructuredOutput", OK)], Settles("answered", ANY, has={"structured": OK}), flags=SCHEMA, modes=PRINT
+    ),
+    "schema-then-subagent": Scenario(
+        {"main": [agent("a"), Call("StructuredOutput", OK), NOTED, NOTED], "a": [Say("Done.", after="a")]},
+        [ASK, Said("main", 2), Release("a"), A_ANSWERS, Settles("answered", ANY, has={"structured": OK})],
+        flags=SCHEMA,
+        modes=PRINT,
+    ),
+    # An orderly stop is no crash.
+    "hook-halts": alone([HALT], Settles("hook"), hooks=("halt",)),
+    "budget": alone(
+        [shell(remark="Looking.", input_tokens=900_000)],
+        Settles("exited"),
+        flags=BUDGET,
+        modes=PRINT,
+    ),
+    "budget-in-subagent": Scenario(
+        {"main": [agent("a", background=False)], "a": [shell("hold never", input_tokens=900_000)]},
+        [ASK, Completes("a", "exited"), Settles("exited")],
+        flags=BUDGET,
+        modes=PRINT,
+    ),
+    "budget-before-last-turn": Scenario(
+        {"main": [agent("a"), STARTED], "a": [Say("Done.", after="a", input_tokens=900_000)]},
+        [ASK, Said("main", 2), Release("a"), A_ANSWERS, Settles("exited")],
+        flags=BUDGET,
+        modes=PRINT,
+    ),
+    "schema-never-met": alone(
+        [Call("StructuredOutput", {"ok": "maybe"})] * 5, Settles("exited"), flags=SCHEMA, modes=PRINT
+    ),
+    "turn-limit": alone([shell(remark="Looking.")] * 2, Settles("turn_limit"), flags=("--max-turns", "2"), modes=PRINT),
+    "terminated": alone([shell("hold a", remark="Looking.")], Reach("a"), Stop("SIGTERM"), Settles("exited")),
+    "terminated-with-subagent": stopped_at_work("SIGTERM", "exited", background=True),
+    "exited-with-subagent": stopped_at_work("exit", "exited", background=True, modes=TERMINAL),
+    "killed": stopped_at_work("SIGKILL", "died", background=False),
+    "interrupted": stopped_at_work("interrupt", "interrupted", background=False),
+    "interrupted-thinking": alone(
+        [Say("Done.", after="a")], Reach("a"), Stop("interrupt"), Settles("interrupted"), modes=LASTING
+    ),
+    "interim-answer": stopped_at_work("interrupt", "interrupted", background=True, modes=STREAM),
+    # Every prompt gets an ending.
+    "three-turns": Scenario(
+        {"one": [Say("One.")], "two": [Fail(529)], "three": [Say("Three.")]},
+        [
+            *[Ask("one"), Printed(1), Settles("answered", "One.", awaited=False)],
+            *[Ask("two"), Printed(2), Settles("api_error", awaited=False)],
+            *[Ask("three"), Settles("answered", "Three.")],
+        ],
+        modes=STREAM,
+    ),
+    "queued-prompt": Scenario(
+        {"main": [Say("One.", after="a")], "two": [DONE]},
+        [ASK, Reach("a"), Ask("two"), Written(cue("two")), Release("a"), ANSWERED],
+        modes=LASTING,
+    ),
+    "prompt-refused": Scenario({"main": [DONE]}, [ASK, ANSWERED, Ask("refused"), Settles("hook")], hooks=("refuse",)),
+    "skill-as-prompt": Scenario(
+        {"audit": [Say("Done.", after="a")]},
+        [Ask("/audit"), Release("a"), Completes("audit", "answered", "Done."), ANSWERED],
+        modes=PRINT,
+    ),
+    "skill-typed": Scenario(
+        {"audit": [Say("Done.", after="a")], "": [NOTED]},
+        [Ask("/audit"), Release("a"), Completes("audit", "answered", "Done."), ACKNOWLEDGED],
+        modes=TERMINAL,
+    ),
+    "compacted": Scenario(
+        {"main": [DONE], "two": [NOTED]},
+        [ASK, ANSWERED, Ask("/compact"), Handled("/compact"), Ask("two"), ACKNOWLEDGED],
+    ),
+    # How a subagent ends.
+    "foreground": in_foreground([shell(), DONE], A_ANSWERS),
+    "background": in_background([Say(AWKWARD)], Completes("a", "answered", AWKWARD)),
+    "subagent-error": in_background([Fail(500)], Completes("a", "api_error")),
+    "subagent-error-in-foreground": in_foreground([Fail(429)], Completes("a", "api_error"), modes=STREAM),
+    "subagent-retries": in_background([Fail(500, retry=True), DONE], A_ANSWERS, modes=STREAM),
+    "subagent-max-tokens": in_background([Say("It begins", "max_tokens"), DONE], A_ANSWERS, modes=PRINT),
+    "subagent-refusal": in_background([Say("No.", "refusal"), DONE], A_ANSWERS, modes=STREAM),
+    "subagent-turn-limit": in_background(
+        [shell(remark="Looking.")], Completes("a", "turn_limit"), kind="brief", modes=PRINT
+    ),
+    "subagent-stop-hook": in_background(
+        [Say("Draft one."), DONE], Release("one"), A_ANSWERS, hooks=("review",), modes=LASTING
+    ),
+    "subagent-halted": in_background([HALT], Completes("a", "hook"), hooks=("halt",), modes=LASTING),
+    "subagent-empty-reply": in_background(
+        [shell(remark="Deploying."), EMPTY, EMPTY], Completes("a", "no_answer"), modes=STREAM
+    ),
+    "slow-stream": in_foreground(
+        [shell(remark="Looking.", pause="call"), Say("Done.", thinking=True, pause="thought")],
+        Release("call"),
+        Release("thought"),
+        A_ANSWERS,
+        modes=STREAM,
+    ),
+    "subagent-compacts": in_background([shell(input_tokens=990_000), DONE], A_ANSWERS, modes=STREAM),
+    "subagent-stalls": in_background(
+        [Say("Done.", after="never")],
+        Completes("a", "failed"),
+        env={"CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": "20000"},
+        modes=TERMINAL,
+        slow=True,
+    ),
+    "subagent-stopped": Scenario(
+        {
+            "main": [
+                agent("a"),
+                load("TaskStop"),
+                Call("TaskStop", {"task_id": id_of("a")}, after="stop"),
+                shell("hold main"),
+                DONE,
+            ],
+            "a": [shell("hold a")],
+        },
+        [
+            ASK,
+            Reach("a"),
+            Release("stop"),
+            Completes("a", "interrupted"),
+            Written("<status>killed"),
+            Release("main"),
+            ANSWERED,
+        ],
+        modes=STREAM,
+    ),
+    "subagent-resumed": Scenario(
+        {
+            "main": [
+                *[agent("a"), STARTED, load("SendMessage", after="again")],
+                *[Call("SendMessage", {"to": id_of("a"), "message": cue("a"), "summary": "More"}), STARTED, NOTED],
+            ],
+            "a": [Say("Done.", after="a"), Say("Done again.", after="more")],
+        },
+        [
+            *[ASK, Said("main", 2), Release("a"), A_ANSWERS, Release("again")],
+            *[Said("main", 5), Release("more"), Completes("a", "answered", "Done again."), ACKNOWLEDGED],
+        ],
+        modes=TERMINAL,
+    ),
+    "quoted-receipt": Scenario(
+        {
+            "main": [
+                agent("a"),
+                shell(f"echo '{RECEIPT}'"),
+                STARTED,
+                NOTED,
+            ],
+            "a": [Say("Done.", after="a")],
+        },
+        [ASK, Said("main", 3), Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        modes=STREAM,
+    ),
+    "parent-busy": Scenario(
+        {"main": [agent("a"), shell("hold main"), NOTED], "a": [Say("Done.", after="a")]},
+        [ASK, Reach("main"), Release("a"), A_ANSWERS, Release("main"), ACKNOWLEDGED],
+        modes=TERMINAL,
+    ),
+    "fan-out": Scenario(
+        {
+            "main": [Together([agent(part, background=False) for part in "abc"]), NOTED],
+            "a": [DONE],
+            "b": [Fail(500)],
+            "c": [Say("Done too.", after="c")],
+        },
+        [
+            ASK,
+            A_ANSWERS,
+            Completes("b", "api_error"),
+            Release("c"),
+            Completes("c", "answered", "Done too."),
+            ACKNOWLEDGED,
+        ],
+        modes=PRINT,
+    ),
+    "nested": Scenario(
+        {
+            "main": [agent("a"), STARTED, NOTED],
+            "a": [agent("b"), Say("Waiting."), DONE],
+            "b": [Say("Found.", after="b")],
+        },
+        [
+            ASK,
+            Said("main", 2),
+            Said("a", 2),
+            Release("b"),
+            Completes("b", "answered", "Found."),
+            A_ANSWERS,
+            ACKNOWLEDGED,
+        ],
+        modes=TERMINAL,
+    ),
+    "nested-headless": Scenario(  # Here the child's ending wakes the session, and not the subagent that started it.
+        {
+            "main": [agent("a"), STARTED, Say("Still waiting."), NOTED],
+            "a": [agent("b", after="a"), DONE],
+            "b": [Say("Found.", after="b")],
+        },
+        [
+            *[ASK, Said("main", 2), Release("a"), Said("main", 3), Release("b")],
+            *[Completes("b", "answered", "Found."), A_ANSWERS, ACKNOWLEDGED],
+        ],
+        modes=STREAM,
+    ),
+    "subagent-as-fork": in_background(
+        [DONE], A_ANSWERS, kind="fork", env={"CLAUDE_CODE_FORK_SUBAGENT": "1"}, modes=TERMINAL
+    ),
+    "subagent-in-worktree": Scenario(
+        {"main": [agent("a", background=False, isolation="worktree"), NOTED], "a": [shell(), DONE]},
+        [ASK, A_ANSWERS, ACKNOWLEDGED],
+        modes=PRINT,
+    ),
+    "foreground-skill": Scenario(
+        {"main": [Call("Skill", {"skill": "lint"}), Say("Noted.", after="main")], "lint": [shell(), DONE]},
+        [ASK, Completes("lint", "answered", "Done."), Release("main"), ACKNOWLEDGED],
+        modes=TERMINAL,
+    ),
+    "workflow": Scenario(
+        {
+            "main": [workflow(f"await agent('{cue('a')}'); return await agent('{cue('b')}')"), STARTED, NOTED],
+            "a": [Say("Done.", after="a")],
+            "b": [Fail(500, after="b")],
+        },
+        [ASK, Said("main", 2), Release("a"), A_ANSWERS, Release("b"), Completes("b", "api_error"), ACKNOWLEDGED],
+        modes=STREAM,
+    ),
+    "teammate": Scenario(
+        {"main": [agent("a", name="checker", team_name="crew"), STARTED, NOTED], "a": [Say("Done.", after="a")]},
+        [ASK, Said("main", 2), Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        env=TEAMS,
+        flags=("--teammate-mode", "in-process"),
+        modes=TERMINAL,
+        slow=True,
+    ),
+    "teammate-in-tmux": Scenario(
+        {"main": [agent("a", name="checker", team_name="crew"), STARTED, NOTED], "a": [Say("Done.", after="a")]},
+        [ASK, Said("main", 2), Release("a"), A_ANSWERS, Settles("answered", "Noted.", has={"confirmed": ANY})],
+        env=TEAMS,
+        flags=("--teammate-mode", "tmux"),
+        modes=TERMINAL,
+        slow=True,
+    ),
+    # Work that outlives a turn.
+    "shell": alone(
+        [shell("hold a", background=True), STARTED, NOTED], Answers("shell"), Release("a"), ACKNOWLEDGED, modes=LASTING
+    ),
+    "subagent-waits-for-shell": Scenario(
+        {
+            "main": [agent("a"), STARTED, Say("Still waiting."), NOTED],
+            "a": [shell("hold checks", background=True, after="a"), Say("The checks are running."), DONE],
+        },
+        [ASK, Said("main", 2), Release("a"), Said("main", 3), Release("checks"), A_ANSWERS, ACKNOWLEDGED],
+        env={"CLAUDE_CODE_ENTRYPOINT": "claude-desktop"},
+        modes=STREAM,
+    ),
+    "subagent-waits-for-skill": Scenario(
+        {
+            "main": [agent("a"), STARTED, NOTED],
+            "a": [Call("Skill", {"skill": "audit"}), Say("Waiting."), DONE],
+            "audit": [Say("Clean.", after="audit")],
+        },
+        [
+            *[ASK, Said("main", 2), Said("a", 2), Release("audit")],
+            *[Completes("audit", "answered", "Clean."), A_ANSWERS, ACKNOWLEDGED],
+        ],
+        modes=TERMINAL,
+    ),
+    "mcp-call": alone(
+        [load(BUILD.tool), BUILD, STARTED, NOTED],
+        Answers("task"),
+        Release("build"),
+        ACKNOWLEDGED,
+        flags=WITH_MCP,
+        env={"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "1000"},
+        modes=TERMINAL,
+    ),
+    "monitor": alone(
+        [load("Monitor"), monitor("hold a"), STARTED, NOTED],
+        Answers("monitor"),
+        Release("a"),
+        ACKNOWLEDGED,
+        modes=TERMINAL,
+    ),
+    "monitor-expires": alone(
+        [load("Monitor"), monitor("hold a", timeout_ms=15_000), STARTED, NOTED],
+        Answers("monitor"),
+        ACKNOWLEDGED,
+        modes=STREAM,
+        slow=True,
+    ),
+    "wake-up": Scenario(
+        {
+            "main": [
+                Call("ScheduleWakeup", {"delaySeconds": 60, "reason": "Wait", "prompt": cue("next"), "noop": False}),
+                STARTED,
+            ],
+            "next": [Call("ScheduleWakeup", {"stop": True}), DONE],
+        },
+        [ASK, Answers("wakeup"), ANSWERED],
+        modes=TERMINAL,
+        slow=True,
+    ),
+    "schedule": Scenario(
+        {
+            "main": [
+                load("CronCreate"),
+                Call("CronCreate", {"cron": "* * * * *", "prompt": cue("next"), "recurring": False}),
+                STARTED,
+            ],
+            "next": [DONE],
+        },
+        [ASK, ANSWERED],
+        modes=TERMINAL,
+        slow=True,
+    ),
+    "usage-limit": alone(
+        [Fail(429, resets_in=20), DONE], Answers("wakeup"), ANSWERED, subscription=True, modes=TERMINAL, slow=True
+    ),
+    "usage-limit-headless": alone([Fail(429, resets_in=3600)], Settles("api_error"), subscription=True, modes=PRINT),
+    # A person is asked.
+    "permission": in_background([FORBIDDEN, DONE], Blocks("Bash"), Press("1", on="1. Yes"), A_ANSWERS, modes=TERMINAL),
+    "permission-refused": alone(
+        [FORBIDDEN],
+        Blocks("Bash"),
+        Press("\x1b", on="1. Yes"),
+        Settles("interrupted", has={"denials": 1}),
+        modes=TERMINAL,
+    ),
+    "question": alone(
+        [QUESTION, DONE], Blocks("AskUserQuestion"), Press("1", on="enter to select"), ANSWERED, modes=TERMINAL
+    ),
+    "question-dismissed": alone(
+        [QUESTION],
+        Blocks("AskUserQuestion"),
+        Press("\x1b", on="enter to select"),
+        Settles("interrupted", has={"denials": ANY}),
+        modes=TERMINAL,
+    ),
+    "user-stops-subagents": Scenario(
+        {"main": [agent("a"), STARTED, NOTED], "a": [shell("hold a")]},
+        [
+            ASK,
+            Said("main", 2),
+            Reach("a"),
+            Press("\x18\x0b\x18\x0b", on="Waiting for 1", till="stopped"),
+            Completes("a", "interrupted"),
+            ACKNOWLEDGED,
+        ],
+        modes=TERMINAL,
+    ),
+    "subagent-sent-to-background": Scenario(
+        {"main": [agent("a", background=False), STARTED, NOTED], "a": [shell("hold a"), DONE]},
+        [ASK, Reach("a"), Press("\x02", on="ctrl+b"), Said("main", 2), Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        modes=TERMINAL,
+    ),
+    # The session changes its id, its folder or its process.
+    "cleared": Scenario(
+        {"main": [agent("a"), STARTED], "a": [shell("hold a"), DONE], "": [NOTED]},
+        [
+            ASK,
+            Said("main", 2),
+            Reach("a"),
+            Ask("/clear"),
+            Written("<command-name>/clear"),
+            Release("a"),
+            A_ANSWERS,
+            ACKNOWLEDGED,
+        ],
+        modes=TERMINAL,
+    ),
+    "sent-to-background": Scenario(
+        {"main": [agent("a"), STARTED, NOTED], "a": [shell("hold a"), Say("Done.", after="moved")]},
+        [ASK, Said("main", 2), Reach("a"), Ask("/background"), Release("moved"), A_ANSWERS, ACKNOWLEDGED],
+        modes=TERMINAL,
+        slow=True,
+    ),
+    "odd-folder": in_background([DONE], A_ANSWERS, project="caf\u00e9 \U0001f600 " + "long" * 50, modes=PRINT),
+    "enters-worktree": Scenario(
+        {
+            "main": [
+                agent("a"),
+                load("EnterWorktree"),
+                Call("EnterWorktree", {"name": "fix"}, after="move"),
+                STARTED,
+                NOTED,
+            ],
+            "a": [shell("hold a"), DONE],
+        },
+        [ASK, Reach("a"), Release("move"), Said("main", 4), Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        modes=STREAM,
+    ),
+    "forked": Scenario(
+        {"main": [agent("a", background=False), DONE], "a": [DONE], "two": [NOTED]},
+        [ASK, A_ANSWERS, ANSWERED, Ask("two", fork=True), ACKNOWLEDGED],
+        modes=PRINT,
+    ),
+    "killed-then-resumed": Scenario(
+        {
+            "main": [Together([agent("a"), agent("b")]), STARTED],
+            "a": [shell("hold a")],
+            "b": [shell("hold b")],
+            "two": [NOTED],
+        },
+        [
+            *[ASK, Said("main", 2), Reach("a"), Reach("b"), Stop("SIGKILL")],
+            *[Completes("a", "died"), Completes("b", "died"), Settles("died"), Ask("two"), ACKNOWLEDGED],
+        ],
+        modes=TERMINAL + PRINT,
+    ),
+}
