@@ -6,7 +6,7 @@ The kinds that nearly every line makes are named tuples, which are quicker to ma
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from subwatch.events import Citation, Error, Usage
+from subwatch.events import Citation, Error, PendingKind, Usage
 from subwatch.signals import Status
 
 
@@ -31,11 +31,6 @@ class Record:
     session_since: float | None = None
     prompted: bool = False
 
-    @property
-    def is_headless(self) -> bool:
-        """`claude -p` or an SDK, as opposed to a person's terminal."""
-        return (self.entrypoint or "").startswith("sdk")
-
 
 class Place(NamedTuple):
     """A line of a file. `at` is the CLI's own timestamp: it orders evidence, and never times a window."""
@@ -49,34 +44,55 @@ class Place(NamedTuple):
         return Citation(what, self.file, self.line)
 
 
-class Prompt(NamedTuple):
-    """Something to which the model owes a reply.
+PromptKind = Literal["request", "queued", "skill", "message", "report", "alert", "objection", "aside"]
 
-    A `request` comes from a person or a host, and is `queued` if it came in mid-turn. A `message` comes from
-    the coordinator or a teammate, and a `notice` from the CLI itself: hook feedback, a wake-up, a reminder.
+
+class Prompt(NamedTuple):
+    """Something that the model is given.
+
+    | Kind        | From                                                                          |
+    | `request`   | A person or a host                                                            |
+    | `queued`    | The same, sent while a turn was going on                                      |
+    | `skill`     | The same, and a forked skill serves it with no turn of the session's          |
+    | `message`   | The coordinator or a teammate                                                 |
+    | `report`    | The CLI, about background work: its end, or a monitor's event                 |
+    | `alert`     | The CLI, about no work that we can know of, such as an asynchronous hook      |
+    | `objection` | The CLI, turning an answer down: a stop hook, or a schema that is not yet met |
+    | `aside`     | The CLI, with anything else: a wake-up, or a note that needs no reply         |
     """
 
     place: Place
-    kind: Literal["request", "queued", "message", "notice"]
+    kind: PromptKind
+    text: str | None = None
+    """How it starts, if a person or a host wrote it."""
+
+
+class Call(NamedTuple):
+    id: str
+    tool: str
+    input: object
+    at: float
 
 
 class Reply(NamedTuple):
-    """One line of a reply. `final` means `end_turn`, which a stop hook can still overrule."""
+    """One line of a reply. `stop` is `final` for `end_turn`, which a stop hook can still overrule."""
 
     place: Place
     message_id: str | None
     text: str | None
-    tool: str | None
-    final: bool
-    usage: Usage
+    calls: tuple[Call, ...] = ()
+    stop: Literal["final", "more", "unknown"] = "unknown"
+    usage: Usage = Usage()
+    model: str | None = None
 
 
 class ToolResult(NamedTuple):
-    """`answer` is set when the result ends the turn. `waiting` names a call that is still open."""
+    """`answer` is set when the result ends the turn. `denied` means that the call was refused permission."""
 
     place: Place
+    call_id: str | None = None
     answer: str | None = None
-    waiting: str | None = None
+    denied: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +113,67 @@ class TurnLimit:
     place: Place
 
 
-Line = Prompt | Reply | ToolResult | ApiError | Interrupt | TurnLimit
+@dataclass(frozen=True, slots=True)
+class Halt:
+    """A hook stopped the turn, or turned its prompt away."""
+
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    """The model's reply was `empty`, or did not meet the `schema`. The CLI may ask again."""
+
+    place: Place
+    kind: Literal["empty", "schema"]
+
+
+@dataclass(frozen=True, slots=True)
+class Structured:
+    """Structured output was accepted."""
+
+    place: Place
+    value: object
+
+
+Note = Halt | Shortfall | Structured
+"""What the CLI notes about a turn, beside its conversation."""
+
+Line = Prompt | Reply | ToolResult | ApiError | Interrupt | TurnLimit | Note
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """The CLI has dealt with a command itself."""
+
+    place: Place
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """The CLI summed up its cost, as it does at an orderly exit, a /clear and a move to the background.
+
+    The line has no time of its own, and takes that of the line before. If `by_later_process`, its process began
+    after that line, and it takes that beginning.
+    """
+
+    place: Place
+    cost_usd: float | None
+    by_later_process: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """A later process has closed off a turn that an earlier one left open."""
+
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    place: Place
+    title: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,16 +186,28 @@ class Moved:
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """Background work began. An `adopted` shell was put there by a person, so nobody awaits it."""
+    """Background work began. A second launch of one `task` takes the place of the first."""
 
     place: Place
     task: str
-    kind: Literal["agent", "teammate", "shell", "workflow"]
-    call_id: str | None
+    kind: Literal["agent"] | PendingKind
+    call_id: str | None = None
+    description: str | None = None
     adopted: bool = False
+    """A person put this shell in the background, so nobody awaits it."""
+    due_at: float | None = None
+    """When a wake-up is next due."""
+    until: float | None = None
+    """When a schedule that recurs will expire."""
+    pane_agent_id: str | None = None
+    """The id of a teammate in a tmux pane, which has no meta file."""
+    agent_type: str | None = None
 
 
-ReceiptStatus = Literal["completed", "returned", "waiting", "limit", "failed", "stopped", "lost"]
+ReceiptStatus = Literal["completed", "returned", "waiting", "limit", "failed", "errored", "stopped", "exited", "lost"]
+
+FORKED_SKILL = "forked skill"
+"""The `task` of a receipt for a skill that was typed as a command. The CLI does not say which subagent served it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -128,6 +216,7 @@ class Receipt:
 
     `task` is an agent or task id, a tool-use id or a teammate's name. `waiting` is an interim receipt.
     `returned` is a tool result of no known form, which counts only if it quotes the answer.
+    `errored` is a tool result that is an error, as it also is after an interrupt. `exited` is a stop by the CLI's exit.
     Copies of one receipt share a `mark`; a `delivery` is the copy that tells the task's owner.
     """
 
@@ -136,6 +225,7 @@ class Receipt:
     kind: str
     status: ReceiptStatus
     text: str | None = None
+    """The result, or the reason for a failure."""
     mark: str = ""
     delivery: bool = False
 
@@ -145,13 +235,30 @@ class Meta:
     """A subagent's meta file. `place.at` is when it was written."""
 
     place: Place
-    transcript: str
+    transcript: str | None
     agent_type: str | None = None
     description: str | None = None
     tool_use_id: str | None = None
     parent_agent_id: str | None = None
     name: str | None = None
     flag: Literal["completed", "stopped"] | None = None
+    foreground: bool = False
+
+    @property
+    def is_skill(self) -> bool:
+        """A skill that is forked in the foreground is the one subagent that nothing describes."""
+        return not (self.description or self.tool_use_id or self.name or self.agent_type == "workflow-subagent")
 
 
-Evidence = Line | Launch | Receipt | Meta | Moved
+Evidence = Line | Launch | Receipt | Meta | Moved | Command | Totals | Resumed | Named
+
+
+def pruned(value: object, depth: int = 64) -> object:
+    """A JSON value that can be written out again: what is nested deeper than this becomes null."""
+    if not isinstance(value, dict | list):
+        return value
+    if not depth:
+        return None
+    if isinstance(value, list):
+        return [pruned(item, depth - 1) for item in value]
+    return {key: pruned(item, depth - 1) for key, item in value.items()}

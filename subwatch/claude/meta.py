@@ -28,4 +28,5 @@ def parse_meta(data: bytes, place: Place, report: Report) -> Meta | None:
         parent_agent_id=string(fields.get("parentAgentId")),
         name=string(fields.get("name")),
         flag="stopped" if stopped else "completed" if finished else None,
+        foreground=fields.get("requestShape") == "foreground",
     )

@@ -56,8 +56,12 @@ class Pin(Enum):
         "confirmed verdicts for foreground subagents",
     )
     NOTIFICATION = (
-        "a <task-notification> has a <task-id>, and a <status> of completed, failed, killed or stopped",
+        "a <task-notification> about a task has a <task-id>, and a <status> of completed, failed, killed or stopped",
         "confirmed verdicts for background subagents",
+    )
+    LAUNCH = (
+        "work that ends in a <task-notification> began with a tool result of a form that subwatch knows",
+        "holding a session back while that kind of work runs",
     )
     WORKFLOW_JOURNAL = (
         "a workflow journal's `result` and `failed` lines have an `agentId`",

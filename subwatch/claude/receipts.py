@@ -1,20 +1,17 @@
-"""The ways in which the CLI records that work began or ended. (The meta file's flag is in meta.py.)"""
+"""The notices in which the CLI records that work ended. (Tool results are in calls.py, and the flag in meta.py.)"""
 
-import html
 import json
 import math
 import re
-import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
 from subwatch.claude.pins import Broken, Pin, Report, word
-from subwatch.claude.values import Json, decode, decode_line, mapping, string, text_of, timestamp
-from subwatch.evidence import Launch, Place, Receipt, ReceiptStatus
+from subwatch.claude.values import decode, decode_line, mapping, string, timestamp
+from subwatch.evidence import Place, Receipt, ReceiptStatus, pruned
 
 ENVELOPE = "<task-notification>"
-AGENT_TOOLS = ("Agent", "Task")
-NEEDLES = (ENVELOPE.encode(), b'"status":"completed"', b"idle_notification")
+NEEDLES = (ENVELOPE.encode(), b'"status":"completed"', b'"status":"forked"', b"idle_notification", b"command-stdout>")
 """In a session's transcript, a line with none of these holds no receipt for a run that went well."""
 
 _STATUSES: dict[str, ReceiptStatus] = {
@@ -23,11 +20,15 @@ _STATUSES: dict[str, ReceiptStatus] = {
     "killed": "stopped",
     "stopped": "stopped",
 }
+_STILL_OPEN = ("blocked", "pending", "running")
 _IDLE_REASONS: dict[str, ReceiptStatus] = {"failed": "failed", "interrupted": "stopped"}
+_ENTITIES = (("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&apos;", "'"), ("&amp;", "&"))
+_MOST_JOINED = 1000
+_TASK_ID = re.compile(r"<task-id>([^<]{1,200})</task-id>")
+_MONITOR_OVER = re.compile(r"<event>\s*\[Monitor (expired|timed out|stopped)[^<]{0,1000}\]\s*</event>")
 _TURN_LIMIT = re.compile(r"stopped at its \d+-turn limit")
 _LIMIT_NOTE = re.compile(rf"NOTE: this agent {_TURN_LIMIT.pattern}")
-_TRAILER = re.compile(r"\n(agentId: [^\n]*\n)?<usage>[^<]*</usage>\s*$")
-_SHELL = re.compile(r"(?:Command [^\n]{0,120}?background[^\n]{0,60}?\bID:|Monitor started \(task) (\w+)")
+_NO_OUTPUT = "(Subagent completed but returned no output"
 _TEAMMATE_MESSAGE = re.compile(r'^<teammate-message [^\n]*\n(\{"type": ?"idle_notification"[^\n]*)', re.MULTILINE)
 
 
@@ -35,38 +36,61 @@ def notifications(text: str, place: Place, report: Report, *, delivery: bool) ->
     """Read text that the CLI itself wrote as a notification. The same text anywhere else is a quotation."""
     if ENVELOPE not in text and "<task-id>" in text:
         report(Broken(Pin.NOTIFICATION, "a <task-id> in another envelope", place.file))
-    for envelope in text.split(ENVELOPE)[1:]:  # Several can be joined in one line.
-        # The result is the model's text: nothing in it may pass for a field.
+    for envelope in text.split(ENVELOPE, _MOST_JOINED)[1:]:  # Several can be joined in one line.
+        # A result is the model's text, and an event a command's: nothing in them may pass for a field.
         head, has_result, rest = envelope.partition("<result>")
+        fields = head.partition("<event>")[0]
         result, _, tail = rest.rpartition("</result>")
-        task, said = _tag("task-id", head), _tag("status", head)
-        if task and said is None and not has_result:
-            continue  # A progress report, as from a monitor.
-        if not task or said not in _STATUSES:
-            found = f"status {word(said)}" if task else "no <task-id>"
-            report(Broken(Pin.NOTIFICATION, found, place.file))
-            continue
-        status = _refine(_STATUSES[said], _tag("summary", head) or "", result)
-        yield Receipt(
-            place=place,
-            task=task,
-            kind="task notification",
-            status=status,
-            text=html.unescape(result) if result and status != "limit" else None,
-            mark=f"{status} {_tag('tool-use-id', head)} {_tag('duration_ms', tail or head)}",
-            delivery=delivery,
-        )
+        tasks, said = _TASK_ID.findall(fields)[:_MOST_JOINED], tag("status", fields)
+        if said is None and _MONITOR_OVER.search(head):
+            said = "completed"
+        if not tasks:
+            # Hooks and plugins use the envelope too, with no task. So does a web call that was typed over.
+            if said in _STATUSES and ("<output-file>" in fields or "<usage>" in envelope):
+                report(Broken(Pin.NOTIFICATION, "no <task-id>", place.file))
+        elif said in _STATUSES:
+            summary = tag("summary", fields) or ""
+            status = refine(_STATUSES[said], summary, result)
+            receipt = Receipt(
+                place=place,
+                task="",
+                kind="task notification",
+                status=status,
+                text=_unescaped(_reason(summary, result) if said == "failed" else answer_in(result, status)),
+                mark=f"{status} {tag('tool-use-id', fields)} {tag('duration_ms', tail or fields)}",
+                delivery=delivery,
+            )
+            yield from (replace(receipt, task=task.strip()) for task in tasks)
+        elif said not in _STILL_OPEN and (said or has_result):  # With neither, it is a monitor's event.
+            report(Broken(Pin.NOTIFICATION, f"status {word(said)}", place.file))
 
 
-def _tag(name: str, text: str) -> str | None:
+def tag(name: str, text: str) -> str | None:
     value, closed, _ = text.partition(f"<{name}>")[2].partition(f"</{name}>")
     return value.strip() if closed else None
 
 
-def _refine(status: ReceiptStatus, summary: str, result: str) -> ReceiptStatus:
+def _unescaped(text: str | None) -> str | None:
+    for entity, character in _ENTITIES:
+        text = text and text.replace(entity, character)
+    return text
+
+
+def _reason(summary: str, result: str) -> str | None:
+    """Why it failed. The result of a failed agent is only its last remark."""
+    return summary.partition('" failed: ')[2] or summary or result or None
+
+
+def answer_in(result: str | None, status: ReceiptStatus) -> str | None:
+    """The result, unless it is a note of the CLI's own in place of one."""
+    return None if not result or status == "limit" or result.startswith(_NO_OUTPUT) else result
+
+
+def refine(status: ReceiptStatus, summary: str, result: str) -> ReceiptStatus:
     """`completed` and `stopped` each stand for several things, and the summary says which."""
     remark = summary.rpartition('"')[2]  # What follows the description, which is the model's text.
-    if status == "stopped" and ("previous session" in remark or summary.startswith("No completion record")):
+    unquoted = summary.partition('"')[0] + remark
+    if status == "stopped" and ("previous session" in unquoted or summary.startswith("No completion record")):
         return "lost"
     if status == "completed" and "waiting on its own" in remark:
         return "waiting"
@@ -77,52 +101,8 @@ def _refine(status: ReceiptStatus, summary: str, result: str) -> ReceiptStatus:
     return status
 
 
-def _unframed(text: str) -> str:
-    _, framed, report = text.partition("The report follows:\n")
-    return textwrap.dedent(report) if framed else text
-
-
-def agent_result(block: Json, details: Json, place: Place, report: Report) -> Iterator[Launch | Receipt]:
-    """The result of an Agent call. Inside a subagent's transcript `details` can be empty."""
-    call_id, text = string(block.get("tool_use_id")) or "", text_of(block.get("content")) or ""
-    said, agent_id = details.get("status"), string(details.get("agentId"))
-    trailer = None if details else _TRAILER.search(text)
-    receipt = Receipt(place=place, task=agent_id or call_id, kind="tool result", status="completed", mark=call_id)
-    if block.get("is_error") is True:
-        yield replace(receipt, status="failed", text=text)
-    elif said == "teammate_spawned":
-        yield Launch(place, string(details.get("name")) or call_id, "teammate", call_id)
-    elif said == "async_launched" or (said is None and text.startswith("Async agent launched")):
-        named = re.search(r"^agentId: ([\w-]+)", text, re.MULTILINE)
-        yield Launch(place, agent_id or (named[1] if named else call_id), "agent", call_id)
-    elif said == "completed" or trailer:
-        result = _unframed(text[: trailer.start()]) if trailer else text_of(details.get("content"))
-        status = _refine("completed", "", result or "")
-        yield replace(receipt, status=status, text=None if status == "limit" else result)
-    else:
-        if details and said != "remote_launched":
-            report(Broken(Pin.TOOL_RECEIPT, f"status {word(said)}", place.file))
-        yield replace(receipt, status="returned", text=text)
-
-
-def task_result(tool: str | None, block: Json, details: Json, place: Place) -> Iterator[Launch | Receipt]:
-    """The result of any other call, which may have begun or stopped background work."""
-    call_id, text = string(block.get("tool_use_id")), text_of(block.get("content")) or ""
-    if block.get("is_error") is True:
-        return
-    said = _SHELL.match(text) if not details and tool in ("Bash", "PowerShell", "Monitor", None) else None
-    monitor = details.get("taskId") if tool == "Monitor" else None
-    if shell := string(details.get("backgroundTaskId") or monitor) or (said[1] if said else None):
-        if "terminated when you give your final response" not in text:
-            yield Launch(place, shell, "shell", call_id, adopted="manually backgrounded" in text)
-    elif details.get("status") == "async_launched" and (task := string(details.get("taskId"))):
-        yield Launch(place, task, "workflow", call_id)
-    elif tool in ("TaskStop", "KillShell") and (task := string(mapping(decode(text)).get("task_id"))):
-        yield Receipt(place=place, task=task, kind="stop result", status="stopped", mark="stop", delivery=True)
-
-
 def idle_teammates(text: str, place: Place, report: Report) -> Iterator[Receipt]:
-    for match in _TEAMMATE_MESSAGE.finditer(text):
+    for _, match in zip(range(_MOST_JOINED), _TEAMMATE_MESSAGE.finditer(text), strict=False):
         fields = mapping(decode(match[1]))
         if not (name := string(fields.get("from"))):
             report(Broken(Pin.TEAMMATE_MESSAGE, "no `from`", place.file))
@@ -134,14 +114,14 @@ def idle_teammates(text: str, place: Place, report: Report) -> Iterator[Receipt]
             task=name,
             kind="teammate message",
             status=_IDLE_REASONS.get(str(fields.get("idleReason")), "completed"),
-            text=string(fields.get("result")),
+            text=string(fields.get("failureReason")) or string(fields.get("result")),
             mark=str(at),
         )
 
 
 def journal_line(data: bytes, file: str, number: int, report: Report) -> Iterator[Receipt]:
     """A line of a workflow's journal. It has no timestamp, and needs none: a workflow agent has one run."""
-    fields, place = decode_line(data), Place(file, number, math.inf)
+    fields, place = decode_line(data, journal=True), Place(file, number, math.inf)
     if fields.get("type") not in ("result", "failed"):
         return
     if not (agent_id := string(fields.get("agentId"))):
@@ -154,4 +134,4 @@ def journal_line(data: bytes, file: str, number: int, report: Report) -> Iterato
 
 def as_answer(value: object) -> str:
     """A structured answer is given as JSON."""
-    return string(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)) or ""
+    return string(value if isinstance(value, str) else json.dumps(pruned(value), ensure_ascii=False)) or ""

@@ -1,134 +1,321 @@
 """The lines of a transcript, a session's or a subagent's."""
 
-import re
+import math
 from collections.abc import Iterator
+from typing import Literal
 
-from subwatch.claude import receipts
+from subwatch.claude import calls, receipts
 from subwatch.claude.pins import Broken, Pin, Report, word
-from subwatch.claude.values import Json, blocks, count, decode_line, mapping, string, text_in, text_of, timestamp
-from subwatch.events import Error, Usage
-from subwatch.evidence import ApiError, Evidence, Interrupt, Moved, Place, Prompt, Reply, ToolResult, TurnLimit
+from subwatch.claude.session_lines import SessionLines
+from subwatch.claude.values import (
+    Json,
+    amount,
+    blocks,
+    count,
+    decode_line,
+    epoch,
+    mapping,
+    string,
+    text_in,
+    text_of,
+    timestamp,
+)
+from subwatch.events import Error, Usage, moment
+from subwatch.evidence import (
+    ApiError,
+    Call,
+    Evidence,
+    Halt,
+    Interrupt,
+    Moved,
+    Named,
+    Place,
+    Prompt,
+    Reply,
+    Resumed,
+    Shortfall,
+    Structured,
+    ToolResult,
+    Totals,
+    TurnLimit,
+    pruned,
+)
 
-# What the CLI deals with itself, such as /model or !ls. If the model does reply, that reply begins a turn.
-_LOCAL = re.compile(r"<(local-command-\w+|command-name|bash-input|bash-std\w+)>|/[\w:-]+(\s|$)")
 _TEAMMATE = ("<teammate-message ", "Another Claude session sent a message")
 _ROLES = ("user", "assistant")
-_KINDS = (*_ROLES, "queue-operation", "attachment", "continued-in")
+_KINDS = (*_ROLES, "queue-operation", "attachment", "system", "continued-in", "cost-state", "custom-title")
+_STOPS: dict[str, Literal["final", "more"]] = {
+    **dict.fromkeys(("end_turn", "stop_sequence", "refusal"), "final"),
+    **dict.fromkeys(("tool_use", "max_tokens", "pause_turn"), "more"),
+}
+_NO_DENIAL = (None, "interrupted", "cancelled")
+_OUT_OF_ORDER = 2.0
+_MOST_TIMES = 50_000
 
 
 class TranscriptReader:
     """Reads one conversation in order, even if it spans files. It remembers the calls that are open."""
 
-    def __init__(self, report: Report, *, subagent: bool) -> None:
-        self._report, self._subagent = report, subagent
-        self._calls: dict[str, Json] = {}
-        self._message_id: str | None = None
+    __slots__ = (
+        "_alone",
+        "_at",
+        "_calls",
+        "_is_copy",
+        "_message_id",
+        "_report",
+        "_said",
+        "_session",
+        "_times",
+        "_writer",
+        "entrypoint",
+        "version",
+    )
+
+    def __init__(self, report: Report, *, subagent: bool, entrypoint: str | None = None) -> None:
+        self.entrypoint = entrypoint
+        """If set, the lines of a process with another entrypoint are skipped."""
         self.version: str | None = None
+        self._report = report
+        self._session = None if subagent else SessionLines(report)
+        self._writer: object = None
+        """The entrypoint of the last line that named one."""
+        self._at = -math.inf
+        """The time of the last line that had one."""
+        self._times = None if subagent else _Times()
+        self._is_copy = False
+        """A forked subagent's transcript opens with its parent's reply."""
+        self._message_id: str | None = None
+        self._calls: dict[str, Call] = {}
+        self._said: str | None = None
+        self._alone = False
+        """The current reply has just one call."""
 
     def read(self, data: bytes, file: str, number: int, written_at: float) -> Iterator[Evidence]:
         """`written_at` stands in for a timestamp that is missing."""
         line = decode_line(data)
-        kind, message = line.get("type"), mapping(line.get("message"))
-        self.version = string(line.get("version")) or self.version
+        kind = line.get("type")
         if kind not in _KINDS:
-            if message.get("role") in _ROLES and "uuid" in line:
+            self._is_copy |= kind == "fork-context-ref"
+            if "uuid" in line and mapping(line.get("message")).get("role") in _ROLES:
                 self._report(Broken(Pin.LINE_SHAPE, f"a message in a line of type {word(kind)}", file))
             return
-        if line.get("isSidechain") is True and not self._subagent:
+        self.version = string(line.get("version")) or self.version
+        self._writer = line.get("entrypoint") or self._writer
+        if self.entrypoint and self._writer not in (None, self.entrypoint) and kind != "queue-operation":
+            return
+        if self._session and line.get("isSidechain") is True:
             return
         at = timestamp(line.get("timestamp"))
+        self._at = at or self._at
         place = Place(file, number, at or written_at, string(line.get("uuid")) or f"{file}:{number}")
         if kind not in _ROLES:
             yield from self._aside(line, place)
-        elif (content := blocks(message.get("content"))) is None:
+        elif (content := blocks(mapping(line.get("message")).get("content"))) is None:
             self._report(Broken(Pin.LINE_SHAPE, "no text or typed blocks in `message.content`", file))
-        else:
+        elif not (at and self._times and self._times.repeats(at)):
             if at is None:
                 self._report(Broken(Pin.LINE_SHAPE, "no valid `timestamp`", file))
             yield from self._user(line, content, place) if kind == "user" else self._assistant(line, content, place)
 
     def _aside(self, line: Json, place: Place) -> Iterator[Evidence]:
-        attachment = mapping(line.get("attachment"))
-        if line.get("operation") == "enqueue":
-            # A person's prompt is queued the same way, and may quote a notification.
-            if (text := text_of(line.get("content")) or "").startswith(receipts.ENVELOPE):
+        kind, session = line["type"], self._session
+        if kind == "attachment":
+            yield from self._attachment(mapping(line.get("attachment")), place)
+        elif kind == "queue-operation":
+            text = text_of(line.get("content")) or ""
+            if line.get("operation") != "enqueue":
+                if session and text and line.get("operation") != "dequeue":
+                    session.withdrawn(text)
+            elif text.startswith(receipts.ENVELOPE):  # A person's prompt is queued too, and may quote one.
                 yield from receipts.notifications(text, place, self._report, delivery=False)
+            elif session:
+                session.enqueued(text, place.at)
+        elif session is None:
+            return
+        elif kind == "system":
+            yield from session.system(line, place)
+        elif kind == "cost-state":
+            began = epoch(line.get("startTime"), 1000) or 0.0
+            cost = amount(line.get("totalCostUSD"))
+            yield Totals(place._replace(at=max(self._at, began)), cost, by_later_process=began > self._at)
+        elif title := string(line.get("customTitle")):
+            yield Named(place._replace(at=self._at if self._at > 0 else place.at), title)
         elif successor := string(line.get("continuedInSessionId")):
             yield Moved(place, successor)
-        elif attachment.get("type") == "max_turns_reached" and not self._subagent:
+
+    def _attachment(self, attachment: Json, place: Place) -> Iterator[Evidence]:
+        kind = attachment.get("type")
+        if kind == "hook_stopped_continuation":
+            yield Halt(place)
+        elif kind == "structured_output":
+            yield Structured(place, pruned(attachment.get("data")))
+        elif kind == "max_turns_reached" and self._session:
             yield TurnLimit(place)
-        elif attachment.get("type") == "queued_command":
+        elif kind == "queued_command":
             text = text_of(attachment.get("prompt")) or ""
             if "task-notification" in (attachment.get("commandMode"), _origin(attachment)):
-                yield from receipts.notifications(text, place, self._report, delivery=True)
+                yield from self._notification(text, place)
             elif text.startswith(_TEAMMATE) and _origin(attachment) != "human":
                 yield from receipts.idle_teammates(text, place, self._report)
+            elif self._session:
+                self._session.withdrawn(text)
+
+    def _notification(self, text: str, place: Place) -> Iterator[Evidence]:
+        yield from receipts.notifications(text, place, self._report, delivery=True)
+        if self._session:
+            yield from self._session.notified(text, place)
 
     def _assistant(self, line: Json, content: list[Json], place: Place) -> Iterator[Evidence]:
         message, text = line["message"], text_in(content)
-        if line.get("isApiErrorMessage") is True:
-            kind, status = string(line.get("error")) or "unknown", count(line.get("apiErrorStatus")) or None
-            yield ApiError(place, Error(kind, status, text))
-            return
-        if message.get("model") == "<synthetic>":  # Filler such as "No response requested."
+        if message.get("model") == "<synthetic>" and line.get("isApiErrorMessage") is not True:
             if (text or "").startswith("API Error"):
                 self._report(Broken(Pin.API_ERROR, "an API error without that flag", place.file))
                 yield ApiError(place, Error("unknown", None, text))
+            elif text == "No response requested." and self._session:
+                yield Resumed(place)
+            return
+        if self._session:
+            self._session.worked(place.at)
+        if line.get("isApiErrorMessage") is True:
+            yield ApiError(place, self._error(line, text))
             return
         if (message_id := string(message.get("id"))) != self._message_id:
-            self._message_id, self._calls = message_id, {}
-        tool = None
-        for block in content:
-            if block["type"] == "tool_use":
-                tool = string(block.get("name")) or "unknown"
-                self._calls[str(block.get("id"))] = {"name": tool, "input": block.get("input")}
-        reason = message.get("stop_reason")
-        if reason in ("tool_use", "max_tokens", "pause_turn"):
-            text = None  # More is to come, so this is no answer.
-        final = reason in ("end_turn", "stop_sequence", "refusal") and not self._calls
-        yield Reply(place, message_id, text, tool, final, _usage(mapping(message.get("usage"))))
+            self._message_id, self._calls, self._said, self._alone = message_id, {}, None, False
+        made = tuple(_call(block, place) for block in content if block["type"] == "tool_use")
+        if made:
+            self._alone = len(made) == 1 and not (self._alone or self._calls)
+            self._calls.update((call.id, call) for call in made)
+        if text and self._session:
+            self._said = text
+        stop = _STOPS.get(string(message.get("stop_reason")) or "")
+        usage = _usage({} if self._is_copy else mapping(message.get("usage")))
+        yield Reply(place, message_id, text, made, stop or "unknown", usage, string(message.get("model")))
+
+    def _error(self, line: Json, text: str | None) -> Error:
+        resets_at = epoch(mapping(line.get("quotaLimits")).get("resetsAt"))
+        if self._session:
+            self._session.resets_at = resets_at
+        kind, status = string(line.get("error")) or "unknown", count(line.get("apiErrorStatus")) or None
+        return Error(kind, status, text, moment(resets_at) if resets_at else None)
 
     def _user(self, line: Json, content: list[Json], place: Place) -> Iterator[Evidence]:
+        self._is_copy = False
         results = [block for block in content if block["type"] == "tool_result"]
         for block in results:
             yield from self._result(line, block, place)
         text, origin = text_in(content) or "", _origin(line)
         if text.startswith("[Request interrupted by user") and origin is None:
             yield Interrupt(place)
-        elif results or line.get("isCompactSummary") or (origin is None and not self._subagent and _LOCAL.match(text)):
-            return
-        elif origin == "task-notification":
-            yield from receipts.notifications(text, place, self._report, delivery=True)
+        elif not results and not line.get("isCompactSummary"):
+            yield from self._prompt(line, text, origin, place)
+
+    def _prompt(self, line: Json, text: str, origin: object, place: Place) -> Iterator[Evidence]:
+        session = self._session
+        if origin == "task-notification":
+            yield from self._notification(text, place)
             if not line.get("queueTranscriptOnly"):
-                yield Prompt(place, "notice")
+                # Older versions tell of a stopped subagent in plain words, with no envelope.
+                yield Prompt(place, "alert" if receipts.ENVELOPE in text and "<task-id>" not in text else "report")
         elif origin in ("coordinator", "peer") or (origin != "human" and text.startswith(_TEAMMATE)):
             yield from receipts.idle_teammates(text, place, self._report)
             yield Prompt(place, "message")
-        elif self._subagent and origin == "human":
+        elif session and (origin == "auto-continuation" or "scheduledTaskId" in line):
+            yield from session.continued(place)
+            yield Prompt(place, "aside")
+        elif session and session.is_command(line, text):
+            yield from session.command(line, text, place)
+        elif not session and origin == "human":
             yield Prompt(place, "message")
-        elif line.get("promptSource") == "queued" and not self._subagent:
-            yield Prompt(place, "queued")
-        elif not line.get("turnCompanion"):
-            yield Prompt(place, "notice" if line.get("isMeta") or self._subagent else "request")
+        elif line.get("isMeta") or line.get("turnCompanion") or not session:
+            yield from _note(line, text, place)
+        else:
+            yield from session.request(text, place, queued=line.get("promptSource") == "queued")
 
     def _result(self, line: Json, block: Json, place: Place) -> Iterator[Evidence]:
-        call = self._calls.pop(str(block.get("tool_use_id")), {})
-        tool, details = call.get("name"), mapping(line.get("toolUseResult"))
-        if tool in receipts.AGENT_TOOLS or (tool is None and "agentId" in details and "status" in details):
-            yield from receipts.agent_result(block, details, place, self._report)
-        else:
-            yield from receipts.task_result(tool, block, details, place)
-        answer = None
-        if line.get("toolEndsTurn") is True:
-            given = call.get("input")
-            answer = receipts.as_answer(
-                mapping(given).get("message", given) if tool == "SubagentHandback" else given or {}
-            )
-        yield ToolResult(place, answer, next((other["name"] for other in self._calls.values()), None))
+        call_id = string(block.get("tool_use_id")) or ""
+        call = self._calls.pop(call_id, None)
+        if self._session and line.get("toolCallEnded") == "end_unknown":
+            yield Resumed(place)
+            return
+        tool, given = (call.tool, call.input) if call else (None, None)
+        details, is_error = mapping(line.get("toolUseResult")), block.get("is_error") is True
+        result = calls.Result(
+            place, call_id, tool, mapping(given), block.get("content"), details, is_error, self._report
+        )
+        found = list(calls.work_in(result))
+        yield from found
+        if self._session:
+            self._session.worked(place.at)
+            yield from self._session.returned(result, found)
+        denied = line.get("toolDenialKind") not in _NO_DENIAL and "toolCallEnded" not in line
+        yield ToolResult(place, call_id, self._answer(line, result, given), denied)
+        if tool == "StructuredOutput":  # Older versions write no attachment for it.
+            yield Shortfall(place, "schema") if is_error else Structured(place, pruned(given))
+
+    def _answer(self, line: Json, result: calls.Result, given: object) -> str | None:
+        """The answer, if this result ends the turn."""
+        ends_turn = line.get("toolEndsTurn") is True
+        if result.tool == "ScheduleWakeup":
+            return self._said if ends_turn or (self._alone and result.details.get("endsTurnWhenAlone")) else None
+        if not ends_turn:
+            return None
+        is_handback = result.tool == "SubagentHandback"
+        return receipts.as_answer(result.input.get("message", given) if is_handback else given or {})
+
+
+class _Times:
+    """Tells history that has been appended again, by its timestamps: a copy may have fresh uuids."""
+
+    def __init__(self) -> None:
+        self._seen: set[float] = set()
+        self._newest = -math.inf
+
+    def repeats(self, at: float) -> bool:
+        if at < self._newest - _OUT_OF_ORDER:
+            return at in self._seen
+        if len(self._seen) >= _MOST_TIMES:
+            self._seen.clear()
+        self._seen.add(at)
+        self._newest = max(self._newest, at)
+        return False
+
+
+def _note(line: Json, text: str, place: Place) -> Iterator[Evidence]:
+    """What the CLI itself tells the model, or the task that a subagent is given."""
+    start = text[:200]
+    wants_schema = "You MUST call the StructuredOutput tool" in start and bool(line.get("isMeta"))
+    if start.startswith("[Your previous response") and "no visible output" in start:
+        yield Shortfall(place, "empty")
+    elif wants_schema or start.startswith("Stop hook feedback"):
+        yield Prompt(place, "objection")
+    elif not line.get("turnCompanion"):
+        yield Prompt(place, "aside")
+    if wants_schema:
+        yield Shortfall(place, "schema")
+
+
+def title_in(data: bytes) -> str | None:
+    """The last name that the session was given in these lines."""
+    if (start := data.rfind(b'{"type":"custom-title"')) < 0:
+        return None
+    return string(decode_line(data[start:].partition(b"\n")[0]).get("customTitle"))
+
+
+def teammate_in(data: bytes) -> str | None:
+    """If these first lines of a top-level transcript are a teammate's in a tmux pane, its agent id."""
+    if (found := data.find(b'"teamName"')) < 0:
+        return None
+    line = decode_line(data[data.rfind(b"\n", 0, found) + 1 :].partition(b"\n")[0])
+    name, team = string(line.get("agentName")), string(line.get("teamName"))
+    return f"{name}@{team}" if name and team else None
 
 
 def _origin(line: Json) -> object:
     return mapping(line.get("origin")).get("kind")
+
+
+def _call(block: Json, place: Place) -> Call:
+    return Call(string(block.get("id")) or "", string(block.get("name")) or "unknown", block.get("input"), place.at)
 
 
 def _usage(usage: Json) -> Usage:

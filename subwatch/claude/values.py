@@ -10,14 +10,23 @@ Json = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ID = re.compile(r"[\w-][\w.@-]{0,199}")
-# How the CLI begins a line. Inside a JSON string the quotes would be escaped.
-_LINE_START = re.compile(rb'\{"(?:parentUuid|type)":')
-_MOST_GLUE_TRIES = 64
+# How the lines that matter begin. Inside a JSON string the quotes would be escaped.
+_LINE_STARTS = (b'{"parentUuid":', b'{"type":"queue-operation"', b'{"type":"cost-state"')
+_JOURNAL_STARTS = (b'{"type":"result"', b'{"type":"failed"')
+_REQUEST_LOG = b'{"type":"api-request'
+_ENTRYPOINT = re.compile(rb'"entrypoint": ?"([^"\\]{0,200})"')
+MOST_STRUCTURE = 2 << 20
+"""Bytes of a line that may lie outside its strings. Parsed, `{},` takes 25 times its size; text costs little."""
 LATEST_TIME = 1e11
 
 
 def decode(data: bytes | str) -> object:
-    """The JSON value, or None if it is torn. (pydantic's parser refuses the lone surrogates that Node writes.)"""
+    """The JSON value, or None if it is torn or too dense.
+
+    pydantic's parser is not used, since it refuses the lone surrogates that Node writes.
+    """
+    if len(data) > MOST_STRUCTURE and _is_too_dense(data if isinstance(data, bytes) else data.encode(errors="replace")):
+        return None
     try:
         return json.loads(
             data.removeprefix(codecs.BOM_UTF8).decode(errors="replace") if isinstance(data, bytes) else data
@@ -26,14 +35,26 @@ def decode(data: bytes | str) -> object:
         return None
 
 
-def decode_line(line: bytes) -> Json:
+def _is_too_dense(data: bytes) -> bool:
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > MOST_STRUCTURE // 2:
+        return True
+    return sum(map(len, unescaped.split(b'"')[::2])) > MOST_STRUCTURE
+
+
+def decode_line(line: bytes, *, journal: bool = False) -> Json:
     """A transcript line. Where a cut-off line has the next one glued to it, that next one."""
-    if (whole := decode(line)) is not None:
+    # The log of requests is a third of all bytes, and only repeats the conversation.
+    if not line.startswith(_REQUEST_LOG) and (whole := decode(line)) is not None:
         return mapping(whole)
-    for _, start in zip(range(_MOST_GLUE_TRIES), _LINE_START.finditer(line, 1), strict=False):
-        if isinstance(glued := decode(line[start.start() :]), dict):
-            return glued
-    return {}
+    start = max(line.rfind(start) for start in (_JOURNAL_STARTS if journal else _LINE_STARTS))
+    return mapping(decode(line[start:])) if start > 0 else {}
+
+
+def entrypoint_in(line: bytes) -> str | None:
+    """The entrypoint of the process that wrote this line, without parsing it. The CLI writes it near the end."""
+    match = _ENTRYPOINT.match(line, max(0, line.rfind(b'"entrypoint"')))
+    return match[1].decode(errors="replace") if match else None
 
 
 def mapping(value: object) -> Json:
@@ -49,6 +70,16 @@ def string(value: object) -> str | None:
 
 def count(value: object) -> int:
     return value if type(value) is int and 0 <= value < 1 << 53 else 0
+
+
+def amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1 << 53 else None
+
+
+def epoch(value: object, per_second: int = 1) -> float | None:
+    """A time that is given as a number. The CLI writes zero for none."""
+    seconds = (amount(value) or 0) / per_second
+    return seconds if 0 < seconds < LATEST_TIME else None
 
 
 def timestamp(value: object) -> float | None:

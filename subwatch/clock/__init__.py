@@ -1,4 +1,22 @@
 """The stability clock: evidence and `now` go in, events and the next deadline come out. No I/O.
 
-`ledger` keeps what the evidence has shown, `rules` holds the verdict tables, and `stability` applies them.
+`ledger` and `session_log` keep what the evidence has shown. `run_rules` and `session_rules` are the verdict tables,
+`runs` and `stretches` apply them, and `stability` is the one way in. Only the names below are for other packages.
 """
+
+from subwatch.clock.findings import Assessment, Finding, Judgement, Presence, Stamp, in_order
+from subwatch.clock.rules import MEANINGS
+from subwatch.clock.stability import StabilityClock
+from subwatch.clock.windows import Windows
+
+__all__ = [
+    "MEANINGS",
+    "Assessment",
+    "Finding",
+    "Judgement",
+    "Presence",
+    "StabilityClock",
+    "Stamp",
+    "Windows",
+    "in_order",
+]

@@ -3,30 +3,53 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from subwatch.clock.findings import Finding, Stamp
-from subwatch.clock.ledger import FLAG, Agent, Heard, Ledger, Verdict
-from subwatch.clock.rules import NEVER, Presence, Ruling, Run, rule_on_run, rule_on_superseded
+from subwatch.clock.findings import Finding, Presence, Stamp
+from subwatch.clock.ledger import FLAG, STAMP_SKEW, Agent, Ledger, Verdict
+from subwatch.clock.rules import NEVER, Ruling
+from subwatch.clock.run_rules import Ended, Run, is_same, rule_on_run, rule_on_superseded
+from subwatch.clock.session_log import Exit, Heard
 from subwatch.clock.turn import Turn
 from subwatch.clock.windows import Windows
 from subwatch.events import Citation, SubagentCompleted, SubagentStalled, SubagentStarted, event_id, moment
+from subwatch.evidence import Launch
 
 _LATELY = 60.0
-_DECISIVE = ("stopped", "failed", "limit")
+_DECISIVE = ("stopped", "exited", "failed", "errored", "limit")
+
+
+class Done(NamedTuple):
+    """A run that has its verdict, as its session's stretch needs it."""
+
+    event: SubagentCompleted
+    started_at: float
+    ended_at: float
+    open_until: float
+    """Its own background work can outlast it, and one that ended with its process ran to the very end."""
+    cut_off: bool
+    serves_command: bool
+    published: bool
+    seen: float
 
 
 class Runs:
     def __init__(self, ledger: Ledger, windows: Windows) -> None:
         self._ledger, self._windows = ledger, windows
         self._unblocked = -math.inf
+        self._children: dict[str, list[Agent]] = {}
+        self.exit: Exit | None = None
+        """How the process went, if it has."""
+        self.done: list[Done] = []
+        """Until a stretch takes them."""
 
     def assess(self, agent: Agent, process: Presence) -> tuple[Run, Ruling]:
         """The agent's first open run, and the ruling on it. This is where a run's bounds are set."""
         turn = agent.turns[0]
         for index, following in enumerate(agent.turns[1:]):
             run = self._weigh(agent, turn, index, process)
-            if turn.inherited and not following.inherited:
+            between = self._ledger.session.break_after(turn.last.at)
+            if not following.inherited and (turn.inherited or (between and between.until <= following.first.at)):
                 return run, rule_on_run(run)
             if ruling := rule_on_superseded(run):
                 return run, ruling
@@ -41,29 +64,69 @@ class Runs:
             turn = replace(turn, interrupted=False)  # It came along, and goes on.
         receipts = [heard for heard in self._ledger.receipts_for(agent, index) if _counts(heard, turn)]
         heard = max(receipts, key=_weight) if receipts else None
-        ends = {task: self._end_of(task) for task in turn.launches}
-        running = [turn.launches[task] for task, end in ends.items() if end is None]
-        released = max((end for end in ends.values() if end is not None), default=None)
-        flushed = heard is not None and heard.at + 2 * self._windows.flush < self._ledger.latest
-        return Run(turn, index + 1, heard, running, released, flushed, at_handover, process, self._windows)
+        launches = self._own_work(agent, turn, receipts)
+        ends = [(launch, self._end_of(launch.task)) for launch in launches]
+        between = None if turn.inherited else self._ledger.session.break_after(turn.last.at)
+        return Run(
+            turn=turn,
+            turns=index + 1,
+            heard=heard,
+            running=[launch for launch, end in ends if end is None],
+            untold=[end for _, end in ends if end],
+            flushed=heard is not None and heard.at + 2 * self._windows.flush < self._ledger.latest,
+            at_handover=at_handover,
+            exit=between.how if between else self._exit_of(turn, heard),
+            process=replace(process, status=None) if between else process,
+            windows=self._windows,
+        )
 
-    def _end_of(self, task: str) -> float | None:
+    def _own_work(self, agent: Agent, turn: Turn, receipts: list[Heard]) -> list[Launch]:
+        launches = list(turn.launches.values())
+        if launches and any(heard.receipt.kind == "tool result" for heard in receipts):
+            # A foreground subagent's shells are killed, with no notice, when it returns.
+            launches = [launch for launch in launches if launch.kind not in ("shell", "monitor")]
+        for child in self._children.get(agent.id, ()):
+            if child.turns and child.meta and child.id not in turn.launches:
+                first, has_returned = child.turns[0].first, child.meta.foreground and child.turns[-1].finished
+                if turn.first.at <= first.at <= turn.last.at + STAMP_SKEW and not has_returned:
+                    launches.append(Launch(first, child.id, "agent"))
+        return launches
+
+    def _end_of(self, task: str) -> Ended | None:
         if child := self._ledger.agents.get(task):
-            return None if child.turns or child.verdict is None or child.verdict.lost else child.verdict.seen
-        return heard.seen if (heard := self._ledger.end_of(task)) else None
+            verdict = child.verdict
+            if child.turns or verdict is None or verdict.cut_off:
+                return None
+            return Ended(verdict.covers_until, verdict.seen, verdict.status)
+        heard = self._ledger.end_of(task)
+        return Ended(heard.at, heard.seen, heard.receipt.status, heard.receipt.text) if heard else None
+
+    def _exit_of(self, turn: Turn, heard: Heard | None) -> Exit | None:
+        noted_at = heard.at if heard and heard.receipt.status == "lost" else math.inf
+        if not turn.inherited:
+            return "died" if noted_at < math.inf else self.exit
+        for totals in self._ledger.session.earlier_totals:
+            if totals.place.at >= turn.first.at - STAMP_SKEW:
+                return "died" if totals.by_later_process or noted_at <= totals.place.at else "orderly"
+        return "died"
 
     def judge(self, process: Presence, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
         """Yield what is found, and each time at which to look again. No verdict is given unless `looked`."""
+        self._count_remembered(stamp.now)
         if process.status == "blocked":
             self._unblocked = NEVER
         elif self._unblocked == NEVER:
             self._unblocked = stamp.now
-        working: list[Agent] = []
         others: list[Agent] = []
+        self._children, stalls_at = {}, NEVER
         for agent in self._ledger.open.values():
-            (working if self._is_plainly_working(agent, process, stamp.now) else others).append(agent)
-        if working:
-            yield min(self._stalls_at(agent) for agent in working)
+            if agent.meta and agent.meta.parent_agent_id:
+                self._children.setdefault(agent.meta.parent_agent_id, []).append(agent)
+            if self._is_plainly_working(agent, stamp.now):
+                stalls_at = min(stalls_at, self._stalls_at(agent))
+            else:
+                others.append(agent)
+        yield stalls_at
         # Newest first, so that a child is judged before the parent that waits for it.
         for agent in sorted(others, key=lambda agent: -agent.turns[0].first.at):
             while agent.turns:
@@ -80,19 +143,19 @@ class Runs:
         for agent in self._ledger.open.values():
             turn = agent.turns[0]
             # A run can end on a tool's result, at a turn limit. Only a receipt would say so.
-            at_work = turn.tool or (not turn.finished and turn.last.at > self._ledger.horizon - _LATELY)
+            at_work = turn.calls or (not turn.finished and turn.last.at > self._ledger.session.report_from - _LATELY)
             if at_work and len(agent.turns) == 1 and not (agent.started or process.gone):
                 run, ruling = self.assess(agent, process)
                 if ruling.outcome is None:
                     yield from self._announce(agent, run, ruling, stamp)
 
-    def _is_plainly_working(self, agent: Agent, process: Presence, now: float) -> bool:
+    def _is_plainly_working(self, agent: Agent, now: float) -> bool:
         """A short cut to the table's last row, for the many runs that a rescan has no news of."""
-        turn = agent.turns[0]
-        ending = (
-            turn.finished or turn.inherited or process.gone or len(agent.turns) > 1 or self._ledger.has_receipts(agent)
-        )
-        return agent.started and agent.announced and not ending and now < self._stalls_at(agent)
+        turn, ledger = agent.turns[0], self._ledger
+        if not (agent.started and agent.announced) or turn.finished or turn.inherited or len(agent.turns) > 1:
+            return False
+        ending = self.exit or ledger.has_receipts(agent) or ledger.session.break_after(turn.last.at)
+        return not ending and now < self._stalls_at(agent)
 
     def _stalls_at(self, agent: Agent) -> float:
         return NEVER if agent.stalled else max(agent.turns[-1].seen, self._unblocked) + self._windows.stall
@@ -101,12 +164,12 @@ class Runs:
         if agent.announced and agent.started:
             return
         going_on = ruling.outcome is None or ruling.in_progress
-        ended_since = run.heard is not None and self._ledger.horizon <= _stamped_at(run.heard)
-        news = not agent.announced and not run.turn.inherited and (run.turn.news or going_on or ended_since)
-        if news or not agent.started:
-            agent.started, agent.announced = True, agent.announced or news
+        ended_since = run.heard is not None and self._ledger.session.report_from <= _stamped_at(run.heard)
+        publish = not agent.announced and not run.turn.inherited and (run.turn.is_recent or going_on or ended_since)
+        if publish or not agent.started:
+            agent.started, agent.announced = True, agent.announced or publish
             event = SubagentStarted(**self._about(agent, run.turn, stamp, "started"))
-            yield Finding(event, run.turn.first.at, news)
+            yield Finding(event, run.turn.first.at, publish)
 
     def _stall(self, agent: Agent, run: Run, ruling: Ruling, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
         due = self._stalls_at(agent)
@@ -121,29 +184,59 @@ class Runs:
 
     def _complete(self, agent: Agent, run: Run, ruling: Ruling, stamp: Stamp) -> Finding:
         assert ruling.outcome
-        turn, lost = run.turn, ruling.outcome == "lost"
-        ended_at = max(turn.last.at, _stamped_at(run.heard) if run.heard and not lost else 0)
-        if lost and not turn.inherited:
-            ended_at = max(ended_at, stamp.gone_at)
+        turn, ended_at = run.turn, self._ended_at(run, ruling, stamp)
         event = SubagentCompleted(
             **self._about(agent, turn, stamp, "completed"),
             outcome=ruling.outcome,
+            cause=ruling.cause,
             result=ruling.result,
+            structured=turn.structured and turn.structured.value,
             error=ruling.error,
             confirmed=ruling.confirmed,
             rule=ruling.rule,
             evidence=cite(run) + stamp.cite_process(ruling.rule),
             ended_at=moment(ended_at),
             duration=round(max(0.0, ended_at - turn.first.at), 3),
+            model=turn.model,
             usage=turn.usage,
+            denials=turn.denials,
         )
         finding = Finding(event, ended_at, agent.announced and not turn.inherited, turn.inherited)
+        if not turn.inherited:
+            self._count(event, max([ended_at, *(ended.at for ended in run.untold)]), finding.publish, stamp.now)
         covers_until = max(ended_at, run.heard.at) if run.heard and agent.transcript is None else ended_at
-        self._ledger.close_run(agent, run.turns, Verdict(covers_until, ruling.confirmed and not lost, lost, stamp.now))
+        self._ledger.close_run(agent, run.turns, Verdict.of(event, covers_until, stamp.now))
         return finding
+
+    def _ended_at(self, run: Run, ruling: Ruling, stamp: Stamp) -> float:
+        last_at = run.turn.last.at
+        if ruling.rule not in ("process-gone", "lost-notice"):
+            spoilers = (ended.at for ended in run.untold if ruling.outcome != "success" and run.turn.answer is not None)
+            return max([last_at, _stamped_at(run.heard) if run.heard else 0, *spoilers])
+        earlier_process = run.turn.inherited or self._ledger.session.break_after(last_at)
+        return last_at if earlier_process else max(last_at, stamp.gone_at)
+
+    def _count_remembered(self, now: float) -> None:
+        while self._ledger.remembered:
+            event = self._ledger.remembered.pop()
+            if event.started_at.timestamp() >= self._ledger.session.began:
+                self._count(event, event.ended_at.timestamp(), False, now)
+
+    def _count(self, event: SubagentCompleted, open_until: float, published: bool, now: float) -> None:
+        session, agent = self._ledger.session, self._ledger.agents.get(event.agent_id)
+        ended_at = event.ended_at.timestamp()
+        started_at = min(event.started_at.timestamp(), ended_at)  # The wall clock may have been set back.
+        if ended_at <= session.settled_until:
+            return  # After a restart, runs that an earlier settling covered come by again.
+        if cut_off := event.outcome == "lost" or event.cause == "exited":
+            between = session.break_after(ended_at)
+            open_until = between.until if between else math.inf
+        serves_command = agent is not None and agent.serves_command
+        self.done.append(Done(event, started_at, ended_at, open_until, cut_off, serves_command, published, now))
 
     def _about(self, agent: Agent, turn: Turn, stamp: Stamp, what: str) -> dict[str, Any]:
         meta = agent.meta
+        launch = self._ledger.teammates.get(meta.name or "") if meta else None
         # A first run can be known before its first line. Later ones are named by theirs, not by a count.
         run_id = turn.first.uid if agent.run > 1 else ""
         return stamp.fields(event_id(what, agent.id, run_id)) | {
@@ -152,15 +245,14 @@ class Runs:
             "agent_type": meta and meta.agent_type,
             "description": meta and meta.description,
             "parent_agent_id": meta and meta.parent_agent_id,
-            "tool_use_id": meta and (meta.tool_use_id or self._ledger.launchers.get(meta.name or "")),
+            "tool_use_id": meta and (meta.tool_use_id or (launch and launch.call_id)),
             "transcript": agent.transcript or (meta and meta.transcript),
             "started_at": moment(turn.first.at),
         }
 
 
 def _counts(heard: Heard, turn: Turn) -> bool:
-    receipt = heard.receipt
-    return receipt.status != "returned" or bool(turn.answer and turn.answer.split() == (receipt.text or "").split())
+    return heard.receipt.status != "returned" or is_same(heard.receipt.text, turn.answer)
 
 
 def _weight(heard: Heard) -> tuple[bool, bool, float]:
@@ -177,6 +269,6 @@ def cite(run: Run) -> tuple[Citation, ...]:
     receipts = [run.heard.receipt] if run.heard else []
     return (
         run.turn.cite(),
-        *(receipt.place.cite(f"receipt: {receipt.kind}, {receipt.status}") for receipt in receipts),
+        *(receipt.place.cite(f"the CLI's {receipt.kind}: {receipt.status}") for receipt in receipts),
         *(task.place.cite(f"launch of {task.kind} {task.task}") for task in run.running),
     )

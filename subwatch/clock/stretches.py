@@ -1,160 +1,321 @@
-"""Apply the rules to the session's own work: each stretch of it settles once."""
+"""Divide the session's turns into stretches of work, and settle each once.
+
+Whether a turn begins a new stretch is decided by the CLI's timestamps alone, so that a watcher that reads it all
+late finds the stretches that a live one did. The status and the windows only say when the last one is over.
+"""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from subwatch.clock.findings import Finding, Stamp
-from subwatch.clock.ledger import Ledger, Pause
-from subwatch.clock.rules import Presence, Ruling, Stretch, outcome_of, rule_on_session
-from subwatch.clock.turn import Turn
+from subwatch.clock.findings import Finding, Presence, Stamp
+from subwatch.clock.ledger import STAMP_SKEW, Ledger
+from subwatch.clock.rules import AT_ONCE, NEVER, Ruling
+from subwatch.clock.runs import Done, Runs
+from subwatch.clock.session_log import Exit, SessionTurn, Task
+from subwatch.clock.session_rules import Stretch, ending_of, rule_on_session
 from subwatch.clock.windows import Windows
-from subwatch.events import Outcome, SessionAnswered, SessionSettled, SubagentCompleted, Tally, event_id, moment
-from subwatch.evidence import Launch
-
-
-class _Done(NamedTuple):
-    id: str
-    outcome: Outcome
-    started_at: float
-    ended_at: float
-    with_process: bool
-    """It was lost with this process, so it ran to the very end, whenever it last wrote."""
+from subwatch.clock.work import Work, due_at
+from subwatch.events import Pending, SessionAnswered, SessionCommand, SessionSettled, Tally, event_id, moment
+from subwatch.evidence import Launch, Place
 
 
 class Stretches:
-    def __init__(self, ledger: Ledger, windows: Windows) -> None:
-        self._ledger, self._windows = ledger, windows
-        self._done: list[_Done] = []
-        self._lost_at = 0.0
+    def __init__(self, ledger: Ledger, runs: Runs, windows: Windows, settle_pending: bool) -> None:
+        self._ledger, self._log, self._runs, self._windows = ledger, ledger.session, runs, windows
+        self._work = Work()
+        """That of the first stretch that has not settled."""
         self._answered: str | None = None
-        self._resumed = self.owed = False
-        """The stretch was going on while we watched, so its settling is news however old its lines are."""
-
-    def resume(self, settled_until: float, owed: bool) -> None:
-        self._ledger.settled_until = settled_until
-        self.owed, self._resumed = owed, True
-
-    def count(self, event: SubagentCompleted) -> None:
-        """After a restart, runs that an earlier settling covered come by again."""
-        started_at, ended_at = event.started_at.timestamp(), event.ended_at.timestamp()
-        if ended_at > self._ledger.settled_until:
-            self._done.append(_Done(event.id, event.outcome, started_at, ended_at, event.rule == "process-gone"))
+        self._give_up_at: dict[str, tuple[float, float]] = {}
+        """For each wake-up: when it is due, and the awake time at which it will be too late."""
+        self.settle_pending = settle_pending
+        """The stretch was going on while we watched, so its settling is published however old its lines are."""
 
     @property
     def unsettled(self) -> bool:
-        turn = self._last_turn
-        return bool(self._ledger.open or (turn and self._done)) or turn is not self._ledger.settled_turn
+        return bool(self._ledger.open or self._log.turns or (self._runs.done and self._log.last_settled))
 
-    @property
     def is_answered(self) -> bool:
         """Is `session.answered` the last word, with no work since?"""
-        turn = self._ledger.turn
-        return turn is not None and turn.last.uid == self._answered and not self._ledger.open
-
-    @property
-    def _last_turn(self) -> Turn | None:
-        return self._ledger.before or self._ledger.turn
-
-    def assess(self, process: Presence) -> tuple[Stretch, Ruling] | None:
-        """The stretch that has yet to settle, and the ruling on it."""
-        ledger, turn = self._ledger, self._last_turn
-        if turn is None or not self.unsettled:
-            return None
-        running = [task for task in ledger.launches.values() if not ledger.end_of(task.task)]
-        if process.gone:
-            # A shell may get no end notice, so only a recent one is taken to be running.
-            running = [task for task in running if task.place.at >= ledger.asked_at]
-        unheard = process.status != "idle" and turn.answer is not None
-        cut_short = bool(process.gone) and any(
-            done.with_process or (unheard and done.ended_at > turn.last.at) for done in self._done
-        )
-        unanswered = ledger.turn if ledger.before else None
-        stretch = Stretch(
-            turn, unanswered, len(ledger.open), running, cut_short, bool(ledger.launchers), process, self._windows
-        )
-        return stretch, rule_on_session(stretch)
+        turns = self._log.turns
+        return bool(turns) and turns[-1].last.uid == self._answered and not self._log.unanswered
 
     def judge(self, process: Presence, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
-        ledger = self._ledger
-        while ledger.remembered:
-            if (event := ledger.remembered.pop()).ended_at.timestamp() > ledger.began and self._resumed:
-                self.count(event)
-        yield from self._settle_pauses(process, stamp)
-        if self.owed and ledger.open:
+        self._runs.done.sort(key=lambda done: -done.started_at)
+        yield from self._settle_earlier(process, stamp, looked)
+        yield from self._commands(stamp)
+        self.settle_pending |= any(agent.announced for agent in self._ledger.open.values())
+        if not self._log.turns or (self._ledger.open and not self._may_be_answered(process)):
             return
-        if process.gone and self._lost_at > stamp.started_at:
-            # The process that we know of died back then. What followed is a later one's, which left no record.
-            process = replace(process, status=None, gone="vanished")
-            stamp = replace(stamp, who=stamp.who | {"pid": None})
-        if (assessed := self.assess(process)) is None:
-            return
-        stretch, ruling = assessed
-        mid_turn = process.status == "working" or (process.status != "idle" and not stretch.turn.finished)
-        self.owed |= stretch.turn.news or mid_turn or ruling.in_progress
-        if ruling.in_progress and self._answered == stretch.turn.last.uid:
+        yield from self._time_wake_ups(stamp)
+        stretch = self.weigh(process, stamp.now)
+        ruling, turn = rule_on_session(stretch), stretch.turn
+        mid_turn = process.status == "working" or (process.status != "idle" and not turn.finished)
+        self.settle_pending |= turn.is_recent or ((mid_turn or ruling.in_progress) and not process.gone)
+        if ruling.in_progress and self._answered == turn.last.uid:
             return
         if ruling.due > stamp.now or not looked:
             yield ruling.due
         elif ruling.in_progress:
-            self._answered = stretch.turn.last.uid
-            event_fields, at = self._ending("answered", stretch.turn, ruling, self._done, stamp)
-            yield Finding(SessionAnswered(**event_fields), at, at >= ledger.horizon)
-        else:
-            yield self._settle(stretch.turn, ruling, math.inf, stamp, self.owed)
-            ledger.turn = ledger.settled_turn = stretch.turn
-            ledger.before, self.owed = None, False
-            ledger.launches.clear()
-            ledger.pauses.clear()
+            self._answered = turn.last.uid
+            fields, at = self._ending("answered", stretch, ruling, stamp)
+            event = SessionAnswered(**fields, pending=pending_of(stretch))
+            yield Finding(event, at, at >= self._log.report_from)
+        elif not self._ledger.open and len(self._log.turns) == 1:
+            yield self._settle(stretch, ruling, stamp, math.inf)
 
-    def _settle_pauses(self, process: Presence, stamp: Stamp) -> Iterator[Finding]:
-        """Settle the stretches that began and ended while we were not looking."""
-        ledger = self._ledger
-        while ledger.pauses:
-            pause = ledger.pauses[0]
-            if any(agent.turns[0].first.at < pause.until for agent in ledger.open.values()):
+    def _commands(self, stamp: Stamp) -> Iterator[Finding]:
+        commands, self._log.commands = self._log.commands, []
+        for command in commands:
+            fields, at = stamp.fields(event_id("command", command.place.uid)), command.place.at
+            event = SessionCommand(**fields, command=command.name, ended_at=moment(at))
+            yield Finding(event, at, at >= self._log.report_from)
+
+    # Where one stretch ends and the next begins
+
+    def _settle_earlier(self, process: Presence, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
+        """Settle each stretch that something has followed: a prompt, a later process, or work of no turn's."""
+        turns = self._log.turns
+        oldest_open = min((agent.turns[0].first.at for agent in self._ledger.open.values()), default=math.inf)
+        while self._stand_in() or turns:
+            turn, following = turns[0], turns[1] if len(turns) > 1 else None
+            until = turn.ended_by.until if turn.ended_by else following.first.at if following else math.inf
+            if oldest_open < until:  # Only its verdict says whether it ran until then.
+                self._gather(turn, turn.last.at, process)
                 return
-            del ledger.pauses[0]
-            busy_after = pause.until - self._windows.idle
-            earlier = [done for done in self._done if done.started_at < pause.until]
-            if any(done.with_process or done.ended_at > busy_after for done in earlier):
+            if not looked and (until < math.inf or self._runs.done):
+                yield AT_ONCE
+                return
+            apart = self._gather(turn, until, process)
+            if apart is None and until == math.inf:
+                return
+            if apart is None and following and self._goes_on(turn, following, process):
+                following.take_in(turns.popleft())
                 continue
-            if any(self._ran_through(task, pause) for task in ledger.launches.values()):
-                continue
-            # A request after a call that never returned is a later process's.
-            if not pause.turn.finished and not process.gone:
-                continue
-            lost = not pause.turn.finished or any(done.outcome == "lost" for done in earlier)
-            self._lost_at = pause.until if lost else self._lost_at
-            ruling = Ruling("process-gone", outcome="lost") if lost else outcome_of(pause.turn, "next-request")
-            yield self._settle(pause.turn, ruling, pause.until, stamp, self.owed or pause.turn.news)
+            how = turn.ended_by.how if turn.ended_by and apart is None else None
+            stretch = self._weigh_earlier(turn, apart or until, how, process)
+            ruling = rule_on_session(stretch) if how else ending_of(stretch, "next-request")
+            yield self._settle(stretch, ruling, replace(stamp, gone_at=0.0), apart or until)
 
-    def _ran_through(self, task: Launch, pause: Pause) -> bool:
-        end = self._ledger.end_of(task.task)
-        return task.place.at < pause.until and (end is None or end.at > pause.until - self._windows.idle)
+    def _stand_in(self) -> bool:
+        """Subagents can work with no turn of the session's: a skill that was cut off, or one that a person resumed."""
+        log, done = self._log, self._runs.done[-1] if self._runs.done else None
+        if done is None or not (log.last_settled or done.serves_command):
+            return False
+        if log.turns:
+            first = log.turns[0]
+            is_its_skill = first.opener == "skill" and not done.cut_off
+            came_before = done.started_at + STAMP_SKEW < first.first.at <= first.last.at
+            if is_its_skill or first.stands_in or not came_before:
+                return False
+        place = Place(done.event.transcript or "", None, done.started_at, done.event.id)
+        turn = SessionTurn(first=place, last=place, seen=done.seen, opener="aside", stands_in=True)
+        if (before := log.last_settled) and not done.serves_command:
+            turn.answer, turn.error, turn.interrupted = before.answer, before.error, before.interrupted
+        else:
+            turn.answer = done.event.result or ""
+        turn.final, turn.awaits_reply = turn.answer is not None, False
+        turn.ended_by = log.break_after(done.ended_at) if done.cut_off else None
+        log.turns.appendleft(turn)
+        return True
 
-    def _settle(self, turn: Turn, ruling: Ruling, until: float, stamp: Stamp, news: bool) -> Finding:
-        covered = [done for done in self._done if done.started_at < until]
-        self._done = [done for done in self._done if done.started_at >= until]
-        event_fields, at = self._ending("settled", turn, ruling, covered, stamp, saw_end=until == math.inf)
-        return Finding(SessionSettled(**event_fields), at, news or at >= self._ledger.horizon)
+    def _gather(self, turn: SessionTurn, until: float, process: Presence) -> float | None:
+        """Take in the work that began before `until`. If a run began when all was over, stop at its start."""
+        work, tasks, runs = self._work, self._log.tasks, self._runs.done
+        while tasks and tasks[0].launch.place.at <= until:
+            work.add_task(tasks.popleft())
+        work.drop_heard(turn.last.at)
+        while runs and runs[-1].started_at < until:
+            if self._stands_apart(runs[-1], turn, process):
+                return runs[-1].started_at
+            work.add_run(runs.pop())
+        return None
+
+    def _stands_apart(self, done: Done, turn: SessionTurn, process: Presence) -> bool:
+        if not turn.finished or done.started_at <= turn.last.at or self._is_busy(turn, done.started_at, process):
+            return False
+        return done.serves_command or done.started_at > self._quiet_from(turn) + self._windows.wake
+
+    def _goes_on(self, turn: SessionTurn, following: SessionTurn, process: Presence) -> bool:
+        """Is the following turn part of the same stretch?"""
+        at, opener, work = following.first.at, following.opener, self._work
+        if turn.ended_by and work.open_until <= turn.ended_by.until:
+            return False
+        if opener == "queued" or self._is_busy(turn, at, process) or (turn.stands_in and opener == "skill"):
+            return True
+        if turn.calls and not turn.finished and process.is_terminal:
+            return True  # The prompt is a second CLI's, since this one is still in its call.
+        if opener in ("request", "skill", "alert"):
+            return at == turn.last.at and turn.awaits_reply and not turn.finished  # One prompt in two lines.
+        if at <= self._quiet_from(turn) + self._windows.wake:
+            return True
+        # A stop hook can hold a notice up for minutes. But after an interrupt, one waits for the next prompt.
+        stopped = any(spoilt and spoilt[0] == "interrupted" for _, _, spoilt in work.ends_since(turn.last.at))
+        return opener != "aside" and work.had_any and not stopped
+
+    def _is_busy(self, turn: SessionTurn, at: float, process: Presence) -> bool:
+        return self._work.open_until > at or any(self._open_tasks(turn, at, process))
+
+    def _open_tasks(self, turn: SessionTurn, at: float, process: Presence) -> Iterator[Task]:
+        for task in self._work.tasks:
+            is_open = task.end.at > at if task.end else not (process.at_rest and _is_shell(task.launch))
+            if is_open and at < due_at(task, turn.last.at) + self._windows.overdue:
+                yield task
+
+    def _quiet_from(self, turn: SessionTurn) -> float:
+        late = self._windows.overdue
+        ends = (
+            task.end.at for task in self._work.tasks if task.end and task.end.at < due_at(task, turn.last.at) + late
+        )
+        return max([turn.last.at, self._work.open_until, *ends])
+
+    # What the rules are given
+
+    def _weigh_earlier(self, turn: SessionTurn, until: float, how: Exit | None, process: Presence) -> Stretch:
+        tasks = [task for task in self._work.tasks if task.end is None or task.end.at > until]
+        pending = list(self._open_tasks(turn, until, process))
+        stretch = self._weigh_ends(turn, until, Presence(entrypoint=process.entrypoint))
+        unanswered = turn.ended_by is not None and turn.ended_by.unanswered
+        return replace(
+            stretch,
+            exit=how,
+            wrote_totals=how == "orderly",
+            pending=tuple(task.launch for task in pending),
+            gave_up=any(task.launch.kind == "wakeup" and task not in pending for task in tasks),
+            owed_since=0.0 if unanswered else stretch.owed_since,
+        )
+
+    def _weigh_ends(self, turn: SessionTurn, until: float, process: Presence) -> Stretch:
+        work = self._work
+        ends = sorted((end for end in work.ends_since(turn.last.at) if end[0] <= until), key=lambda end: end[0])
+        return Stretch(
+            turn=turn,
+            process=process,
+            windows=self._windows,
+            owed_since=max((seen for _, seen, _ in ends), default=None),
+            spoilt=next((spoilt for _, _, spoilt in reversed(ends) if spoilt), None),
+            cut_short=work.cut_short,
+            skill=work.skill,
+        )
+
+    def weigh(self, process: Presence, now: float) -> Stretch:
+        """The stretch that is going on. There must be a turn."""
+        ledger, log = self._ledger, self._log
+        stretch = self._weigh_ends(log.turns[-1], math.inf, process)
+        launches = [task.launch for task in (*self._work.tasks, *log.tasks) if task.end is None]
+        awaited = [launch for launch in launches if now < self._give_up_at.get(launch.task, (0, NEVER))[1]]
+        pending = [launch for launch in awaited if not (process.at_rest and _is_shell(launch))]
+        at_work, through_runs = self._open_runs(process, pending)
+        return replace(
+            stretch,
+            exit=self._runs.exit,
+            wrote_totals=log.totals is not None,
+            open_runs=at_work,
+            pending=(*pending, *through_runs),
+            gave_up=len(awaited) < len(launches),
+            owed_since=max(log.notice_seen, stretch.owed_since or 0) if log.unanswered else stretch.owed_since,
+            has_teammates=bool(ledger.teammates),
+            stays_busy=bool(ledger.pane_teammates),
+            had_shell=len(pending) < len(awaited),
+        )
+
+    def _may_be_answered(self, process: Presence) -> bool:
+        """A short cut for the usual case: the terminal is busy with its subagents."""
+        busy = process.status == "working" and process.is_terminal and not self._ledger.pane_teammates
+        return not busy and self._log.turns[-1].finished
+
+    def _open_runs(self, process: Presence, pending: list[Launch]) -> tuple[int, list[Launch]]:
+        """How many subagents are plainly at work, and the pending work that the others stand for."""
+        at_work, found = 0, list[Launch]()
+        in_workflow = any(launch.kind == "workflow" for launch in pending)
+        for agent in self._ledger.open.values():
+            meta = agent.meta
+            if launch := self._ledger.teammates.get((meta and meta.name) or ""):
+                found.append(launch)
+            elif not (in_workflow and meta and meta.agent_type == "workflow-subagent"):
+                run, ruling = self._runs.assess(agent, process) if agent.turns[-1].finished else (None, None)
+                tasks = [task for task in run.running if task.kind != "agent"] if run else []
+                found += tasks
+                at_work += not (ruling and ruling.rule == "held" and tasks and not process.at_rest)
+        return at_work, found
+
+    def _time_wake_ups(self, stamp: Stamp) -> Iterator[float]:
+        """Each deadline is set once, in awake time, so that a machine that has slept gives the CLI its chance."""
+        spoke_at, known, self._give_up_at = self._log.turns[-1].last.at, self._give_up_at, {}
+        for task in self._work.tasks:
+            if task.end is None and (due := due_at(task, spoke_at)) < math.inf:
+                timed = known.get(task.launch.task)
+                if timed is None or timed[0] != due:
+                    timed = due, stamp.now + due + self._windows.overdue - stamp.wall
+                self._give_up_at[task.launch.task] = timed
+                if timed[1] > stamp.now:
+                    yield timed[1]
+
+    # The events
+
+    def _settle(self, stretch: Stretch, ruling: Ruling, stamp: Stamp, until: float) -> Finding:
+        log, work = self._log, self._work
+        if (own_end := log.first_break_since(stamp.started_at)) and own_end.until <= stretch.turn.first.at:
+            stamp = replace(stamp, who=stamp.who | {"pid": None})
+        fields, at = self._ending("settled", stretch, ruling, stamp, until)
+        turn = log.turns.popleft()
+        # A stretch that was followed by another before we began to report is not the one that we saw going on.
+        was_watched = self.settle_pending and until >= log.report_from
+        self.settle_pending &= not was_watched
+        log.last_settled, self._work = turn, Work()
+        log.forget(work.tasks)
+        publish = was_watched or work.published or turn.is_recent or at >= log.report_from
+        return Finding(SessionSettled(**fields, cost_usd=turn.cost_usd), at, publish)
 
     def _ending(
-        self, what: str, turn: Turn, ruling: Ruling, runs: list[_Done], stamp: Stamp, saw_end: bool = False
+        self, what: str, stretch: Stretch, ruling: Ruling, stamp: Stamp, until: float = math.inf
     ) -> tuple[dict[str, Any], float]:
-        gone_at = stamp.gone_at if saw_end and ruling.outcome == "lost" else 0
-        ended_at = max(turn.last.at, gone_at, *(done.ended_at for done in runs))
-        # Subagents can work with no new turn of the session's.
-        last_fact = runs[-1].id if turn is self._ledger.settled_turn and runs else turn.last.uid
+        turn, work = stretch.turn, self._work
+        if what == "answered":  # A run that is still open may have kept its turns from being joined.
+            for earlier in reversed(list(self._log.turns)[:-1]):
+                turn = replace(turn)
+                turn.take_in(earlier)
+        spoilers = (at for at, _, spoilt in work.ends_since(turn.last.at) if spoilt and at < until)
+        gone_at = stamp.gone_at if ruling.cause in ("died", "exited") else 0
+        ended_at = max([turn.last.at, work.ended_at, gone_at, *spoilers])
+        # The oldest versions write a skill's command only once the skill is over.
+        started_at = min(turn.first.at, work.skill.started_at.timestamp()) if work.skill else turn.first.at
+        last_fact = work.last_id if turn.stands_in else turn.last.uid
         return stamp.fields(event_id(what, last_fact)) | {
             "outcome": ruling.outcome,
+            "cause": ruling.cause,
             "result": ruling.result,
+            "structured": turn.structured and turn.structured.value,
             "error": ruling.error,
             "confirmed": ruling.confirmed,
             "rule": ruling.rule,
             "evidence": (turn.cite(), *stamp.cite_process(ruling.rule)),
+            "prompt": turn.prompt,
+            "started_at": moment(started_at),
             "ended_at": moment(ended_at),
-            "subagents": Tally(**Counter(str(done.outcome) for done in runs)),
+            "duration": round(max(0.0, ended_at - started_at), 3),
+            "model": turn.model or (work.skill and work.skill.model),
+            "usage": turn.usage + work.usage,
+            "denials": turn.denials + work.denials,
+            "subagents": Tally(**work.outcomes),
         }, ended_at
+
+
+def pending_of(stretch: Stretch) -> tuple[Pending, ...]:
+    """If only the status says that a shell runs, we know nothing of it."""
+    return tuple(
+        Pending(
+            kind=launch.kind,
+            id=launch.task,
+            description=launch.description,
+            due_at=moment(launch.due_at) if launch.due_at else None,
+        )
+        for launch in stretch.pending
+        if launch.kind != "agent"
+    ) or (Pending(kind="shell"),)
+
+
+def _is_shell(launch: Launch) -> bool:
+    """Work that the terminal's status tells of."""
+    return launch.kind in ("shell", "monitor")

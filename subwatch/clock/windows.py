@@ -19,6 +19,8 @@ class Windows:
     """A session that is sent to the background reappears in another process within this time."""
     no_receipt: float = 30.0
     """An answer with no receipt stands after this in an idle session; so does a turn with no status."""
+    overdue: float = 300.0
+    """A wake-up that is this late is given up."""
     stop_hook: float = 600.0
     """The longest that a stop hook may run before the answer that it checks stands."""
     stall: float = 600.0

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from subwatch.clock.rules import MEANINGS, NEVER, Ruling
-from subwatch.clock.runs import cite
+from subwatch.clock import MEANINGS, Assessment
 from subwatch.events import Citation, Ending, SubagentCompleted
 from subwatch.views import Explanation
 from subwatch.watch.loop import Loop
@@ -16,20 +15,17 @@ def explain(loop: Loop, match: Match) -> Explanation:
     work, now = session.work, loop.context.clock.now()
     if isinstance(match.run, SubagentCompleted):
         return replace(_given(match.run), agent_id=match.run.agent_id, run=match.run.run)
-    if match.run and work and (agent := work.clock.ledger.open.get(match.run.agent_id)):
-        run, ruling = work.clock.runs.assess(agent, session.presence_for_clock())
-        return replace(_open(session, ruling, cite(run), now), agent_id=agent.id, run=agent.run)
-    if work and (assessed := work.clock.stretches.assess(session.presence_for_clock())):
-        stretch, ruling = assessed
-        runs = [
-            agent.turns[-1].last.cite(f"subagent {agent.id} has no verdict")
-            for agent in work.clock.ledger.open.values()
-        ]
-        tasks = [task.place.cite(f"launch of {task.kind} {task.task}") for task in stretch.running]
-        return _open(session, ruling, (stretch.turn.cite(), *runs, *tasks, *_status(session)), now)
+    presence = session.presence_for_clock()
+    if match.run and work and (found := work.clock.assess_run(match.run.agent_id, presence, now)):
+        return replace(_open(session, found), agent_id=match.run.agent_id)
+    if work and (found := work.clock.assess_session(presence, now)):
+        return _open(session, replace(found, evidence=found.evidence + _status(session)))
     if session.story.settled:
         return _given(session.story.settled)
-    return _open(session, Ruling("unprompted", "a prompt"), _status(session), now)
+    unprompted = Assessment(
+        rule="unprompted", waiting_for="a prompt", expected=None, due_in=None, evidence=_status(session)
+    )
+    return _open(session, unprompted)
 
 
 def _status(session: Session) -> tuple[Citation, ...]:
@@ -53,18 +49,17 @@ def _given(ending: Ending) -> Explanation:
     )
 
 
-def _open(session: Session, ruling: Ruling, evidence: tuple[Citation, ...], now: float) -> Explanation:
-    in_view = ruling.due < NEVER and ruling.rule != "shell-running"
+def _open(session: Session, found: Assessment) -> Explanation:
     return Explanation(
         session_id=session.record.session_id,
         agent_id=None,
-        run=None,
+        run=found.run,
         outcome=None,
         confirmed=None,
-        rule=ruling.rule,
-        meaning=MEANINGS[ruling.rule],
-        waiting_for=ruling.waiting_for,
-        expected=ruling.outcome if in_view else None,
-        due_in=round(max(0.0, ruling.due - now), 1) if in_view else None,
-        evidence=evidence,
+        rule=found.rule,
+        meaning=MEANINGS[found.rule],
+        waiting_for=found.waiting_for,
+        expected=found.expected,
+        due_in=found.due_in,
+        evidence=found.evidence,
     )

@@ -219,7 +219,7 @@ class Folder:
 
     def remove(self, session: Session) -> None:
         if session.work and session.role != "recalled":
-            self.missed.cover(session.tenures, session.work.clock.ledger.latest)
+            self.missed.cover(session.tenures, session.work.clock.latest)
         self.sessions.remove(session)
         self._context.exits.forget(session)
         self._context.queue.forget(session)

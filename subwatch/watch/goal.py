@@ -26,7 +26,7 @@ class Goal:
         """An ending that has just happened counts even if more work has followed it. An older one does not."""
         match = target.match()
         fresh: list[Event] = [
-            found.event for session in match.sessions for found in changes.get(session, ()) if found.news
+            found.event for session in match.sessions for found in changes.get(session, ()) if found.publish
         ]
         if self.after:  # The first ending after the mark is the one that is meant, however late we ask.
             past = sorted((e for session in match.sessions for e in session.story.endings), key=lambda e: e.ended_at)
@@ -76,5 +76,5 @@ def _has_moved_on(session: Session, ending: Ending) -> bool:
     if session.began > ending.ended_at.timestamp():
         return True  # It was resumed, and has yet to be prompted.
     if ending is session.story.answered:
-        return session.presence.status == "working" or not (session.work and session.work.clock.stretches.is_answered)
+        return session.presence.status == "working" or not (session.work and session.work.clock.is_answered)
     return session.is_busy

@@ -53,11 +53,11 @@ class Outbox:
             return
         history = session.role == "recalled"
         findings = [
-            replace(found, event=self.screen(found.event), news=found.news and not history) for found in findings
+            replace(found, event=self.screen(found.event), publish=found.publish and not history) for found in findings
         ]
         if findings or changed:
             self._found.setdefault(session, []).extend(findings)
-        session.withheld += (finding for finding in findings if finding.news)
+        session.withheld += (finding for finding in findings if finding.publish)
         if session.withheld and self._may_send(session):
             clock = self._context.clock
             began = clock.wall() - (clock.now() - self._began)

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 
 from subwatch.claude.pins import NO_TRANSCRIPT, Broken, Pin
-from subwatch.clock.findings import Finding, in_order
-from subwatch.clock.stability import Judgement, StabilityClock
+from subwatch.clock import Finding, Judgement, StabilityClock, in_order
 from subwatch.events import SessionSettled, SubagentCompleted, SubagentStarted
 from subwatch.watch import homes, succession
 from subwatch.watch.context import Context
@@ -45,7 +44,7 @@ class Rescan:
         else:
             self._context.queue.schedule(session, min(expiry, deadline, judgement.deadline))
             if work and everything and not session.presence.gone:
-                work.scan.retire(list(work.clock.ledger.open))
+                work.scan.retire(set(work.clock.open_agents))
                 self._check_paths(work)
 
     def _judge(self, work: Work, everything: bool) -> Judgement | None:
@@ -68,7 +67,7 @@ class Rescan:
             if session.record.pid and not session.presence.gone:
                 self._folder.read_record(session.record.pid)
         if work.scan.is_skimming:
-            self.findings += work.clock.runs.announce_early(session.presence, session.stamp())
+            self.findings += work.clock.announce_early(session.presence, session.stamp())
         return None
 
     def _read(self, work: Work) -> bool:
@@ -117,13 +116,19 @@ class Rescan:
         if session.resting:
             session.wake_from_rest()
         session.horizon = min(session.horizon, self._folder.missed.since)
-        clock = StabilityClock(session.tenures[0].since, session.horizon, context.windows, self._told)
-        if session.standing:
-            clock.stretches.resume(min(session.standing.settled_until, context.clock.wall()), session.standing.owed)
-        clock.ledger.handovers = [tenure.handed_over_at for tenure in session.tenures if tenure.handed_over_at]
+        standing = session.standing
+        clock = StabilityClock(
+            began=session.tenures[0].since,
+            report_from=session.horizon,
+            windows=context.windows,
+            reported=self._told,
+            handovers=[tenure.handed_over_at for tenure in session.tenures if tenure.handed_over_at],
+            settled_until=min(standing.settled_until, context.clock.wall()) if standing else -math.inf,
+            settle_pending=bool(standing and standing.owed),
+        )
         scan = Scan(session.claude, session.tenures, session.record.cwd, context.troubles)
         shared_since = min((twin.tenures[-1].since for twin in self._twins() if twin.is_busy), default=math.inf)
-        return Work(scan, clock, context.clock, shared_since)
+        return Work(scan, clock, context.clock, shared_since, max(session.horizon, session.tenures[0].since))
 
     def _told(self, agent_id: str) -> Sequence[SubagentStarted | SubagentCompleted]:
         memory = self._context.memory
@@ -143,19 +148,19 @@ class Rescan:
             self._folder.bound(self._session)
         for twin in self._twins():
             if twin.presence.status == "working" and twin.work:
-                for agent_id in work.clock.ledger.open.keys() & twin.work.clock.ledger.open.keys():
-                    work.clock.ledger.disown(agent_id)
+                for agent_id in work.clock.open_agents & twin.work.clock.open_agents:
+                    work.clock.disown(agent_id)
 
     def _hand_over(self, work: Work) -> Judgement | None:
         """If the session went to the background, its work is its heir's to judge. None if it did not."""
         session, now = self._session, self._context.clock.now()
         if session.role == "recalled":
             return None
-        if heir := succession.heir_of(session, self._folder.sessions, work.clock.ledger.moved_to):
+        if heir := succession.heir_of(session, self._folder.sessions, work.clock.moved_to):
             heir.succeed(session)
             self._folder.ids_changed(heir)
             return Judgement([], math.inf, over=True)
-        if session.role != "seen" or (due := work.clock.heir_due(session.presence)) is None or now >= due:
+        if session.role != "seen" or (due := work.clock.successor_due(session.presence)) is None or now >= due:
             return None
         work.abandon_look()
         return Judgement([], min(due, now + _HEIR_POLL), over=False)
@@ -167,6 +172,5 @@ class Rescan:
         if session.presence.status == "working" and session.presence.since < overdue and not work.has_files:
             file = session.claude.record(session.record.pid or 0)
             context.troubles.broken(Broken(Pin.TRANSCRIPT_PATH, NO_TRANSCRIPT, file), session.record.version)
-        for place, seen in work.clock.ledger.unmet.values():
-            if seen < overdue:
-                context.troubles.broken(Broken(Pin.SUBAGENT_PATH, "none", place.file), session.record.version)
+        for place in work.clock.missing_agents(overdue):
+            context.troubles.broken(Broken(Pin.SUBAGENT_PATH, "none", place.file), session.record.version)

@@ -113,9 +113,9 @@ class Scan:
             if source.missing and not was_missing:
                 self._search()
 
-    def retire(self, open_agents: list[str]) -> None:
+    def retire(self, open_agents: set[str]) -> None:
         """Let go of earlier session ids: another process may resume one."""
-        busy = [path for agent_id in open_agents for path in self._agents[agent_id].paths]
+        busy = [path for agent_id in open_agents & self._agents.keys() for path in self._agents[agent_id].paths]
         for home in [home for home in self._homes if home.session_id != self._session_id]:
             if not any(path.startswith(home.subagents) for path in busy):
                 del self._homes[home]

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from subwatch.claude.paths import ClaudeDir
+from subwatch.clock import Presence
 from subwatch.clock.findings import Finding, Stamp
-from subwatch.clock.rules import Presence
 from subwatch.clock.windows import Windows
 from subwatch.events import SessionEnded, SessionSettled, SessionStarted, SessionStatus, event_id
 from subwatch.evidence import Record
@@ -102,7 +102,7 @@ class Session:
 
     @property
     def owed(self) -> bool:
-        return self.work.clock.stretches.owed if self.work else bool(self.standing and self.standing.owed)
+        return self.work.clock.settle_pending if self.work else bool(self.standing and self.standing.owed)
 
     @property
     def session_ids(self) -> list[str]:
@@ -116,12 +116,12 @@ class Session:
     @property
     def is_busy(self) -> bool:
         working = self.presence.status == "working" and not self.over
-        return working or bool(self.work and self.work.clock.stretches.unsettled)
+        return working or bool(self.work and self.work.clock.unsettled)
 
     @property
     def may_write(self) -> bool:
         """Is it at work, and not merely waiting for a person or keeping a shell open?"""
-        return self.presence.status not in ("blocked", "background") or bool(self.work and self.work.clock.ledger.open)
+        return self.presence.status not in ("blocked", "background") or bool(self.work and self.work.clock.open_agents)
 
     @property
     def is_there(self) -> bool:
@@ -132,8 +132,7 @@ class Session:
         return self._clock.now() < self.first_seen + 2 * self.windows.api_error
 
     def has_announced(self, agent_id: str) -> bool:
-        agent = self.work and self.work.clock.ledger.open.get(agent_id)
-        return bool(agent and agent.announced)
+        return bool(self.work and self.work.clock.is_announced(agent_id))
 
     def update(self, record: Record, unseen_since: float) -> None:
         old, self.record, self.swept_at = self.record, record, None
@@ -148,7 +147,7 @@ class Session:
 
     def _switch(self, record: Record, unseen_since: float) -> None:
         """A /clear or a /resume. Where the record does not say when, it was between our last look and now."""
-        earliest = max(unseen_since, self.work.clock.ledger.latest if self.work else self.began)
+        earliest = max(unseen_since, self.work.clock.latest if self.work else self.began)
         self.tenures[-1].end_by((record.session_since or self._clock.wall()) + self.windows.flush)
         tenure = Tenure(record.session_id, record.session_since or earliest)
         self.tenures = [*(known for known in self.tenures if known.session_id != record.session_id), tenure]
@@ -186,7 +185,7 @@ class Session:
         for tenure in self.tenures:
             tenure.set_back(seconds)
         if self.work:
-            self.work.clock.ledger.set_back(seconds)
+            self.work.clock.set_back(seconds)
 
     def lose_record(self, *, watched: bool = True) -> None:
         """Where we can probe the process this means nothing yet: another program may have deleted the file."""
@@ -221,6 +220,7 @@ class Session:
             "entrypoint": record.entrypoint,
             "claude_dir": self.claude.path,
             "pid": record.pid,
+            "tmux": record.tmux,
         }
         path = self.claude.record(record.pid) if record.pid else None
         return Stamp(
@@ -233,12 +233,7 @@ class Session:
         )
 
     def presence_for_clock(self) -> Presence:
-        """A dead process is believed to have been at rest only if nothing was written well after it said so."""
-        latest = self.work.clock.ledger.latest if self.work else 0
-        outdated = latest > (self.record.status_at or math.inf) + self.windows.flush
-        if self.presence.gone and outdated and self.presence.status in ("idle", "background"):
-            return replace(self.presence, status=None, headless=self.record.is_headless)
-        return replace(self.presence, headless=True) if self.record.is_headless else self.presence
+        return replace(self.presence, entrypoint=self.record.entrypoint, status_at=self.record.status_at)
 
     def status_findings(self) -> tuple[list[Finding], float]:
         """`session.started` or `session.status` if one is due, and when to ask again."""
@@ -247,7 +242,7 @@ class Session:
             return [], math.inf
         now = self._clock.now()
         signals = [self.wrapped, *(scanner.signal for scanner in self.scanners)]
-        runs_open = bool(self.work and self.work.clock.ledger.open)
+        runs_open = bool(self.work and self.work.clock.open_agents)
         status, reason, due = current_status(self.presence, self.record.reason, signals, runs_open, self.windows)
         guesses = (now + delay for scanner in self.scanners if (delay := scanner.steady_in) is not None)
         again = min(guesses, default=math.inf)
@@ -264,5 +259,5 @@ class Session:
         return [Finding(SessionStatus(**stamp.fields(fact), status=status, reason=reason), self.status_at)], again
 
     def end(self) -> Finding:
-        self.over = True
-        return Finding(SessionEnded(**self.stamp().fields(event_id("ended", self.id))), self.gone_at)
+        self.over, cost = True, self.work.clock.cost_usd if self.work else None
+        return Finding(SessionEnded(**self.stamp().fields(event_id("ended", self.id)), cost_usd=cost), self.gone_at)

@@ -60,13 +60,7 @@ def _subagent(session: Session, run: SubagentStarted | SubagentCompleted, wall: 
     )
     if isinstance(run, SubagentCompleted):
         return replace(view, state=run.outcome, elapsed=run.duration, tokens=run.usage.total)
-    if not session.work or not (agent := session.work.clock.ledger.open.get(run.agent_id)):
-        return view
-    weighed, ruling = session.work.clock.runs.assess(agent, session.presence_for_clock())
-    view = replace(view, tool=weighed.turn.tool, tokens=weighed.turn.usage.total)
-    if ruling.rule == "held":
-        return replace(view, state="waiting")
-    if weighed.turn.final:
-        return replace(view, state="answered")
-    quiet = agent.stalled and weighed.turn.seen + session.windows.stall <= session.stamp().now
-    return replace(view, state="stalled") if quiet else view
+    found = session.work and session.work.clock.assess_run(
+        run.agent_id, session.presence_for_clock(), session.stamp().now
+    )
+    return replace(view, state=found.state, tool=found.tool, tokens=found.tokens) if found else view

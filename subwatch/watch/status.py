@@ -2,7 +2,7 @@
 
 import math
 
-from subwatch.clock.rules import Presence
+from subwatch.clock import Presence
 from subwatch.clock.windows import Windows
 from subwatch.signals import Signal, Status, strongest
 

@@ -39,7 +39,7 @@ def _between(session: Session, later: Tenure) -> list[Tenure]:
 
 def bound(session: Session, others: Iterable[Session]) -> None:
     """Its process is gone. What was written once a later one took the session up is not its work."""
-    latest = session.work.clock.ledger.latest if session.work else 0
+    latest = session.work.clock.latest if session.work else 0
     for tenure in session.tenures:
         for theirs in (t for other in others for t in other.tenures if t.session_id == tenure.session_id):
             if theirs.since > max(tenure.since, latest):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from subwatch.evidence import Evidence, Receipt
+from subwatch.evidence import Evidence, Receipt, Totals
 
 JUST_AFTER = 1e-4
 """Puts a time just past a line's timestamp, which has whole milliseconds."""
@@ -24,7 +24,7 @@ class Tenure:
         at = evidence.place.at
         if self.until is not None and self.until <= at < math.inf:
             return False
-        return at >= self.since or not main or isinstance(evidence, Receipt)
+        return at >= self.since or not main or isinstance(evidence, Receipt | Totals)
 
     def end_by(self, time: float) -> None:
         self.until = time if self.until is None else min(self.until, time)

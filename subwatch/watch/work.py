@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from subwatch.claude.paths import agent_in
+from subwatch.clock import Judgement, Presence, StabilityClock
 from subwatch.clock.findings import Stamp
-from subwatch.clock.rules import Presence
-from subwatch.clock.stability import Judgement, StabilityClock
 from subwatch.system.time import Clock
 from subwatch.watch.scan import Piece, Scan
 
@@ -17,10 +16,13 @@ SLICE = 0.008
 
 
 class Work:
-    def __init__(self, scan: Scan, clock: StabilityClock, time_source: Clock, shared_since: float) -> None:
+    def __init__(
+        self, scan: Scan, clock: StabilityClock, time_source: Clock, shared_since: float, history_until: float
+    ) -> None:
         self.scan, self.clock, self._time = scan, clock, time_source
         self._shared_since = shared_since
         """Subagents that have run since this time are a working twin's, and so are not over."""
+        self._history_until = history_until
         self.until = math.inf
         """What is written from here on is a twin's."""
         self.is_read = False
@@ -33,15 +35,13 @@ class Work:
 
     def is_routine(self, path: str) -> bool:
         """Is it the transcript of a run with no receipt? When one comes, that has the transcript read."""
-        ledger = self.clock.ledger
-        agent = ledger.open.get(agent_in(path.rpartition("/")[2]) or "")
-        return agent is not None and agent.transcript == path and not ledger.has_receipts(agent)
+        return self.clock.is_routine(agent_in(path.rpartition("/")[2]) or "", path)
 
     def look_again(self, *, everything: bool) -> None:
         """Begin the look that must come before a verdict, unless one is under way."""
         if self._look_began is None:
             self._look_began = self._time.now()
-            self.scan.look(None if everything else self.clock.ledger.open or None)
+            self.scan.look(None if everything else self.clock.open_agents or None)
 
     def abandon_look(self) -> None:
         """The process has gone, and may have written more since this look began."""
@@ -49,17 +49,18 @@ class Work:
 
     def read(self) -> bool:
         """Read for one slice. True once nothing is left."""
-        ledger, stop = self.clock.ledger, time.monotonic() + SLICE
-        reading, self._reading = self._reading or self.scan.read(max(ledger.horizon, ledger.began)), None
+        stop = time.monotonic() + SLICE
+        reading, self._reading = self._reading or self.scan.read(self._history_until), None
         for agent_id, since, found in reading:
             now = self._time.now()
             for evidence in found:
                 if not self.until <= evidence.place.at < math.inf:
-                    ledger.add(evidence, agent_id, min(since, self._shared_since), now)
+                    self.clock.add(evidence, agent_id, min(since, self._shared_since), now)
             if time.monotonic() > stop:
                 self._reading = reading
                 return False
-        ledger.linked, self.is_read = self.scan.linked_agents, True
+        self.clock.link(self.scan.linked_agents)
+        self.is_read = True
         return True
 
     def judge(self, presence: Presence, stamp: Callable[[], Stamp]) -> Judgement:

@@ -29,9 +29,17 @@ def said(*blocks, stop=None, id="one"):
     }
 
 
-def result_of(tool, text, **fields):
+def turn_of(*lines):
+    place = Place("file", 1, 1.0)
+    turn = Turn(first=place, last=place, seen=0)
+    for line in read(*lines):
+        turn.add(line, 0)
+    return turn
+
+
+def result_of(tool, text, given=None, **fields):
     result = {"type": "tool_result", "tool_use_id": "call", "content": text}
-    call = said({"type": "tool_use", "id": "call", "name": tool, "input": {}})
+    call = said({"type": "tool_use", "id": "call", "name": tool, "input": given or {}})
     found = read(call, {"type": "user", "message": {"content": [result]}, **fields})
     return [piece for piece in found if isinstance(piece, Launch | Receipt)]
 
@@ -79,7 +87,8 @@ def test_a_sidechain_line_is_not_the_sessions_own():
 
 def test_a_reply_with_an_open_call_is_not_final_though_it_says_end_turn():
     call, text = {"type": "tool_use", "id": "call", "name": "Bash"}, {"type": "text", "text": "Running it."}
-    assert [reply.final for reply in read(said(call), said(text, stop="end_turn"))] == [False, False]
+    turn = turn_of(said(call), said(text, stop="end_turn"))
+    assert (turn.answer, turn.final, turn.tool) == (None, False, "Bash")
 
 
 def test_nothing_in_a_notifications_result_passes_for_a_field():
@@ -88,13 +97,10 @@ def test_nothing_in_a_notifications_result_passes_for_a_field():
 
 
 def test_one_reply_is_several_lines_and_its_usage_counts_once():
-    place = Place("file", 1, 1.0)
-    turn = Turn(first=place, last=place, seen=0, inherited=False)
     texts = [{"type": "text", "text": text} for text in ("Earlier.", "One.", "Two.")]
-    for line in read(
+    turn = turn_of(
         said(texts[0], id="zero"), said({"type": "thinking"}), said(texts[1]), said(texts[2], stop="end_turn")
-    ):
-        turn.add(line, 0)
+    )
     assert (turn.answer, turn.final, turn.usage.output_tokens) == ("One.\nTwo.", True, 10)
 
 
@@ -104,7 +110,7 @@ def test_one_reply_is_several_lines_and_its_usage_counts_once():
         ("Bash", "Command running in background with ID: b1. Output is in a file.", ("shell", "b1", False)),
         ("Bash", "Command was moved to the background (ID: b1).", ("shell", "b1", False)),
         ("Bash", "Command was manually backgrounded by user with ID: b1.", ("shell", "b1", True)),
-        ("Monitor", "Monitor started (task b1, timeout 5s).", ("shell", "b1", False)),
+        ("Monitor", "Monitor started (task b1, timeout 5s).", ("monitor", "b1", False)),
         ("Task", "Async agent launched successfully.\nagentId: a1 (internal)", ("agent", "a1", False)),
         (
             "Bash",
@@ -115,7 +121,20 @@ def test_one_reply_is_several_lines_and_its_usage_counts_once():
     ],
 )
 def test_a_launch_is_known_by_its_text_where_there_are_no_details(tool, text, launched):
-    assert [(found.kind, found.task, found.adopted) for found in result_of(tool, text)] == [launched] * bool(launched)
+    launches = result_of(tool, text, {"run_in_background": True})
+    assert [(found.kind, found.task, found.adopted) for found in launches] == [launched] * bool(launched)
+
+
+@pytest.mark.parametrize(
+    ("text", "launches"),
+    [
+        ("Command running in background with ID: b1. Output is being written to: /tasks/b1.output", 0),
+        ("Command was moved to the background (ID: b1).", 0),
+        ("Command was moved to the background (ID: b1). Output is being written to: /tasks/b1.output", 1),
+    ],
+)
+def test_what_a_foreground_command_prints_is_no_launch(text, launches):
+    assert len(result_of("Bash", text)) == launches
 
 
 @pytest.mark.parametrize("report", ["Two\nlines.", "A frame. The report follows:\n  Two\n  lines."])

@@ -49,6 +49,13 @@ def move_subagents(session):
     (folder / "subagents").rename(folder / "agents")
 
 
+def launch_a_new_kind(session):
+    call_id = session.call("Pipeline")
+    session.tool_result("Started.")
+    notice = f"<task-notification><task-id>p1</task-id><tool-use-id>{call_id}</tool-use-id><status>completed</status>"
+    session._hear(notice, origin={"kind": "task-notification"})
+
+
 BREAKS = [
     (Pin.RECORD_FIELDS, swap("*.json", '"sessionId"', '"session"'), "no valid `sessionId`"),
     (Pin.RECORD_FIELDS, swap("*.json", '"startedAt"', '"began"'), "no valid `startedAt`"),
@@ -68,6 +75,7 @@ BREAKS = [
     (Pin.NOTIFICATION, swap("*.jsonl", "<status>completed", "<status>done"), "status 'done'"),
     (Pin.NOTIFICATION, swap("*.jsonl", "<task-notification>", "<task-event>"), "a <task-id> in another envelope"),
     (Pin.NOTIFICATION, swap("*.jsonl", "task-id>", "id>"), "no <task-id>"),
+    (Pin.LAUNCH, launch_a_new_kind, "work that a call of 'Pipeline' left"),
     (Pin.WORKFLOW_JOURNAL, swap("journal.jsonl", "agentId", "agent"), "no `agentId`"),
     (Pin.TEAMMATE_MESSAGE, swap("*.jsonl", '\\"from\\"', '\\"sender\\"'), "no `from`"),
 ]

@@ -118,19 +118,24 @@ async def test_a_bare_flag_waits_longer_for_the_last_lines(rig):
     assert (await rig.verdict_after(1)).outcome == "incomplete"
 
 
-async def test_an_interrupt_is_stopped_at_once(rig):
-    agent = (await rig.working()).spawn()
-    agent.call()
-    agent._interrupt()
+async def test_an_interrupt_with_its_receipt_is_stopped_at_once(rig):
+    (await rig.working()).spawn().stop()
     assert (await rig.verdict_after(0)).outcome == "stopped"
 
 
-async def test_a_killed_receipt_is_stopped_at_once_and_its_stragglers_begin_no_run(rig):
+async def test_an_interrupt_alone_waits_for_a_receipt_that_may_say_why(rig):
+    agent = (await rig.working()).spawn()
+    agent.call()
+    agent._interrupt()
+    assert (await rig.verdict_after(0.4)).outcome == "stopped"
+
+
+async def test_a_killed_receipt_waits_for_the_last_lines_and_later_stragglers_begin_no_run(rig):
     agent = (await rig.working()).spawn()
     with withheld(agent.transcript) as land:
         agent.call()
         agent.stop()
-    assert (await rig.verdict_after(0)).outcome == "stopped"
+    assert (await rig.verdict_after(0.4)).outcome == "stopped"
     land()
     await rig.step(A_DAY / 100)
     assert len(rig.of("subagent.started")) == len(rig.verdicts) == 1
@@ -270,7 +275,7 @@ class TestItsOwnBackgroundWork:
         await rig.step(5)
         assert not rig.verdicts
         agent.finish()
-        event = await rig.verdict_after(0)
+        event = await rig.verdict_after(0.4)
         assert (event.run, event.result) == (1, "Passed.")
 
     async def test_the_answer_stands_2_s_after_its_shell_ends_with_no_wake_up(self, rig):
@@ -324,14 +329,14 @@ class TestItsOwnBackgroundWork:
 
 
 class TestTheProcessIsGone:
-    @pytest.mark.parametrize("how", ["kill", "exit"])
-    async def test_an_open_run_is_lost(self, rig, how):
+    @pytest.mark.parametrize(("how", "outcome"), [("kill", "lost"), ("exit", "stopped")])
+    async def test_an_open_run_ends_with_it(self, rig, how, outcome):
         session = await rig.working()
         session.spawn().say("This looks like an answer.")
         await rig.step()
         getattr(session, how)()
         event = await rig.verdict_after(0)
-        assert (event.outcome, event.result, event.confirmed) == ("lost", None, True)
+        assert (event.outcome, event.result, event.confirmed) == (outcome, None, True)
 
     @pytest.mark.parametrize("receipt", [True, False])
     async def test_an_ending_that_it_wrote_stands(self, rig, receipt):

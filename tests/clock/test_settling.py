@@ -36,21 +36,21 @@ async def test_each_stretch_settles_with_its_own_id_and_tally(rig):
     assert first.id != second.id
 
 
-async def test_an_idle_flash_neither_settles_nor_is_sent(rig):
+async def test_an_idle_flash_before_a_queued_prompt_neither_settles_nor_is_sent(rig):
     session = await rig.working()
+    session.queue_prompt()
     session.answer("First.")
-    await rig.step(0.2)
-    session.prompt()
     await rig.step(5)
     assert (rig.settled, rig.statuses) == ([], [])
 
 
-async def test_a_flash_that_we_did_not_see_restarts_the_hold(rig):
+async def test_a_prompt_after_a_finished_turn_settles_it_however_short_the_gap(rig):
     session = await rig.working()
     session.answer("First.")
     await rig.step(0.2)
     session.prompt()
     session.answer("Second.")
+    assert (await rig.verdict_after(0, SETTLED)).result == "First."
     assert (await rig.verdict_after(0.3, SETTLED)).result == "Second."
 
 
@@ -250,13 +250,14 @@ def _notice_undelivered(session):
     ],
     ids=["turn", "subagent", "shell", "workflow", "unanswered notice", "undelivered notice"],
 )
-async def test_with_work_open_it_is_lost_with_its_process(rig, leave_open):
+@pytest.mark.parametrize(("go", "outcome"), [("kill", "lost"), ("exit", "stopped")])
+async def test_with_work_open_it_ends_with_its_process(rig, leave_open, go, outcome):
     session = await rig.working()
     leave_open(session)
     await rig.step(1)
-    session.exit()
+    getattr(session, go)()
     await rig.step()
-    assert rig.settled == [("lost", None)]
+    assert rig.settled == [(outcome, None)]
     assert rig.types[-2:] == [SETTLED, "session.ended"]
 
 

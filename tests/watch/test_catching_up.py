@@ -117,7 +117,8 @@ async def test_a_session_that_came_and_went_is_found_once(rig):
         await rig.step(3)
     await rig.close()
     events = journal_of(rig)
-    assert [event.type.split(".")[1] for event in events] == ["started", "started", "completed", "settled", "ended"]
+    kinds = [event.type.split(".")[1] for event in events]
+    assert kinds == ["started", "started", "completed", "command", "settled", "ended"]
     assert {(event.caught_up, event.pid, event.cwd, event.entrypoint) for event in events} == {
         (True, None, session.cwd, "sdk-cli")
     }
@@ -289,7 +290,7 @@ async def test_a_lost_notice_divides_the_work_of_two_processes_that_were_never_s
     first = rig.claude.start()
     first.prompt()
     agent = first.spawn()
-    first.exit()
+    first.exit(writes_cost=False)
     rig.clock.jump(5)
     second = rig.claude.start(session_id=first.session_id)
     second._notify(agent.agent_id, "stopped", 'Agent "Job" didn\'t finish before the previous session ended', None)
@@ -324,7 +325,7 @@ async def test_a_loss_that_was_reported_does_not_count_against_a_later_process(r
     second.answer("Done.")
     second.exit()
     await restart(rig)
-    assert rig.settled == [("lost", None), ("success", "Done.")]
+    assert rig.settled == [("stopped", None), ("success", "Done.")]
 
 
 async def test_a_queued_prompt_after_a_slow_stop_hook_is_no_pause(rig):

@@ -25,7 +25,7 @@ async def test_a_subagent_runs_through_a_clear(rig, meta_follows):
     agent.answer("Done.")
     session.answer("Noted.")
     await rig.step(1)
-    assert rig.types[1:] == ["session.started", "subagent.started", "subagent.completed", "session.settled"]
+    assert rig.types[2:] == ["subagent.started", "session.command", "subagent.completed", "session.settled"]
     [completed] = rig.of("subagent.completed")
     assert (completed.session_id, completed.description, completed.transcript) == (
         session.session_id,

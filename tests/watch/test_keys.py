@@ -133,7 +133,8 @@ async def test_untrack_forgets_the_key(rig):
     session = await rig.working()
     rig.watcher.track("job", session_id=session.session_id)
     rig.watcher.untrack("job")
-    await a_turn(rig, session)
+    session.answer()
+    await rig.step(3)
     assert settled_keys(rig) == [None]
 
 
