@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from subwatch.daemon.store import INDEXES
 
-SLICE = 5000
+SLICE = 2000
 """Events, or pages, in one step."""
 _LITTLE = 1 << 20
 _INCREMENTAL = 2
