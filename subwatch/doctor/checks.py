@@ -101,8 +101,8 @@ def _versions(in_use: set[str]) -> Iterator[Finding]:
         elif version <= NEWEST_WITHOUT_SDK_STATUS:
             message = (
                 f"CLI {_dotted(version)} does not say what an SDK or `claude -p` session is doing. While such a "
-                f"session stays open, its ending comes {Windows().no_receipt:g} s late and unconfirmed, and it is "
-                "never reported as blocked."
+                f"session stays open, its ending comes {Windows().no_receipt:g} s late and unconfirmed, unless "
+                "another prompt follows sooner, and it is never reported as blocked."
             )
             yield Finding("warning", "version", message, upgrade)
 
