@@ -31,7 +31,7 @@ def decode(data: bytes | str) -> object:
         return json.loads(
             data.removeprefix(codecs.BOM_UTF8).decode(errors="replace") if isinstance(data, bytes) else data
         )
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError, MemoryError):  # One emoji makes each character of a line take four bytes.
         return None
 
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from subwatch.claude import values
 from subwatch.system import tail
 from subwatch.system.tail import Tail
 from tests.rig import append
@@ -89,3 +90,11 @@ def test_what_cannot_be_read_is_not_taken_for_missing(tmp_path, make):
     with pytest.raises(OSError, match="file") as raised:
         drain(reader)
     assert not isinstance(raised.value, FileNotFoundError | NotADirectoryError)
+
+
+def test_a_line_that_memory_cannot_hold_is_passed_over_like_a_torn_one(monkeypatch):
+    def run_out(text):
+        raise MemoryError
+
+    monkeypatch.setattr(values.json, "loads", run_out)
+    assert values.decode_line(b'{"type":"user"}') == {}
