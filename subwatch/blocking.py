@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from subwatch.errors import SubwatchError
 from subwatch.events import Event
-from subwatch.watch.subscription import Subscription
+from subwatch.results.subscription import Subscription
 from subwatch.watcher import Watcher
 
 _P = ParamSpec("_P")
@@ -112,6 +112,7 @@ class BlockingWatcher:
     attach_terminal = _awaited(Watcher.attach_terminal)
     snapshot = _awaited(Watcher.snapshot)
     explain = _awaited(Watcher.explain)
+    history = _awaited(Watcher.history)
 
     def __enter__(self) -> Self:
         runner = _Runner()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from subwatch.events import Citation, OpenCall, Outcome, Pending, SessionSettled
+from subwatch.events import Cause, Citation, Error, OpenCall, Outcome, Pending, SessionSettled
 from subwatch.signals import Status, Terminal
 
 
@@ -58,15 +58,17 @@ class Snapshot:
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
     session_id: str
-    agent_id: str | None
-    run: int | None
-    outcome: Outcome | None
+    agent_id: str | None = None
+    run: int | None = None
+    outcome: Outcome | None = None
     """None while there is no verdict."""
-    confirmed: bool | None
+    cause: Cause | None = None
+    error: Error | None = None
+    confirmed: bool | None = None
     rule: str
     meaning: str
-    waiting_for: str | None
-    expected: Outcome | None
+    waiting_for: str | None = None
+    expected: Outcome | None = None
     """The verdict that comes in `due_in` seconds, if nothing more is written."""
-    due_in: float | None
-    evidence: tuple[Citation, ...]
+    due_in: float | None = None
+    evidence: tuple[Citation, ...] = ()

@@ -5,26 +5,29 @@ import contextlib
 import functools
 import os
 from collections.abc import AsyncIterator, Callable
-from dataclasses import replace
+from datetime import datetime
 from typing import Self
 
 from subwatch.claude.paths import default_claude_dir
 from subwatch.claude.values import is_id
 from subwatch.clock.windows import Windows
 from subwatch.errors import SubwatchError, UnknownTarget
-from subwatch.events import Event, SubagentStarted, warning
+from subwatch.events import Event, SessionSettled, warning
+from subwatch.loop.loop import Loop
 from subwatch.marks import make_mark, read_mark
+from subwatch.queries import lookup
+from subwatch.queries.conditions import Until, WaitCondition
+from subwatch.queries.explain import explain
+from subwatch.queries.history import History, HistoryProgress
+from subwatch.queries.snapshot import snapshot
+from subwatch.queries.targets import NEVER_SEEN, Match, Target
+from subwatch.queries.waits import Progress, Wait, follow
+from subwatch.results.storage import Storage
+from subwatch.sessions.process import Phase
 from subwatch.signals import SignalSource, TerminalBoard
 from subwatch.system.files import real_path
 from subwatch.system.time import Clock
 from subwatch.views import Explanation, Snapshot
-from subwatch.watch.explain import explain
-from subwatch.watch.goal import Goal, Until
-from subwatch.watch.loop import Loop
-from subwatch.watch.memory import Memory
-from subwatch.watch.snapshot import snapshot
-from subwatch.watch.targets import NEVER_SEEN, Match, Target
-from subwatch.watch.waiting import Progress, Wait, follow
 
 
 class Watcher:
@@ -36,7 +39,7 @@ class Watcher:
     def __init__(
         self,
         *claude_dirs: str | os.PathLike[str],
-        journal: Memory | None = None,
+        journal: Storage | None = None,
         only_tracked: bool = False,
         results: bool = True,
         terminals: TerminalBoard | None = None,
@@ -51,7 +54,7 @@ class Watcher:
             folders,
             clock=self._clock,
             windows=windows or Windows(),
-            memory=journal,
+            storage=journal or Storage(),
             board=terminals,
             only_tracked=only_tracked,
             results=results,
@@ -89,19 +92,19 @@ class Watcher:
         """Every event, until the watcher closes. With a journal, `since` resumes after that `seq`."""
         loop = self._loop
         if since is None:
-            return loop.outbox.subscribers.subscribe(lambda: _opening(loop))
-        if loop.context.memory is None:
+            return loop.publisher.subscribers.subscribe(lambda: _opening(loop))
+        if not loop.publisher.storage.keeps_events:
             raise ValueError("`since` needs a journal: pass one to Watcher")
-        loop.outbox.subscribers.forget_first()
-        return loop.stored_events(since)
+        loop.publisher.subscribers.forget_first()
+        return loop.publisher.stored_events(since)
 
     def follow(self, session: str | int, *, after: str | None = None) -> AsyncIterator[Event]:
         """One session's events, from the start of its current work until it settles."""
-        return follow(self._loop, session, Goal(after=read_mark(after)))
+        return follow(self._loop, session, WaitCondition(after=read_mark(after)))
 
     async def warn(self, kind: str, message: str, remedy: str) -> None:
         """Put a `watcher.warning` of the host's own among the events."""
-        self._loop.outbox.add(warning(kind, message, remedy, self._clock.wall()))
+        self._loop.publisher.add(warning(kind, message, remedy, self._clock.wall()))
         await self._loop.catch_up(look=False)
 
     # Waiting
@@ -121,7 +124,8 @@ class Watcher:
         progress: Progress | None = None,
     ) -> list[Event]:
         """The event that ended each target, in the order given. With `first`, return as soon as there is one."""
-        return await Wait(self._loop, Goal(until, read_mark(after), blocked), first, progress).run(targets, timeout)
+        condition = WaitCondition(until, read_mark(after), blocked)
+        return await Wait(self._loop, condition, first, progress).run(targets, timeout)
 
     # The host's own knowledge
 
@@ -134,32 +138,34 @@ class Watcher:
         if pid is not None and not (isinstance(pid, int) and 0 < pid < 2**31):
             raise ValueError(f"{pid!r} is not a pid")
         loop = self._loop
-        loop.context.keys.track(key, session_id, pid, self._clock.wall(), (*loop.ended, *loop.sessions))
-        self._loop.keys_changed()
+        known = loop.keys.by_key[key].session_ids if key in loop.keys.by_key else ()
+        endings = (each.ended_at.timestamp() for held in known for each in loop.publisher.index.in_session(held))
+        loop.keys.track(key, session_id, pid, now=self._clock.wall(), last_ended_at=max(endings, default=None))
+        loop.keys_changed()
 
     def untrack(self, key: str) -> None:
-        self._loop.context.keys.untrack(key)
+        self._loop.keys.untrack(key)
         self._loop.keys_changed()
 
     async def report_gone(self, session: str | int) -> None:
         """Say that a session's process is gone, where subwatch cannot see that for itself."""
         loop = self._loop
         with Target(loop, session) as target:
-            await target.look_up()
-            if not target.match().sessions and not target.tracked:
+            if not (match := await lookup.find(loop, target)) and not target.tracked:
                 raise UnknownTarget(f"{session}: {NEVER_SEEN}")
-            for found in target.match().live:
-                loop.folders[found.claude.path].declare_gone(found, "killed")
+            for process in match.live:
+                loop.registries[process.claude.path].declare_gone(process, Phase.KILLED)
             if target.tracked and not target.tracked.ended:
-                loop.context.keys.exit(target.tracked)
+                loop.keys.exit(target.tracked)
         await loop.catch_up(look=False)
 
     async def attach_terminal(self, session: str | int, scanner: SignalSource) -> Callable[[], None]:
         """Join a scanner's status to a live session's. Returns the function that detaches it."""
-        live = (await self._find(session)).live
-        if not live:
-            raise UnknownTarget(f"{session} has ended")
-        return self._loop.attach_scanner(live[-1], scanner)
+        loop = self._loop
+        with Target(loop, session) as target:
+            if not (live := _known(await lookup.find(loop, target), session).live):
+                raise UnknownTarget(f"{session} has ended")
+            return loop.attach_scanner(loop.followers[live[-1]], scanner)
 
     # Asking
 
@@ -170,14 +176,24 @@ class Watcher:
 
     async def explain(self, target: str | int) -> Explanation:
         """The evidence on a target, the rule that applies, and what the clock is still waiting for."""
-        return explain(self._loop, await self._find(target))
+        loop = self._loop
+        with Target(loop, target) as asked:
+            _known(await lookup.find(loop, asked), target)
+            await lookup.until_judged(loop, lambda: [process for process in asked.match().live if process.is_gone])
+            return explain(loop, asked.match())
 
-    async def _find(self, given: str | int) -> Match:
-        with Target(self._loop, given) as target:
-            await target.look_up()
-            if not (match := target.match()).sessions:
-                raise UnknownTarget(f"{given}: {NEVER_SEEN}")
-            return match
+    async def history(self, since: datetime, *, progress: HistoryProgress | None = None) -> list[SessionSettled]:
+        """Every stretch of work that has ended since then, oldest first, read from the CLI's files."""
+        loop = self._loop
+        async with Watcher(*loop.registries, only_tracked=True, windows=loop.windows, clock=loop.clock) as reader:
+            found = await History(reader._loop, since.astimezone()).read(progress)
+        return list(map(loop.publisher.as_first_given, found))
+
+
+def _known(match: Match, given: str | int) -> Match:
+    if not match:
+        raise UnknownTarget(f"{given}: {NEVER_SEEN}")
+    return match
 
 
 async def _stop(task: "asyncio.Task[None]") -> None:
@@ -187,16 +203,7 @@ async def _stop(task: "asyncio.Task[None]") -> None:
 
 def _opening(loop: Loop) -> list[Event]:
     """What a watcher that attached now would send."""
-    events: list[Event] = []
-    for session in loop.sessions:
-        story = session.story
-        if session.published and story.started and story.status:
-            events.append(
-                replace(story.started, **session.stamp().who, status=story.status.status, reason=story.status.reason)
-            )
-            events += (
-                run
-                for run in story.runs.values()
-                if isinstance(run, SubagentStarted) and session.has_announced(run.agent_id)
-            )
-    return [*events, loop.ready] if loop.ready else events
+    return [
+        *(event for process in loop.followers for event in loop.publisher.opening(process)),
+        *filter(None, [loop.ready]),
+    ]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 WORKFLOW_JOURNAL = "journal.jsonl"
 
+_WORKFLOWS = "workflows"
 _RECORD = re.compile(r"([1-9][0-9]{0,9})\.json")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _AGENT_FILE = re.compile(r"agent-(.+?)\.(jsonl|meta\.json)")
@@ -29,6 +30,11 @@ def agent_in(name: str) -> str | None:
     return match[1] if match and match[1].isprintable() and not match[1].startswith(_HELPERS) else None
 
 
+def session_id_in(name: str) -> str:
+    """The session id in the name of a transcript, or of the folder beside it."""
+    return name.removesuffix(".jsonl")
+
+
 def is_session_id(text: str) -> bool:
     return _UUID.fullmatch(text) is not None
 
@@ -36,6 +42,15 @@ def is_session_id(text: str) -> bool:
 def is_tool_use_id(text: str) -> bool:
     """As in `toolu_01A…`, or a gateway's `call_…`."""
     return "_" in text
+
+
+def is_subagents_own(name: str) -> bool:
+    """Very old versions keep subagents' files in the project's folder, among the sessions'."""
+    return name.startswith("agent-")
+
+
+def is_workflows(name: str) -> bool:
+    return name == _WORKFLOWS
 
 
 def is_meta(name: str) -> bool:
@@ -58,8 +73,8 @@ def may_have_hash(project: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Home:
-    """A session's files under one project. A session can have several homes."""
+class SessionFiles:
+    """A session's files under one project. A session that changed its folder can have files under several."""
 
     project: str
     session_id: str
@@ -74,12 +89,12 @@ class Home:
 
     @property
     def workflows(self) -> str:
-        return f"{self.subagents}/workflows"
+        return f"{self.subagents}/{_WORKFLOWS}"
 
 
-def home_of_agent(file: str) -> Home | None:
-    folder, found, _ = file.rpartition("/subagents/")
-    return Home(*os.path.split(folder)) if found else None
+def session_holding(agent_file: str) -> SessionFiles | None:
+    folder, found, _ = agent_file.rpartition("/subagents/")
+    return SessionFiles(*os.path.split(folder)) if found else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,10 +112,9 @@ class ClaudeDir:
     def record(self, pid: int) -> str:
         return f"{self.sessions}/{pid}.json"
 
-    def session_of(self, path: str) -> str | None:
+    def session_of(self, path: str) -> SessionFiles | None:
         """The session whose transcript this is, or in whose folder it lies."""
-        _, *inside = path[len(self.projects) + 1 :].split("/", 2)
-        return inside[0].removesuffix(".jsonl") if inside and path.startswith(self.projects + "/") else None
-
-    def home(self, project: str, session_id: str) -> Home:
-        return Home(f"{self.projects}/{project}", session_id)
+        project, *inside = path[len(self.projects) + 1 :].split("/", 2)
+        if not inside or not path.startswith(self.projects + "/"):
+            return None
+        return SessionFiles(f"{self.projects}/{project}", session_id_in(inside[0]))

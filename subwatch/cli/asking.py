@@ -1,39 +1,50 @@
-"""A watcher for a command that asks about a few targets. It needs no daemon."""
+"""A watcher for a command that asks about a few targets. It needs no daemon, but makes use of one's journal."""
 
 import contextlib
-import json
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
+from typing import Literal
 
+from subwatch.daemon import notes
+from subwatch.daemon.reader import JournalReader
 from subwatch.daemon.store import FILE, Store
 from subwatch.errors import JournalError
-from subwatch.system.process import is_running
-from subwatch.watch.keys import note_name
-from subwatch.watch.memory import KeyNote
+from subwatch.events import AboutSession, Ending, Event, SessionEvent
+from subwatch.results.storage import Storage
+from subwatch.sessions.keys import SavedKey
 from subwatch.watcher import Watcher
 
 
 @contextlib.asynccontextmanager
 async def watcher_for(targets: Sequence[str], claude_dirs: Sequence[Path], state_dir: Path) -> AsyncIterator[Watcher]:
-    async with Watcher(*claude_dirs, only_tracked=True) as watcher:
-        for note in _keys_among(targets, state_dir):
-            pid = note.pid if note.pid and (not note.session_ids or is_running(note.pid, note.start or "")) else None
-            for session_id in note.session_ids or (None,):
-                watcher.track(note.key, session_id=session_id, pid=pid)
-        yield watcher
+    async with contextlib.AsyncExitStack() as stack:
+        journal = None
+        with contextlib.suppress(JournalError):  # The files alone answer for most targets.
+            if (state_dir / FILE).exists() and not (store := stack.enter_context(Store(state_dir))).is_blank:
+                journal = _AnothersJournal(store, targets)
+        yield await stack.enter_async_context(Watcher(*claude_dirs, journal=journal, only_tracked=True))
 
 
-def _keys_among(targets: Sequence[str], state_dir: Path) -> list[KeyNote]:
-    """A host that has a journal keeps its keys there. The files alone answer for any other target."""
-    if not (state_dir / FILE).exists():
-        return []
-    try:
-        with Store(state_dir) as store:
-            rows = [
-                row
-                for target in targets
-                for row in store.rows("SELECT json FROM notes WHERE name = ?", note_name(target))
-            ]
-    except JournalError:
-        return []
-    return [KeyNote(**json.loads(text)) for (text,) in rows]
+class _AnothersJournal(Storage):
+    """It lends the keys that are asked about, the names and pids of past sessions, and the endings that it was sent."""
+
+    def __init__(self, store: Store, targets: Sequence[str]) -> None:
+        self._reader = JournalReader(store)
+        self._keys = notes.read_keys([note for target in targets for note in store.notes(notes.key_name(target))])
+
+    def saved_keys(self) -> list[SavedKey]:
+        return self._keys
+
+    def last_session(self, field: Literal["name", "pid"], value: str | int) -> SessionEvent | None:
+        return self._reader.last_session(field, value)
+
+    def event(self, event_id: str) -> Event | None:
+        return event if (event := self._reader.event(event_id)) and _is_whole(event) else None
+
+    def of_session(self, session_id: str) -> list[AboutSession]:
+        return list(filter(_is_whole, self._reader.of_session(session_id)))
+
+
+def _is_whole(event: Event) -> bool:
+    """An ending that was stored with --no-results is read from the files instead."""
+    return not isinstance(event, Ending) or event != event.without_conversation()

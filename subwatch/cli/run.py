@@ -21,7 +21,7 @@ from subwatch.events import Event, Outcome, WatcherWarning
 from subwatch.signals import Terminal
 from subwatch.terminal import Board
 from subwatch.text import plain
-from subwatch.watch.troubles import log
+from subwatch.warnings import log
 from subwatch.watcher import Watcher
 
 _LAST_WORDS = 10.0

@@ -16,8 +16,8 @@ from subwatch.cli import asking, render, running
 from subwatch.cli.options import Seconds, folders, json_output, note_missing
 from subwatch.errors import WaitTimeout
 from subwatch.marks import read_mark
+from subwatch.queries.conditions import Until
 from subwatch.text import age, plain
-from subwatch.watch.goal import Until
 from subwatch.watcher import Watcher
 
 FAILED, UNCONFIRMED, BLOCKED, NO_TURN, TIMEOUT = 1, 3, 4, 5, 124

@@ -165,7 +165,8 @@ class Ledger:
                 agent.run, agent.announced, agent.rereading = event.run + 1, False, True
                 # A datetime keeps microseconds, so allow for its rounding.
                 agent.verdict = Verdict.of(event, event.ended_at.timestamp() + 1e-5, now)
-                self.remembered.append(event)
+                if event.ended_at.timestamp() > began:
+                    self.remembered.append(event)
         self._spend_receipts(agent)
         return agent
 

@@ -169,7 +169,7 @@ class Runs:
         if publish or not agent.started:
             agent.started, agent.announced = True, agent.announced or publish
             event = SubagentStarted(**self._about(agent, run.turn, stamp, "started"))
-            yield Finding(event, run.turn.first.at, publish)
+            yield Finding(event, run.turn.first.at, publish, run.turn.inherited)
 
     def _stall(self, agent: Agent, run: Run, ruling: Ruling, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
         due = self._stalls_at(agent)

@@ -8,11 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Self, TypeVar
 
 from subwatch.daemon import lock, store, upkeep
+from subwatch.daemon.notes import to_store
+from subwatch.daemon.reader import JournalReader
 from subwatch.errors import JournalError
-from subwatch.events import Event, SessionEnded, SessionSettled, SubagentCompleted, SubagentStarted, to_json
+from subwatch.events import Event, to_json
+from subwatch.results.storage import Changes
 
 RETENTION = 30 * 86400.0
 CHECKED_UP_TO = 32 << 20
@@ -28,8 +31,10 @@ PRAGMA fullfsync = ON;  -- Without it, macOS leaves a commit in the drive's cach
 _T = TypeVar("_T")
 
 
-class Journal:
+class Journal(JournalReader):
     """Opens, or makes, the journal in a state folder, and holds it until closed. Hand it to one `Watcher`."""
+
+    keeps_events = True
 
     def __init__(self, state_dir: str | os.PathLike[str]) -> None:
         folder = Path(state_dir).expanduser().absolute()
@@ -50,7 +55,7 @@ class Journal:
                 self._db.executescript("PRAGMA auto_vacuum = INCREMENTAL;" + _SETTINGS + store.SCHEMA)
             else:
                 self._db.executescript(_SETTINGS)
-            self._store = stack.enter_context(store.Store(folder))
+            super().__init__(stack.enter_context(store.Store(folder)))
             # A commit waits for the disk, which an event loop must not.
             self._writer = stack.enter_context(ThreadPoolExecutor(1, "subwatch-journal"))
             self._stack = stack.pop_all()
@@ -67,10 +72,6 @@ class Journal:
     @property
     def last_seq(self) -> int:
         return self._store.bounds()[1]
-
-    def read(self, since: int) -> list[Event]:
-        """The next few events after that `seq`. Raises `CursorPruned` if some are no longer there."""
-        return self._store.read(since)
 
     def cursor(self, name: str) -> int:
         """How far the reader of this name has got; a new one starts at the end. Nothing it has yet to get is pruned."""
@@ -99,27 +100,15 @@ class Journal:
                     continue
             raise JournalError(f"cannot write the journal: {path} was deleted or replaced while it was in use")
 
-    # What a Watcher asks of it
+    async def append(self, events: Sequence[Event], changes: Changes | None = None) -> list[Event]:
+        """For the watcher: store events and notes at once. Returns the events that were new, with their `seq`."""
+        return await asyncio.wrap_future(
+            self._writer.submit(self._append, events, dict(to_store(changes or Changes())))
+        )
 
-    def notes(self, prefix: str) -> list[object]:
-        return self._store.notes(prefix)
-
-    def runs(self, agent_id: str) -> list[SubagentStarted | SubagentCompleted]:
-        return [e for e in self._store.of_agent(agent_id) if isinstance(e, SubagentStarted | SubagentCompleted)]
-
-    def of_session(self, session_id: str) -> list[Event]:
-        return self._store.of_session(session_id)
-
-    def last_sessions(
-        self, field: Literal["name", "pid", "key"], value: str | int
-    ) -> list[SessionSettled | SessionEnded]:
-        return self._store.last_sessions(field, value)
-
-    def has(self, event_id: str) -> bool:
-        return bool(self._store.rows("SELECT 1 FROM events WHERE id = ?", event_id))
-
-    async def append(self, events: Sequence[Event], notes: Mapping[str, object]) -> list[Event]:
-        return await asyncio.wrap_future(self._writer.submit(self._append, events, notes))
+    async def keep_note(self, name: str, value: object) -> None:
+        """For a delivery. None removes the note."""
+        await self._write(lambda: self._insert([], {name: value}), sync=True)
 
     async def _write(self, change: Callable[[], _T], *, sync: bool) -> _T:
         return await asyncio.wrap_future(self._writer.submit(self._commit, change, sync))

@@ -40,4 +40,4 @@ class SetAside:
         return seq, self._failures[seq]
 
     async def _keep(self, seq: int, note: object) -> None:
-        await self._journal.append([], {f"{retry_prefix(self._delivery)}{seq}": note})
+        await self._journal.keep_note(f"{retry_prefix(self._delivery)}{seq}", note)

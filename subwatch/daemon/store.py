@@ -145,6 +145,9 @@ class Store:
         pruned, last = self.bounds()
         return last if first is None else max(pruned, int(first) - 1)
 
+    def event(self, event_id: str) -> Event | None:
+        return next(iter(self._events("SELECT json FROM events WHERE id = ?", event_id)), None)
+
     def of_session(self, session_id: str) -> list[Event]:
         """All events of a session and its subagents, oldest first."""
         return self._events("SELECT json FROM events WHERE session_id = ? ORDER BY seq", session_id)

@@ -4,20 +4,20 @@ import heapq
 import math
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeGuard
 
-from subwatch.claude.paths import ClaudeDir, Home
+from subwatch.claude.catalog import Catalog, agents_of, has_conversation, stray_file
+from subwatch.claude.paths import ClaudeDir
 from subwatch.claude.pins import NO_TRANSCRIPT, Broken, Pin
 from subwatch.claude.values import is_id
 from subwatch.events import WatcherWarning
 from subwatch.evidence import Evidence, Launch, Record
+from subwatch.scan.scan import Scan
+from subwatch.sessions.ownership import Span
+from subwatch.sessions.records import Records
+from subwatch.system.files import modified_at
 from subwatch.system.time import Clock
-from subwatch.watch import homes
-from subwatch.watch.records import Records
-from subwatch.watch.scan import Scan
-from subwatch.watch.tenure import Tenure
-from subwatch.watch.troubles import Troubles
+from subwatch.warnings import Warnings
 
 RECENT = 20
 """How many sessions are read beside the live ones: those written last."""
@@ -40,26 +40,26 @@ class Audit:
 
 
 def audit(claude: ClaudeDir) -> Audit:
-    found, troubles = Audit(), Troubles(Clock())
-    records = Records(claude, troubles)
+    found, warnings, catalog = Audit(), Warnings(Clock()), Catalog(claude, time.time)
+    records = Records(claude, warnings)
     records.list_folder()
     while records.backlog:
         records.read_batch()
     for record in records.all():
         if (liveness := records.liveness(record)) != "dead":
             (found.foreign if liveness == "foreign" else found.live).append(record)
-    _check_transcripts_exist(claude, found.live, troubles)
-    recent = heapq.nlargest(RECENT, homes.sessions(claude), key=lambda pair: pair[1])
-    by_id: dict[str, Record | None] = {home.session_id: None for home, _ in recent}
+    _check_transcripts_exist(catalog, found.live, warnings)
+    recent = heapq.nlargest(RECENT, catalog.sessions(), key=lambda files: modified_at(files.transcript))
+    by_id: dict[str, Record | None] = {files.session_id: None for files in recent}
     for session_id, live in (by_id | {record.session_id: record for record in found.live}).items():
-        scan = Scan(claude, [Tenure(session_id, 0)], None, troubles)
+        scan = Scan(catalog, [Span(session_id, 0)], None, warnings)
         launches = [each for piece in scan.read(math.inf) for each in piece.evidence if _is_launch(each)]
-        _check_subagents_exist(claude, session_id, launches, live, scan.version, troubles)
+        _check_subagents_exist(catalog, session_id, launches, live, scan.version, warnings)
         found.transcripts += scan.transcript is not None
         found.versions.update(filter(None, (scan.version, live.version if live else None)))
         found.in_use = found.in_use or set(found.versions)
     found.in_use = {record.version for record in found.live if record.version} or found.in_use
-    found.warnings = troubles.take()
+    found.warnings = warnings.take()
     return found
 
 
@@ -67,37 +67,34 @@ def _is_launch(evidence: Evidence) -> TypeGuard[Launch]:
     return isinstance(evidence, Launch) and evidence.kind == "agent" and is_id(evidence.task)
 
 
-def _check_transcripts_exist(claude: ClaudeDir, live: list[Record], troubles: Troubles) -> None:
+def _check_transcripts_exist(catalog: Catalog, live: list[Record], warnings: Warnings) -> None:
     def lacks_files(record: Record) -> bool:
-        return not any(homes.has_conversation(home) for home in homes.homes_of(claude, record.session_id))
+        return not any(map(has_conversation, catalog.find(record.session_id)))
 
     if lacking := [
         record for record in live if (record.status == "working" or record.prompted) and lacks_files(record)
     ]:
         time.sleep(_FLUSH)  # The first prompt may be on its way to the disk.
+        catalog.expire()
     for record in filter(lacks_files, lacking):
-        troubles.broken(Broken(Pin.TRANSCRIPT_PATH, NO_TRANSCRIPT, claude.record(record.pid or 0)), record.version)
+        warnings.broken(
+            Broken(Pin.TRANSCRIPT_PATH, NO_TRANSCRIPT, catalog.claude.record(record.pid or 0)), record.version
+        )
 
 
 def _check_subagents_exist(
-    claude: ClaudeDir,
+    catalog: Catalog,
     session_id: str,
     launches: list[Launch],
     live: Record | None,
     version: str | None,
-    troubles: Troubles,
+    warnings: Warnings,
 ) -> None:
-    own = homes.homes_of(claude, session_id)
-    known = {agent_id for home in own for agent_id in homes.agents_of(home)}
+    own = catalog.find(session_id)
+    known = {agent_id for files in own for agent_id in agents_of(files)}
     for launch in [launch for launch in launches if launch.task not in known][-1:]:
-        if stray := next(filter(None, (_stray_file(home, launch.task) for home in own)), None):
-            troubles.broken(Broken(Pin.SUBAGENT_PATH, "its file elsewhere", stray), version)
+        if stray := next(filter(None, (stray_file(files, launch.task) for files in own)), None):
+            warnings.broken(Broken(Pin.SUBAGENT_PATH, "its file elsewhere", stray), version)
         # A fork copies launches and not their files, so their absence counts only for what this process launched.
         elif live and launch.place.at >= (live.started_at or 0):
-            troubles.broken(Broken(Pin.SUBAGENT_PATH, "none", launch.place.file), version)
-
-
-def _stray_file(home: Home, agent_id: str) -> str | None:
-    project = Path(home.project)
-    strays = (*project.glob(f"*{agent_id}*"), *(project / home.session_id).rglob(f"*{agent_id}*.json*"))
-    return str(strays[0]) if strays else None
+            warnings.broken(Broken(Pin.SUBAGENT_PATH, "none", launch.place.file), version)

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import stat
+import time
 from collections.abc import Iterable
 
 
@@ -42,6 +43,13 @@ def stat_of(path: str) -> os.stat_result | None:
 def signature(stat: os.stat_result) -> tuple[int, int, int]:
     """Changes when the file does."""
     return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
+def listing_stamp(folder: str) -> object:
+    """Equal to an earlier one only if the folder has the same names."""
+    found = stat_of(folder)
+    # The file system's clock is coarse, so a change that is about to come could get the same time.
+    return (found.st_ino, found.st_ctime_ns) if found and abs(time.time() - found.st_ctime) > 0.05 else object()
 
 
 def modified_at(path: str) -> float:

@@ -51,7 +51,11 @@ class ManualClock(Clock):
             for events in self._file_events:
                 events.deliver()
             for loop in list(self._loops):
-                await loop.catch_up(look=look)
+                try:
+                    await loop.catch_up(look=look)
+                except Exception:
+                    if loop in self._loops:  # Otherwise its watcher has been closed meanwhile.
+                        raise
             if not any(events.waiting for events in self._file_events):  # A watcher may have begun new watches.
                 break
         for _ in range(_CONSUMER_TURNS):
@@ -64,6 +68,9 @@ class ManualClock(Clock):
         return self._epoch + self._now
 
     def wake_at(self, deadline: float, alarm: asyncio.Event) -> None:
+        return None
+
+    async def breathe(self, seconds: float) -> None:
         return None
 
     def file_events(

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subwatch.claude import paths
+from subwatch.claude.glance import parse_opening
 from subwatch.claude.meta import parse_meta
-from subwatch.claude.opening import parse_opening
 from subwatch.claude.receipts import journal_line
 from subwatch.claude.record import is_foreign, parse_record
 from subwatch.claude.transcript import TranscriptReader

@@ -8,7 +8,7 @@ from subwatch.claude.paths import ClaudeDir
 from subwatch.claude.pins import Pin
 from subwatch.doctor import audit
 from tests.rig import edit_json
-from tests.watch.test_records import OTHER_START
+from tests.watcher.test_records import OTHER_START
 
 
 @pytest.fixture

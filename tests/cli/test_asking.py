@@ -102,11 +102,12 @@ class TestList:
             "~/shop",
             session.session_id[:8],
         ]
-        assert [row[:-3] for row in rows[1:3]] == [
+        assert [row[:-3] for row in rows[2:4]] == [
             ["├─", "Review", "running"],
             ["│", "└─", "Search", "running", "Grep"],
         ]
-        assert rows[3][:3] == ["└─", "Docs", "error"]
+        assert "Grep" in rows[1]
+        assert rows[4][:3] == ["└─", "Docs", "error"]
         assert json.loads(program.call("list", "--json").stdout)["sessions"][0]["subagents"][1]["state"] == "error"
 
     @pytest.mark.parametrize("width", [40, 60, 80, 200])

@@ -199,7 +199,7 @@ async def test_a_failure_on_its_own_warning_makes_no_further_one(rig, act):
 
 async def test_a_cursor_that_was_pruned_is_reported_and_the_rest_delivered(rig, act, tmp_path):
     with Journal(rig.state) as journal:
-        await journal.append([warning("old", "Old.", "", 0), warning("new", "New.", "", rig.clock.wall())], {})
+        await journal.append([warning("old", "Old.", "", 0), warning("new", "New.", "", rig.clock.wall())])
         await journal.advance("exec", 0)
     await act("cat >>events", ["Done."])
     assert (rig.warnings, len(lines_of(tmp_path / "events"))) == (["cursor_pruned"], 1)

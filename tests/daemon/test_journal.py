@@ -27,9 +27,9 @@ def sql(journal_path, script):
 
 async def test_events_get_a_rising_seq_and_a_fact_is_stored_once(tmp_path):
     with Journal(tmp_path) as journal:
-        stored = await journal.append([note("one"), note("two")], {})
+        stored = await journal.append([note("one"), note("two")])
     with Journal(tmp_path) as journal:
-        stored += await journal.append([note("two"), note("three")], {})
+        stored += await journal.append([note("two"), note("three")])
         assert [(event.seq, event.message) for event in stored] == [(1, "one"), (2, "two"), (3, "three")]
         assert journal.read(1) == stored[1:]
         with pytest.raises(JournalError, match="past this journal's last event"):
@@ -57,7 +57,7 @@ async def test_an_event_is_committed_before_anyone_is_told(rig, monkeypatch):
 
 async def test_it_is_private(tmp_path):
     with Journal(tmp_path / "state") as journal:
-        await journal.append([note("one")], {})
+        await journal.append([note("one")])
         modes = {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "state").iterdir()}
     assert (stat.S_IMODE((tmp_path / "state").stat().st_mode), modes) == (0o700, {0o600})
 
@@ -80,7 +80,7 @@ def _overwrite_a_page(path):
 )
 async def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(tmp_path, spoil, words):
     with Journal(tmp_path) as journal:
-        await journal.append([note("one")], {})
+        await journal.append([note("one")])
     spoil(journal.path)
     before = journal.path.read_bytes()
     for _ in range(2):  # The refusal lets the lock go.
@@ -92,17 +92,17 @@ async def test_a_newer_or_damaged_journal_is_refused_and_left_as_it_is(tmp_path,
 async def test_a_stored_cursor_holds_its_events_until_it_is_forgotten(program):
     with Journal(program.state) as journal:
         journal.cursor("host")
-        await journal.append([note(str(days), days) for days in (50, 45, 40, 29)], {})
+        await journal.append([note(str(days), days) for days in (50, 45, 40, 29)])
         await journal.advance("host", 2)
     with Journal(program.state) as journal:  # Nobody has named the cursor yet.
-        await journal.append([note("today")], {})
+        await journal.append([note("today")])
         assert [event.message for event in journal.read(2)] == ["40", "29", "today"]
         with pytest.raises(CursorPruned) as pruned:
             journal.read(1)
     assert pruned.value.oldest == 2
     with Journal(program.state) as journal:
         journal.forget("host")
-        await journal.append([note("later")], {})
+        await journal.append([note("later")])
     assert [event["message"] for event in program.journal()] == ["29", "today", "later"]
     done = program.call("events", "--since", 1)
     assert (done.returncode, done.stdout) == (1, "")
@@ -111,7 +111,7 @@ async def test_a_stored_cursor_holds_its_events_until_it_is_forgotten(program):
 
 async def test_an_old_event_is_kept_while_a_younger_one_comes_before_it(tmp_path):
     with Journal(tmp_path) as journal:
-        await journal.append([note("one", 40), note("two"), note("the clock was wrong", 400), note("four")], {})
+        await journal.append([note("one", 40), note("two"), note("the clock was wrong", 400), note("four")])
         assert [event.seq for event in journal.read(1)] == [2, 3, 4]
 
 
@@ -122,7 +122,8 @@ def size_of(folder):
 @pytest.mark.parametrize("as_released", [False, True])
 async def test_a_backlog_is_pruned_between_writes_and_the_disk_comes_back(tmp_path, monkeypatch, as_released):
     with Journal(tmp_path) as journal:
-        await journal.append([note(f"{number:<8000}", 40) for number in range(1000)], {"kept": 1})
+        await journal.append([note(f"{number:<8000}", 40) for number in range(1000)])
+        await journal.keep_note("kept", 1)
     if as_released:
         indexes = "".join(f"DROP INDEX {name};" for name in store.INDEXES if name != "events_by_agent")
         sql(journal.path, indexes + "PRAGMA auto_vacuum = NONE; VACUUM")
@@ -137,10 +138,10 @@ async def test_a_backlog_is_pruned_between_writes_and_the_disk_comes_back(tmp_pa
     monkeypatch.setattr(upkeep, "SLICE", 300)
     monkeypatch.setattr(upkeep, "steps", watched_steps)
     with Journal(tmp_path) as journal, store.Store(tmp_path) as reader:
-        await journal.append([note("today")], {})
+        await journal.append([note("today")])
         names = "SELECT name FROM sqlite_master"
         await until(lambda: size_of(tmp_path) < before / 10 and {*store.INDEXES} <= {n for (n,) in reader.rows(names)})
-        assert ([event.message for event in journal.read(1000)], journal.notes("kept")) == (["today"], [1])
+        assert ([event.message for event in journal.read(1000)], journal._store.notes("kept")) == (["today"], [1])
         reader.check_integrity()
     assert list(dict.fromkeys(seen[::2])) == [(1001, 0), (701, 1000), (401, 1000), (101, 1000), (1, 1000)]
     assert set(seen[1::2]) == {"a write"}
@@ -164,17 +165,17 @@ async def test_a_journal_that_was_deleted_is_not_written_into_thin_air(tmp_path,
     with Journal(state := tmp_path / "state") as journal:
         (shutil.rmtree if deleted == "." else Path.unlink)(state / deleted)
         with pytest.raises(JournalError, match="deleted or replaced"):
-            await journal.append([note("one")], {})
+            await journal.append([note("one")])
 
 
 async def test_a_writer_whose_folder_was_deleted_leaves_its_successor_alone(tmp_path):
     first = Journal(state := tmp_path / "state")
-    await first.append([note("lost with the folder")], {})
+    await first.append([note("lost with the folder")])
     shutil.rmtree(state)
     with Journal(state) as second:
-        await second.append([note("one")], {})
+        await second.append([note("one")])
         with first, pytest.raises(JournalError, match="deleted or replaced"):
-            await first.append([note("two")], {})
+            await first.append([note("two")])
         assert lock.holder(state) == os.getpid()
         with store.Store(state) as reader:
             assert [event.message for event in reader.read(0)] == ["one"]

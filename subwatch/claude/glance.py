@@ -1,0 +1,216 @@
+"""What can be told of a transcript from a glance at one end, without reading it through."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from subwatch.claude.transcript import TranscriptReader, teammate_in, title_in
+from subwatch.claude.values import Json, count, decode_line, entrypoint_in, mapping, string, text_of, timestamp
+from subwatch.evidence import Prompt, Reply
+from subwatch.system.files import modified_at, read_at, read_start
+
+JUST_AFTER = 1e-4
+"""Puts a time just past a line's timestamp, which has whole milliseconds."""
+
+_OPENING_LINES = 4
+_START_SIZES = (16 << 10, 4 << 20)
+_END_SIZES = (256 << 10, 16 << 20)
+_ENTRYPOINT = re.compile(rb'"entrypoint": ?"([^"\\]*)"')
+_WRITER = re.compile(rb'"session_id": ?"([^"\\]*)"')
+_UID = re.compile(rb'"uuid": ?"([^"\\]*)"')
+_TIMESTAMP = re.compile(rb'"timestamp": ?"([^"\\]*)"')
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """How a session's transcript begins. A fork begins with a copy, so it has the same `uid`."""
+
+    uid: str
+    at: float
+    cwd: str | None
+    entrypoint: str | None
+    cleared: tuple[float, float] | None
+    """If it began with a /clear, the two times between which the id changed."""
+    started_as: str | None
+    """The id with which the process that wrote these lines started. Older versions do not say."""
+    is_original: bool
+    """The first reply was written under this very id, so it is no fork."""
+    teammate: str | None
+    """Set if it is no session, but the transcript of a teammate in a pane of its own."""
+
+
+def opening_of(transcript: str) -> Opening | None:
+    """None until it has been given a prompt."""
+    for size in _START_SIZES:
+        with contextlib.suppress(OSError):
+            start = read_start(transcript, size)
+            if opening := parse_opening(start, is_whole=len(start) < size):
+                return opening
+    return None
+
+
+def parse_opening(start: bytes, *, is_whole: bool = True) -> Opening | None:
+    # A prompt that a hook turned away leaves only a system line.
+    lines = _first_lines(start, "user", "assistant") or (_first_lines(start, "system") if is_whole else [])
+    return _opening(lines, teammate_in(start)) if lines else None
+
+
+def _first_lines(data: bytes, *types: str) -> list[Json]:
+    return list(itertools.islice(_lines(data, *types), _OPENING_LINES))
+
+
+def _lines(data: bytes, *types: str) -> Iterator[Json]:
+    return (line for raw in data.split(b"\n")[:-1] if (line := decode_line(raw)).get("type") in types)
+
+
+def _opening(lines: list[Json], teammate: str | None) -> Opening:
+    times = [_time_of(line) for line in lines]
+    texts = (text_of(mapping(line.get("message")).get("content")) or "" for line in lines[:2])
+    # The command's own line is stamped just before the change, and a caveat, which stands first, just after it.
+    command = next((n for n, text in enumerate(texts) if text.startswith("<command-name>/clear<")), None)
+    return Opening(
+        uid=string(lines[0].get("uuid")) or "",
+        at=times[0],
+        cwd=string(lines[0].get("cwd")),
+        entrypoint=string(lines[0].get("entrypoint")),
+        cleared=None if command is None else (times[command], max(times[: command + 1])),
+        started_as=next(filter(None, (string(line.get("session_id")) for line in lines)), None),
+        is_original=any(map(_is_own_reply, lines[1:2])),
+        teammate=teammate,
+    )
+
+
+def _is_own_reply(line: Json) -> bool:
+    is_models = line.get("type") == "assistant" and mapping(line.get("message")).get("model") != "<synthetic>"
+    return is_models and line.get("session_id", "") == line.get("sessionId")
+
+
+def _time_of(line: Json) -> float:
+    return timestamp(line.get("timestamp")) or 0.0
+
+
+class Totals(NamedTuple):
+    """A `cost-state` line. A process that resumes a session keeps its start, and adds to its duration."""
+
+    offset: int
+    start: float
+    duration: float
+
+    @property
+    def at(self) -> float:
+        """When it was written. After a resume this is early, by the time that no process ran."""
+        return self.start + self.duration
+
+    def held_since(self, written_at: float, earlier: "list[Totals]") -> float:
+        """When the process that wrote it took up the session."""
+        inherited = next((totals.duration for totals in reversed(earlier) if totals.start == self.start), 0.0)
+        return written_at - (self.duration - inherited)
+
+
+class Closing:
+    """A transcript's last lines: at least those written since a given time, as far as 16 MB reach."""
+
+    def __init__(self, transcript: str, since: float) -> None:
+        self._transcript, self._data = transcript, b""
+        self.written_at = modified_at(transcript)
+        self._reaches_back = True
+        for size in _END_SIZES:
+            with contextlib.suppress(OSError):
+                self._data = read_at(transcript, -size, size)
+            if len(self._data) < size or next(self._times(), (0, since))[1] < since:
+                return
+        self._reaches_back = False
+
+    @property
+    def title(self) -> str | None:
+        return title_in(self._data)
+
+    def entrypoints(self, *, but: str | None) -> Iterator[tuple[str | None, float]]:
+        """Each other one that wrote here, and when it first did; zero if that may be earlier than we can see."""
+        for name in dict.fromkeys(_ENTRYPOINT.findall(self._data)):
+            line = next(self._lines_with(b'"%s"' % name, "entrypoint"), {})
+            if line.get("entrypoint", but) != but:
+                yield string(line["entrypoint"]), _time_of(line) if self._reaches_back else 0.0
+
+    def has_line(self, entrypoint: str | None, since: float, until: float) -> bool:
+        """Did that entrypoint write between those times? Yes, where we cannot see."""
+        starts = (self._data.rfind(b"\n", 0, offset) + 1 for offset, at in self._times() if since <= at < until)
+        lines = (self._data[start : self._data.find(b"\n", start)] for start in starts)
+        return not self._reaches_back or any(entrypoint_in(line) == entrypoint for line in lines)
+
+    def writers(self) -> set[str]:
+        """The ids with which the processes that wrote here started."""
+        return {found.decode("latin-1") for found in _WRITER.findall(self._data)}
+
+    def totals(self) -> list[Totals]:
+        found = ((start, decode_line(raw)) for start, raw in lines_with(self._data, b'"cost-state"'))
+        return [
+            Totals(start, count(line.get("startTime")) / 1000, count(line.get("totalDuration")) / 1000)
+            for start, line in found
+            if line.get("type") == "cost-state"
+        ]
+
+    def moves(self) -> Iterator[tuple[str, float, float]]:
+        """The ids under which it went on in the background, when, and since when the process that left had held it."""
+        for start, raw in lines_with(self._data, b'"continuedInSessionId"'):
+            if session_id := string((line := decode_line(raw)).get("continuedInSessionId")):
+                # That process wrote its totals once before this line, and once after it, as it exited.
+                before = [totals for totals in self.totals() if totals.offset < start]
+                after = next((totals for totals in self.totals() if totals.offset > start), None)
+                yield session_id, _time_of(line), after.held_since(_time_of(line), before[:-1]) if after else 0.0
+
+    def shared_until(self, other: "Closing") -> float:
+        """When the last line was written that both hold, as a fork and its original do."""
+        theirs = set(_UID.findall(other._data))
+        last = next((found for found in reversed(list(_UID.finditer(self._data))) if found[1] in theirs), None)
+        return (last_time(self._data[: self._data.find(b"\n", last.end())]) or 0.0) if last else 0.0
+
+    def taken_up_at(self, began: float, entrypoint: str | None) -> float:
+        """From when on the lines can be those of a process that resumed the session at `began`.
+
+        If the model replied after that with no new prompt, another process was still at work. Then it is from
+        the next prompt on.
+        """
+        first = next((offset for offset, at in self._times() if at >= began), len(self._data))
+        start = self._data.rfind(b"\n", 0, first) + 1
+        reader = TranscriptReader(lambda broken: None, subagent=False, entrypoint=entrypoint)
+        taken_up, is_anothers = began, False
+        for line in self._data[start:].split(b"\n")[:-1] if self._reaches_back else ():
+            for evidence in reader.read(line, self._transcript, 0, self.written_at):
+                if isinstance(evidence, Prompt) and evidence.kind == "request" and evidence.place.at >= began:
+                    return evidence.place.at if is_anothers else began
+                is_anothers |= isinstance(evidence, Reply) and evidence.place.at >= began
+                taken_up = max(taken_up, evidence.place.at + JUST_AFTER)
+        return taken_up if is_anothers else began
+
+    def _times(self) -> Iterator[tuple[int, float]]:
+        """Each timestamp, and where it stands."""
+        return (
+            (found.start(), timestamp(found[1].decode("latin-1")) or 0.0) for found in _TIMESTAMP.finditer(self._data)
+        )
+
+    def _lines_with(self, needle: bytes, field: str) -> Iterator[Json]:
+        return (line for _, raw in lines_with(self._data, needle) if field in (line := decode_line(raw)))
+
+
+def lines_with(data: bytes, needle: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each whole line that holds these bytes, and where it starts."""
+    end = 0
+    while (found := data.find(needle, end)) >= 0 and (end := data.find(b"\n", found)) >= 0:
+        start = data.rfind(b"\n", 0, found) + 1
+        yield start, data[start:end]
+
+
+def last_time(data: bytes) -> float | None:
+    """Of many whole lines, the timestamp of the last that has one."""
+    if (found := data.rfind(b'"timestamp"')) < 0:
+        return None
+    line = data[data.rfind(b"\n", 0, found) + 1 :].partition(b"\n")[0]
+    return timestamp(decode_line(line).get("timestamp"))
+
+
+def has_reply(data: bytes) -> bool:
+    return data.rfind(b'"type":"assistant"') >= 0

@@ -1,0 +1,76 @@
+"""One process's scan and clock, side by side: read, then judge, and look once more before a verdict."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from subwatch.claude.paths import agent_in
+from subwatch.clock import Judgement, Presence, StabilityClock, Stamp
+from subwatch.scan.scan import Scan
+from subwatch.scan.subagents import Piece
+from subwatch.system.time import Clock
+
+
+class Reading:
+    def __init__(self, scan: Scan, judge: StabilityClock, clock: Clock, parse_from: float) -> None:
+        self.scan, self.judge, self._clock, self._parse_from = scan, judge, clock, parse_from
+        self.has_read_through = False
+        self._pass: Iterator[Piece] | None = None
+        self._changed: set[str] = set()
+        self._look_began: float | None = None
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._changed)
+
+    def note(self, path: str) -> None:
+        """A file event named this path. It waits for the next pass, so that a flood cannot keep one from ending."""
+        self._changed.add(path)
+
+    def is_routine(self, path: str) -> bool:
+        """Is it the transcript of a run that is not about to end? When a receipt comes, that has it read."""
+        agent_id = agent_in(path.rpartition("/")[2])
+        return agent_id is not None and self.judge.is_routine(agent_id, path)
+
+    def look(self) -> None:
+        self.scan.look(self.judge.open_agents, everything=True)
+
+    def look_before_verdict(self, *, last: bool = False) -> None:
+        """Begin the look that must come before a verdict, unless one is under way."""
+        if self._look_began is None:
+            self._look_began, running = self._clock.now(), self.judge.open_agents
+            self.scan.look(running, everything=last or not running, last=last)
+
+    def abandon_look(self) -> None:
+        """The process has gone, and may have written more since this look began."""
+        self._look_began = None
+
+    def read(self, stop_at: float) -> bool:
+        """Read until that moment of `time.monotonic`. True once the pass is complete."""
+        if self._pass is None:
+            while self._changed:
+                self.scan.note(self._changed.pop())
+            self._pass = self._pieces()
+        for piece in self._pass:
+            now = self._clock.now()
+            for evidence in piece.evidence:
+                self.judge.add(evidence, piece.agent_id, piece.since, now)
+            if piece.is_anothers and piece.agent_id:
+                self.judge.disown(piece.agent_id)
+            if time.monotonic() > stop_at:
+                return False
+        self._pass, self.has_read_through = None, True
+        self.judge.link(self.scan.subagents.linked)
+        return True
+
+    def _pieces(self) -> Iterator[Piece]:
+        yield from self.scan.read(self._parse_from)
+        if self.judge.pane_teammates:
+            self.scan.find_panes(self.judge.pane_teammates)
+            yield from self.scan.read(self._parse_from)
+
+    def verdicts(self, presence: Presence, stamp: Callable[[], Stamp]) -> Judgement:
+        looked, self._look_began = self._look_began, None
+        # A window counts only up to the start of the look: we may have been stopped for a minute since.
+        now = stamp() if looked is None else replace(stamp(), now=looked)
+        return self.judge.judge(presence, now, looked=looked is not None)

@@ -1,0 +1,201 @@
+"""One conversation's files, read in order into evidence."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from subwatch.claude import receipts
+from subwatch.claude.glance import has_reply, last_time, lines_with
+from subwatch.claude.meta import parse_meta
+from subwatch.claude.pins import Broken
+from subwatch.claude.transcript import TranscriptReader
+from subwatch.claude.values import entrypoint_in
+from subwatch.evidence import Evidence, Place, Receipt, Totals
+from subwatch.sessions.ownership import Span
+from subwatch.system.files import read_start, signature, stat_of
+from subwatch.system.tail import Chunk, Tail, count_lines
+from subwatch.warnings import Warnings
+
+SKIM_BEYOND = 4 << 20
+"""Of a session's history, all but this many last bytes are searched for receipts, and not parsed."""
+
+
+@dataclass(slots=True)
+class Window:
+    """A span, as the readers of its files share it."""
+
+    span: Span
+    own_from: float
+    """The session's own lines from before this are another process's, or a fork's copy."""
+    last_taken: float = -math.inf
+    has_dropped: bool = False
+    """Something was passed over for being later than the span."""
+
+    def admits(self, evidence: Evidence, *, main: bool) -> bool:
+        """Of what came earlier we need the subagents' lines and the receipts, to number their runs, and the totals."""
+        at = evidence.place.at
+        if self.span.until <= at < math.inf:
+            self.has_dropped = True
+            return False
+        if self.last_taken < at < math.inf:
+            self.last_taken = at
+        return at >= self.own_from or not main or isinstance(evidence, Receipt | Totals)
+
+
+@dataclass(slots=True)
+class _File:
+    tail: Tail
+    window: Window
+    repeats_until: float
+
+
+class Conversation:
+    """A transcript can move, be replaced, or go on in a new file. Each line is given out once all the same."""
+
+    __slots__ = (
+        "_files",
+        "_metas",
+        "_read_before",
+        "_reader",
+        "_warnings",
+        "agent_id",
+        "is_anothers",
+        "is_missing",
+        "is_skimming",
+        "latest",
+        "since",
+    )
+
+    def __init__(self, agent_id: str | None, warnings: Warnings, read_before: float = -math.inf) -> None:
+        """`read_before` is the `latest` of an earlier reader of the same files."""
+        self.agent_id, self._warnings = agent_id, warnings
+        self._reader = TranscriptReader(self._broken, subagent=agent_id is not None)
+        self._files: list[_File] = []
+        self._metas: dict[str, tuple[Window, tuple[int, int, int] | None]] = {}
+        self.latest = self._read_before = read_before
+        self.since = math.inf
+        """When this process took up the first session in which it has a file."""
+        self.is_missing = False
+        """Its newest file has gone from where it was."""
+        self.is_skimming = False
+        self.is_anothers = False
+        """It is a subagent that a process with another entrypoint is running."""
+
+    @property
+    def version(self) -> str | None:
+        return self._reader.version
+
+    @property
+    def has_long_history(self) -> bool:
+        unread = (stat_of(file.tail.path) for file in self._files if file.tail.line == 1)
+        return any(stat and stat.st_size > SKIM_BEYOND for stat in unread)
+
+    def offer(self, path: str, window: Window) -> None:
+        """Add a transcript that exists."""
+        self.is_missing, self.since = False, min(self.since, window.span.since)
+        if known := next((file for file in self._files if file.tail.path == path), None):
+            known.window = window
+            return
+        namesakes = [file for file in self._files if os.path.basename(file.tail.path) == os.path.basename(path)]
+        if moved := next((file for file in namesakes if not os.path.exists(file.tail.path)), None):
+            moved.tail.path = path
+        else:  # A namesake that is still there was continued, or else copied.
+            self._files.append(_File(Tail(path), window, self.latest if namesakes else self._read_before))
+
+    def offer_meta(self, path: str, window: Window) -> None:
+        self.since = min(self.since, window.span.since)
+        self._metas.setdefault(path, (window, None))
+
+    def read(self, parse_from: float) -> Iterator[list[Evidence]]:
+        """All that is new, in pieces of bounded cost. A long history from before `parse_from` is only skimmed."""
+        for file in list(self._files):
+            try:
+                yield from self._read_file(file, parse_from)
+            except (FileNotFoundError, NotADirectoryError):
+                self.is_missing = file is self._files[-1]
+            except OSError as error:
+                self._warnings.unreadable(file.tail.path, error)
+        # After the transcript, so that a flag which a resume has cleared is never paired with newer lines.
+        for path in [] if self.is_anothers else list(self._metas):
+            try:
+                yield self._read_meta(path)
+            except (FileNotFoundError, NotADirectoryError):
+                pass  # Older versions write none after a /clear, and one that has moved is offered again.
+            except OSError as error:
+                self._warnings.unreadable(path, error)
+
+    def _read_file(self, file: _File, parse_from: float) -> Iterator[list[Evidence]]:
+        tail, last_with_reply = file.tail, None
+        rewinds, overlong = tail.rewinds, tail.overlong
+        for chunk in tail.chunks():
+            if tail.rewinds != rewinds:
+                rewinds, file.repeats_until = tail.rewinds, self.latest
+            far_from_end = self.agent_id is None and tail.unread > SKIM_BEYOND
+            self.is_skimming = far_from_end and (last_time(chunk.data) or 0) < parse_from
+            if self.is_skimming:
+                last_with_reply = chunk if has_reply(chunk.data) else last_with_reply
+                yield self._admitted(file, self._skim(file, chunk))
+                continue
+            if last_with_reply:  # The last turn may lie behind megabytes of other lines.
+                yield self._admitted(file, self._parse(file, last_with_reply))
+                last_with_reply = None
+            yield self._admitted(file, self._parse(file, chunk))
+        if tail.overlong != overlong:
+            self._warnings.overlong(tail.path)
+
+    def _admitted(self, file: _File, found: Iterator[Evidence]) -> list[Evidence]:
+        main = self.agent_id is None
+        fresh = [each for each in found if each.place.at > file.repeats_until and file.window.admits(each, main=main)]
+        if fresh:
+            self.latest, file.repeats_until = fresh[-1].place.at, -math.inf
+        return fresh
+
+    def _parse(self, file: _File, chunk: Chunk) -> Iterator[Evidence]:
+        span, path = file.window.span, file.tail.path
+        if self.agent_id is None:
+            self._reader.entrypoint = span.entrypoint
+        for number, line in chunk.lines():
+            if self.agent_id and span.entrypoint and (entrypoint := entrypoint_in(line)):
+                # An earlier process's lines are needed whatever its entrypoint, to number the runs.
+                self.is_anothers = entrypoint != span.entrypoint and (last_time(line) or 0) >= span.since
+            if not self.is_anothers:
+                yield from self._reader.read(line, path, number, chunk.written_at)
+
+    def _skim(self, file: _File, chunk: Chunk) -> Iterator[Evidence]:
+        lines = dict(found for needle in receipts.NEEDLES for found in lines_with(chunk.data, needle))
+        number, counted = chunk.first_line, 0
+        for start in sorted(lines):
+            number, counted = number + count_lines(chunk.data[counted:start]), start
+            evidence = self._reader.read(lines[start], file.tail.path, number, chunk.written_at)
+            yield from (piece for piece in evidence if isinstance(piece, Receipt))
+
+    def _read_meta(self, path: str) -> list[Evidence]:
+        stat = os.stat(path)
+        window, known = self._metas[path]
+        if known == signature(stat):
+            return []
+        self._metas[path] = window, signature(stat)
+        meta = parse_meta(read_start(path), Place(path, None, stat.st_mtime), self._broken)
+        return [meta] if meta and meta.place.at < window.span.until else []
+
+    def _broken(self, broken: Broken) -> None:
+        self._warnings.broken(broken, self._reader.version)
+
+
+class WorkflowJournal:
+    def __init__(self, path: str, warnings: Warnings) -> None:
+        self._tail, self._warnings = Tail(path), warnings
+
+    def read(self) -> Iterator[list[Evidence]]:
+        with contextlib.suppress(OSError):  # It has moved with its session, and is found again there.
+            for chunk in self._tail.chunks():
+                yield [
+                    receipt
+                    for number, line in chunk.lines()
+                    for receipt in receipts.journal_line(line, self._tail.path, number, self._broken)
+                ]
+
+    def _broken(self, broken: Broken) -> None:
+        self._warnings.broken(broken, None)

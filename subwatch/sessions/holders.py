@@ -1,0 +1,109 @@
+"""Which processes hold which session ids. It gathers what `ownership` needs, and gives each process its share."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+
+from subwatch.claude.catalog import Catalog, exists
+from subwatch.claude.glance import Closing
+from subwatch.claude.links import Link, Links
+from subwatch.claude.paths import SessionFiles
+from subwatch.sessions.ownership import Span, share_out
+from subwatch.sessions.process import CliProcess, Phase, Role
+from subwatch.sessions.sweep import Sweep
+
+
+class Holders:
+    def __init__(self, catalog: Catalog, sweep: Sweep) -> None:
+        self._catalog, self._sweep = catalog, sweep
+        self._by_id: dict[str, dict[CliProcess, None]] = defaultdict(dict)
+        self._ids: dict[CliProcess, set[str]] = defaultdict(set)
+        self._unshared: dict[CliProcess, bool] = {}
+        """Those whose share may have changed, and whether their links are to be looked for first."""
+        self._links: dict[str, Link] = {}
+        """Those that have yet to be followed, by the id that they lead to."""
+
+    def of(self, session_id: str) -> list[CliProcess]:
+        """The processes that have or had this id, ended ones too."""
+        return list(self._by_id.get(session_id, ()))
+
+    def owned(self, session_id: str) -> list[Span]:
+        """What has been read of a session, or will be. A process that ended unread leaves its lines to others."""
+        readers = (each for each in self.of(session_id) if each.was_read or each.phase is not Phase.ENDED)
+        return [span for process in readers for span in process.spans if span.session_id == session_id]
+
+    def sharing(self, *processes: CliProcess) -> list[CliProcess]:
+        """These and all that share an id with them, less those that are history."""
+        group: dict[CliProcess, None] = {}
+        left = list(processes)
+        for process in left:
+            if process not in group and process.role is not Role.RECALLED and process.phase is not Phase.ENDED:
+                group[process] = None
+                left += (other for session_id in process.session_ids for other in self.of(session_id))
+        return list(group)
+
+    def changed(self, process: CliProcess, *, trace: bool) -> None:
+        """With `trace`, it may have had ids that we do not know of."""
+        self._unshared[process] = trace or self._unshared.get(process, False)
+        for session_id in process.session_ids:
+            self._by_id[session_id][process] = None
+            self._ids[process].add(session_id)
+
+    def learn(self, links: list[Link]) -> None:
+        """A question has turned these up. A running process may have taken over the session that it asks about."""
+        if successors := self.sharing(*(process for link in links for process in self.of(link.after))):
+            self._links |= {link.after: link for link in links}
+        for process in successors:
+            self.changed(process, trace=False)
+
+    def remove(self, process: CliProcess) -> list[str]:
+        """Returns the ids that nobody holds any more."""
+        ids = self._ids.pop(process)
+        for session_id in ids:
+            del self._by_id[session_id][process]
+        free = [session_id for session_id in ids if not self._by_id[session_id]]
+        for session_id in free:
+            del self._by_id[session_id]
+        self._links = {after: link for after, link in self._links.items() if link.before not in free}
+        return free
+
+    def share(self) -> list[CliProcess]:
+        """Bring every share up to date. Returns the processes whose share has changed."""
+        if not self._unshared:
+            return []
+        unshared, search = self._unshared, Links(self._catalog)
+        traced = (process for process in self.sharing(*unshared) if unshared.get(process))
+        self._links |= {link.after: link for process in traced for link in self._links_of(process, search)}
+        links = [self._links.pop(link.after) for link in self.arrived(list(self._links.values()))]
+        links = [link for link in links if self._sweep.read_until.get(link.after, 0) <= link.at]
+        linked = (self.of(session_id) for link in links for session_id in (link.before, link.after))
+        group = self.sharing(*unshared, *itertools.chain.from_iterable(linked))
+        shares = share_out([process.holder() for process in group], links)
+        changed = [process for process, share in zip(group, shares, strict=True) if process.take(share)]
+        for process in changed:
+            self.changed(process, trace=False)
+        self._unshared = {}
+        return changed
+
+    def arrived(self, links: Iterable[Link]) -> list[Link]:
+        """A move to the background is noted before its successor is there, and that may never come."""
+        return [link for link in links if link.after in self._by_id or any(map(exists, self._catalog.find(link.after)))]
+
+    def _links_of(self, process: CliProcess, search: Links) -> list[Link]:
+        links: list[Link] = []
+        since = max(self._sweep.seen_until, process.last_line_at)
+        for claim in process.claims[-2:]:
+            is_current = claim is process.claims[-1]
+            if files := self._catalog.first(claim.session_id):
+                links += search.family(files, since=since, onwards=process.is_gone or not is_current)
+                if is_current and not process.spans:
+                    _leave_turn_to_another(process, files, search)
+        return links
+
+
+def _leave_turn_to_another(process: CliProcess, files: SessionFiles, search: Links) -> None:
+    """A process that we do not know may have been in mid-turn when this one resumed the session."""
+    claim, opening, link = process.claims[-1], search.opening(files), search.into(files)
+    is_successor = link and link.to_background and claim.since <= link.at  # It does go on with no prompt.
+    if opening and opening.at < claim.since and not is_successor:
+        process.claim_from(Closing(files.transcript, claim.since).taken_up_at(claim.since, claim.entrypoint))

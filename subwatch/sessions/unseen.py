@@ -1,0 +1,83 @@
+"""Work out the processes of which only files are left. Catching up and a late question both come here."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from subwatch.claude.catalog import Catalog
+from subwatch.claude.glance import JUST_AFTER, Closing
+from subwatch.claude.links import Link, Links
+from subwatch.claude.paths import SessionFiles
+from subwatch.events import event_id
+from subwatch.evidence import Record
+from subwatch.sessions.holders import Holders
+from subwatch.sessions.ownership import Share, Span, share_out, unowned
+from subwatch.sessions.process import CliProcess, Phase, Role
+from subwatch.system.files import modified_at
+from subwatch.system.time import Clock
+
+
+class Unseen:
+    def __init__(self, catalog: Catalog, holders: Holders, clock: Clock) -> None:
+        self._catalog, self._holders, self._clock = catalog, holders, clock
+
+    def writers(
+        self, files: SessionFiles, since: float, search: Links, role: Role, beside: Iterable[CliProcess] = ()
+    ) -> Iterator[CliProcess]:
+        """A process for each part of a transcript since that time which neither a known one nor one `beside` has."""
+        opening = search.opening(files)
+        if opening is None or opening.teammate:
+            return
+        closing = Closing(files.transcript, since)
+        for entrypoint, first_wrote in (*closing.entrypoints(but=opening.entrypoint), (opening.entrypoint, 0.0)):
+            owned = [*self._holders.owned(files.session_id), *(span for each in beside for span in each.spans)]
+            for gap in unowned(Span(files.session_id, max(since, first_wrote), entrypoint=entrypoint), owned):
+                if gap.since > closing.written_at or gap.until <= opening.at:
+                    continue
+                claim = replace(gap, since=max(gap.since, search.copied_until(files)))
+                # The last to hold a session may have written only its totals, and its exit still ends a wait.
+                if claim.until < math.inf and not closing.has_line(entrypoint, claim.since, claim.until):
+                    continue
+                record = Record(session_id=files.session_id, cwd=opening.cwd, name=closing.title, entrypoint=entrypoint)
+                process = CliProcess(self._catalog.claude, record, role, self._clock)
+                process.restore(event_id([files.session_id], claim.since), claim.since, (claim,))
+                process.go(Phase.VANISHED, last_written=min(closing.written_at, claim.until))
+                yield process
+
+    def history(self, files: SessionFiles, search: Links, recorded: list[CliProcess]) -> list[CliProcess]:
+        """Those that held this session or one linked to it, and whose lines nobody owns. Some are `recorded`."""
+        held = {process.record.session_id for process in recorded}
+        links = [link for link in search.family(files) if link.after in held or self._holders.arrived([link])]
+        found = recorded.copy()
+        self._share(found, links)
+        for member in oldest_first(filter(None, map(self._catalog.first, ids_of(files, links))), search):
+            for process in self.writers(member, 0.0, search, Role.RECALLED, found):
+                found.append(process)
+                self._share(found, links)
+        return [process for process in found if process.spans or process in recorded]
+
+    def last_written(self, process: CliProcess) -> float:
+        files = self._catalog.first(process.session_ids[-1])
+        return max(modified_at(files.transcript) if files else 0.0, process.record.status_at or 0.0, process.began)
+
+    def _share(self, recalled: list[CliProcess], links: list[Link]) -> None:
+        """They share only what no other process owns, and what has been written by now."""
+        now = self._clock.wall() + JUST_AFTER
+        for process, share in zip(recalled, share_out([each.holder() for each in recalled], links), strict=True):
+            written = (replace(span, until=min(span.until, now)) for span in share.spans)
+            free = (unowned(span, self._holders.owned(span.session_id)) for span in written)
+            process.take(Share(share.claims, tuple(gaps[0] for gaps in free if gaps)))
+
+
+def ids_of(files: SessionFiles, links: Iterable[Link]) -> list[str]:
+    return sorted({files.session_id, *(session_id for link in links for session_id in (link.before, link.after))})
+
+
+def oldest_first(sessions: Iterable[SessionFiles], search: Links) -> list[SessionFiles]:
+    """In this order a process is found under its first id, and the links lead from there to its others."""
+
+    def began(files: SessionFiles) -> float:
+        link, opening = search.into(files), search.opening(files)
+        return link.at if link else opening.at if opening else 0.0
+
+    return sorted(sessions, key=began)

@@ -1,0 +1,52 @@
+"""Lasting trouble is said once for each kind, as `watcher.warning`."""
+
+import logging
+
+import structlog
+
+from subwatch.claude.pins import Broken
+from subwatch.events import WatcherWarning, warning
+from subwatch.system.tail import LONGEST_LINE
+from subwatch.system.time import Clock
+
+_standard_logger = logging.getLogger("subwatch")
+_standard_logger.addHandler(logging.NullHandler())
+log = structlog.wrap_logger(
+    _standard_logger,
+    processors=[structlog.stdlib.filter_by_level, structlog.stdlib.render_to_log_kwargs],
+    wrapper_class=structlog.stdlib.BoundLogger,
+)
+
+
+class Warnings:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.version: str | None = None
+        """Of the CLI whose files are being read. A meta file or a workflow journal does not say."""
+        self._said: set[str] = set()
+        self._fresh: list[WatcherWarning] = []
+
+    def say(self, kind: str, message: str, remedy: str, *, about: str = "") -> None:
+        if kind + about not in self._said:
+            self._said.add(kind + about)
+            self._fresh.append(warning(kind, message, remedy, self._clock.wall()))
+
+    def take(self) -> list[WatcherWarning]:
+        fresh, self._fresh = self._fresh, []
+        return fresh
+
+    def broken(self, broken: Broken, version: str | None) -> None:
+        self.say(broken.pin.kind, broken.message(version or self.version), broken.pin.remedy)
+
+    def unreadable(self, path: str, error: OSError) -> None:
+        remedy = "Make it a file or folder that this user can read. It is tried again on each tick."
+        self.say("unreadable", f"Cannot read {path}: {error.strerror}.", remedy)
+
+    def overlong(self, path: str) -> None:
+        message = f"Skipped a line of more than {LONGEST_LINE >> 20} MB in {path}."
+        self.say("line_too_long", message, "If it held an answer, read that from the file.", about=path)
+
+    def crashed(self, what: str, error: Exception) -> None:
+        log.exception("scan failed", subject=what)
+        message = f"Scanning {what} failed with {type(error).__name__}. It is tried again on each tick."
+        self.say("scan_failed", message, "This is a fault in subwatch. Report it, with the logged traceback.")
