@@ -193,8 +193,8 @@ class Launch:
     kind: Literal["agent"] | PendingKind
     call_id: str | None = None
     description: str | None = None
-    adopted: bool = False
-    """A person put this shell in the background, so nobody awaits it."""
+    unawaited: bool = False
+    """The CLI would end without it: a shell that a person put in the background, or a schedule."""
     due_at: float | None = None
     """When a wake-up is next due."""
     until: float | None = None

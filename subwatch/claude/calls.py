@@ -176,7 +176,7 @@ def _schedule(result: Result) -> Found:
         due_at = epoch(result.details.get("nextFireAt"), 1000)
         lasts = epoch(result.details.get("maxAgeMs"), 1000) or _A_MONTH
         until = result.place.at + lasts if result.details.get("recurring") is True else None
-        yield Launch(result.place, task, "wakeup", result.call_id, result.describe("prompt"), False, due_at, until)
+        yield Launch(result.place, task, "wakeup", result.call_id, result.describe("prompt"), True, due_at, until)
 
 
 def _unschedule(result: Result) -> Found:

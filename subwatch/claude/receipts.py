@@ -1,5 +1,6 @@
 """The notices in which the CLI records that work ended. (Tool results are in calls.py, and the flag in meta.py.)"""
 
+import itertools
 import json
 import math
 import re
@@ -23,7 +24,8 @@ _STATUSES: dict[str, ReceiptStatus] = {
 _STILL_OPEN = ("blocked", "pending", "running")
 _IDLE_REASONS: dict[str, ReceiptStatus] = {"failed": "failed", "interrupted": "stopped"}
 _ENTITIES = (("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&apos;", "'"), ("&amp;", "&"))
-_MOST_JOINED = 1000
+_MOST_JOINED = 10_000
+_LONGEST = 8 << 20
 _TASK_ID = re.compile(r"<task-id>([^<]{1,200})</task-id>")
 _MONITOR_OVER = re.compile(r"<event>\s*\[Monitor (expired|timed out|stopped)[^<]{0,1000}\]\s*</event>")
 _TURN_LIMIT = re.compile(r"stopped at its \d+-turn limit")
@@ -34,6 +36,12 @@ _TEAMMATE_MESSAGE = re.compile(r'^<teammate-message [^\n]*\n(\{"type": ?"idle_no
 
 def notifications(text: str, place: Place, report: Report, *, delivery: bool) -> Iterator[Receipt]:
     """Read text that the CLI itself wrote as a notification. The same text anywhere else is a quotation."""
+    if len(text) > _LONGEST:  # The transcript has the answer too, and copies of this one would be costly.
+        text = text[:_LONGEST].partition("<result>")[0]
+    return itertools.islice(_notifications(text, place, report, delivery), _MOST_JOINED)
+
+
+def _notifications(text: str, place: Place, report: Report, delivery: bool) -> Iterator[Receipt]:
     if ENVELOPE not in text and "<task-id>" in text:
         report(Broken(Pin.NOTIFICATION, "a <task-id> in another envelope", place.file))
     for envelope in text.split(ENVELOPE, _MOST_JOINED)[1:]:  # Several can be joined in one line.
@@ -41,7 +49,7 @@ def notifications(text: str, place: Place, report: Report, *, delivery: bool) ->
         head, has_result, rest = envelope.partition("<result>")
         fields = head.partition("<event>")[0]
         result, _, tail = rest.rpartition("</result>")
-        tasks, said = _TASK_ID.findall(fields)[:_MOST_JOINED], tag("status", fields)
+        tasks, said = _TASK_ID.findall(fields), tag("status", fields)
         if said is None and _MONITOR_OVER.search(head):
             said = "completed"
         if not tasks:
@@ -102,7 +110,7 @@ def refine(status: ReceiptStatus, summary: str, result: str) -> ReceiptStatus:
 
 
 def idle_teammates(text: str, place: Place, report: Report) -> Iterator[Receipt]:
-    for _, match in zip(range(_MOST_JOINED), _TEAMMATE_MESSAGE.finditer(text), strict=False):
+    for match in itertools.islice(_TEAMMATE_MESSAGE.finditer(text), _MOST_JOINED):
         fields = mapping(decode(match[1]))
         if not (name := string(fields.get("from"))):
             report(Broken(Pin.TEAMMATE_MESSAGE, "no `from`", place.file))

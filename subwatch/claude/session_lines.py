@@ -16,6 +16,7 @@ CONTINUATION = "usage-limit"
 
 _PROMPT_START = 200
 _MOST_REMEMBERED = 256
+_HEAD = 10_000
 _COMMAND_PART = re.compile(r"<(local-command-\w+|command-name|bash-input|bash-std\w+)>")
 _BARE_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
 _WILL_CONTINUE = re.compile(r"limit reached.{0,60}continu(e|ing) automatically", re.IGNORECASE)
@@ -162,7 +163,7 @@ class SessionLines:
 
     def notified(self, text: str, place: Place) -> Iterator[Evidence]:
         """The session is given a notification."""
-        fields = text.partition("<result>")[0]
+        fields = text[:_HEAD].partition("<result>")[0]
         call_id = receipts.tag("tool-use-id", fields)
         if "<task-id>" not in fields:
             for ended in self._detached & {call_id} if call_id else set(self._detached):

@@ -113,7 +113,7 @@ def _process_gone(run: Run) -> Ruling | None:
         return replace(ending, due=AT_ONCE)
     was_idle = run.process.at_rest and not run.turn.inherited
     ending = _first(run, *_ANSWERED)
-    if ending is None or (any(not task.adopted for task in run.running) and not was_idle):
+    if ending is None or (any(not task.unawaited for task in run.running) and not was_idle):
         return cut
     ending = _unless_spoilt(replace(ending, due=AT_ONCE, in_progress=False), run)
     return cut if run.says == "waiting" and ending.outcome == "success" and not was_idle else ending

@@ -126,13 +126,13 @@ def _process_gone(stretch: Stretch, how: Exit) -> Ruling:
 
 
 def _drops_its_work(stretch: Stretch, how: Exit) -> bool:
-    """Is this how a `claude -p` finishes? It never waits for a wake-up, and older ones do not for a shell either."""
+    """Is this how a `claude -p` finishes? It never waits for a schedule, and some older ones wait for nothing."""
     if stretch.process.is_terminal or how in ("killed", "died") or not stretch.turn.finished:
         return False
     if stretch.owed_since is not None or stretch.has("workflow", "teammate"):
         return False
     waits = stretch.wrote_totals or stretch.process.status == "working"
-    return not (waits and stretch.has("shell", "task"))
+    return not waits or all(task.unawaited for task in stretch.pending)
 
 
 def ending_of(stretch: Stretch, rule: str, waiting_for: str = "nothing", due: float = AT_ONCE) -> Ruling:

@@ -122,7 +122,7 @@ def test_one_reply_is_several_lines_and_its_usage_counts_once():
 )
 def test_a_launch_is_known_by_its_text_where_there_are_no_details(tool, text, launched):
     launches = result_of(tool, text, {"run_in_background": True})
-    assert [(found.kind, found.task, found.adopted) for found in launches] == [launched] * bool(launched)
+    assert [(found.kind, found.task, found.unawaited) for found in launches] == [launched] * bool(launched)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,395 @@
+"""Which turns make one stretch, and how it ends. `Script.endings` also holds a late reader to the same answer."""
+
+import gc
+import sys
+
+import pytest
+
+from subwatch import Tally
+from subwatch.clock import Presence
+from subwatch.evidence import FORKED_SKILL, Command, Halt, Interrupt, Moved, Resumed, Shortfall, Structured, ToolResult
+from tests.clock.script import START, USAGE, Script, causes
+
+HOSTS = pytest.mark.parametrize("entrypoint", ["cli", "sdk-py", "claude-desktop", None])
+DONE = "answered", "Done."
+
+
+@pytest.fixture
+def script():
+    script = Script()
+    script.prompt()
+    return script
+
+
+@pytest.fixture
+def hosted():
+    script = Script("sdk-cli")
+    script.prompt()
+    return script
+
+
+class TestEveryPromptGetsAnEnding:
+    @pytest.mark.parametrize("gap", [None, 0, 0.2, 60])
+    def test_whatever_the_gap(self, script, gap):
+        for end in (lambda: script.answer("First."), script.fail):
+            end()
+            if gap is not None:
+                script.wait(gap)
+            script.prompt()
+        script.answer()
+        script.wait()
+        assert script.endings() == [("answered", "First."), ("api_error", None), DONE]
+
+    def test_no_earlier_stretch_settles_without_a_look(self, script):
+        script.answer()
+        script.prompt()
+        judgement = script.clock.judge(script.process, script.stamp(), looked=False)
+        assert (judgement.findings, judgement.deadline <= script.now) == ([], True)
+
+    def test_a_queued_prompt_joins_the_turn(self, script):
+        script.say("First.")
+        script.prompt("More.", "queued")
+        script.answer()
+        script.wait()
+        assert script.endings() == [DONE]
+        assert (script.events[0].prompt, script.events[0].usage) == ("Go.", USAGE + USAGE)
+
+    @pytest.mark.parametrize("work", ["agent", "shell"])
+    def test_a_prompt_while_work_is_open_joins_it(self, hosted, work):
+        hosted.spawn("a") if work == "agent" else hosted.launch("a", "shell")
+        hosted.answer("Started.")
+        hosted.wait()
+        hosted.prompt()
+        hosted.answer("Still going.")
+        hosted.wait()
+        hosted.finish("a") if work == "agent" else hosted.receipt("a")
+        hosted.prompt(kind="report")
+        hosted.answer()
+        hosted.wait()
+        assert hosted.endings() == [DONE]
+
+    def test_a_notice_that_a_slow_stop_hook_held_up_joins_its_turn(self, script):
+        script.spawn("a")
+        script.say("Started.")
+        script.finish("a")
+        script.wait(100)
+        script.prompt(kind="report")
+        script.answer()
+        script.wait()
+        assert script.endings() == [DONE]
+
+    @pytest.mark.parametrize("kind", ["alert", "aside", "message"])
+    def test_a_turn_that_none_of_its_work_caused_is_a_stretch_of_its_own(self, script, kind):
+        script.answer("First.")
+        script.wait()
+        script.prompt(kind=kind)
+        script.answer()
+        script.wait()
+        assert script.endings() == [("answered", "First."), DONE]
+
+    def test_a_prompt_that_is_turned_away_or_escaped_is_stopped(self, script):
+        script.write(Halt)
+        script.prompt()
+        script.prompt()
+        script.answer()
+        script.wait()
+        assert script.endings() == [("hook", None), ("interrupted", None), DONE]
+
+    def test_a_command_and_its_note_replace_no_answer(self, script):
+        script.answer()
+        script.wait()
+        script.write(Command, "/context")
+        script.prompt(kind="aside")
+        script.exit()
+        assert script.endings() == [DONE]
+        assert [event.command for event in script.of("session.command")] == ["/context"]
+
+    @pytest.mark.parametrize(("fails", "ending"), [(False, DONE), (True, ("interrupted", None))])
+    def test_a_skill_that_serves_a_prompt_gives_it_its_outcome(self, script, fails, ending):
+        script.say("First.")
+        script.spawn("a", description=None)
+        script.wait(1)
+        script.write(Interrupt, agent="a") if fails else script.say("Done.", agent="a")
+        script.prompt("/audit", "skill")
+        script.receipt(FORKED_SKILL)
+        script.write(ToolResult, answer="Done.")
+        script.status("idle")
+        script.wait()
+        assert (script.endings(), script.runs()) == ([("answered", "First."), ending], [ending])
+
+    def test_a_skill_that_is_cut_off_before_the_session_has_a_line(self):
+        script = Script()
+        script.spawn("a", description=None)
+        script.call(agent="a")
+        script.go("killed")
+        assert script.endings() == [("died", None)]
+
+
+class TestOpenWork:
+    @HOSTS
+    @pytest.mark.parametrize("kind", ["task", "wakeup"])
+    def test_what_no_status_tells_of_holds_every_session(self, entrypoint, kind):
+        script = Script(entrypoint)
+        script.prompt()
+        script.launch("t", kind, description="Build", due_at=START + 100)
+        script.answer("Soon.")
+        script.wait(100)
+        [answered] = script.events
+        assert [(work.kind, work.id, work.description) for work in answered.pending] == [(kind, "t", "Build")]
+        assert script.clock.pending(script.process) == answered.pending
+        script.receipt("t")
+        script.wait(1)
+        script.prompt(kind="aside")
+        script.answer()
+        assert script.clock.pending(script.process) == ()
+        script.wait()
+        assert script.endings() == [DONE]
+
+    @HOSTS
+    def test_only_the_terminals_idle_says_that_no_shell_runs(self, entrypoint):
+        script = Script(entrypoint)
+        script.prompt()
+        script.launch("t", "shell")
+        script.answer()
+        script.wait()
+        assert [event.type for event in script.events] == [
+            "session." + ("settled" if entrypoint == "cli" else "answered")
+        ]
+
+    def test_a_subagent_that_waits_for_its_shell_leaves_the_session_answered(self, hosted):
+        hosted.spawn("a")
+        hosted.launch("t", "shell", agent="a")
+        hosted.say("Running.", agent="a")
+        hosted.receipt("a", "waiting")
+        hosted.answer("Noted.")
+        hosted.wait(500)
+        assert [event.type for event in hosted.events] == ["subagent.started", "session.answered"]
+        assert [work.id for work in hosted.events[1].pending] == ["t"]
+
+    def test_an_overdue_wake_up_is_given_up(self, script):
+        script.launch("t", "wakeup", due_at=START + 60)
+        script.answer()
+        script.wait(359)
+        assert not script.of("session.settled")
+        script.wait(2)
+        script.receipt("t")
+        script.prompt(kind="aside")
+        script.answer("Late.")
+        script.wait()
+        assert script.endings() == [DONE, ("answered", "Late.")]
+        assert [event.confirmed for event in script.of("session.settled")] == [False, True]
+
+    @pytest.mark.parametrize(("status", "cause"), [("stopped", "interrupted"), ("failed", "failed")])
+    @pytest.mark.parametrize("work", ["agent", "shell"])
+    @pytest.mark.parametrize("then", ["exit", "prompt"])
+    def test_an_interim_answer_is_as_good_as_its_work(self, hosted, work, status, cause, then):
+        hosted.spawn("a") if work == "agent" else hosted.launch("a", "shell")
+        hosted.answer("I started it.")
+        hosted.wait()
+        hosted.receipt("a", status)
+        hosted.wait()
+        getattr(hosted, then)()
+        assert hosted.endings() == [(cause, None)]
+
+
+class TestNoAnswer:
+    def test_a_halt_outlasts_the_results_that_follow_it(self, script):
+        call = script.call(remark="Deploying.")
+        script.write(Halt)
+        script.write(ToolResult, call)
+        script.exit()
+        assert script.endings() == [("hook", None)]
+
+    def test_an_empty_reply(self, hosted):
+        hosted.write(Shortfall, "empty")
+        hosted.exit()
+        assert hosted.endings() == [("no_answer", None)]
+
+    @pytest.mark.parametrize("met", [False, True])
+    def test_a_schema_must_be_met_somewhere_in_the_stretch(self, hosted, met):
+        if met:
+            hosted.write(Structured, {"ok": True})
+        hosted.say("First.")
+        hosted.prompt(kind="queued")
+        hosted.write(Shortfall, "schema")
+        hosted.say("Done.")
+        hosted.exit()
+        assert hosted.endings() == [DONE if met else ("no_answer", None)]
+        assert hosted.events[0].structured == ({"ok": True} if met else None)
+
+    def test_an_answer_that_a_stop_hook_turned_down_does_not_stand(self, script):
+        script.say("Done.")
+        script.prompt(kind="objection")
+        script.status("idle")
+        script.wait()
+        assert script.endings() == [("interrupted", None)]
+
+    @pytest.mark.parametrize("idles", [0, 1, 60])
+    def test_a_spent_budget_is_an_exit_however_long_the_process_lingers(self, hosted, idles):
+        hosted.call()
+        hosted.status("idle")
+        hosted.wait(idles)
+        hosted.exit()
+        assert hosted.endings() == [("exited", None)]
+
+
+class TestHowItsProcessWent:
+    @pytest.mark.parametrize(
+        ("totals", "gone", "cause", "confirmed"),
+        [
+            ({}, "vanished", "exited", True),
+            ({}, "killed", "died", True),
+            ({"by_later_process": True}, "vanished", "died", True),
+            (None, "exited", "exited", True),
+            (None, "vanished", "died", False),
+        ],
+    )
+    def test_with_work_open(self, script, totals, gone, cause, confirmed):
+        script.spawn("a")
+        script.say("Started.")
+        if totals is not None:
+            script.totals(**totals)
+        script.go(gone)
+        script.wait()
+        assert [(event.cause, event.confirmed) for event in script.events[1:]] == [(cause, confirmed)] * 2
+
+    @pytest.mark.parametrize(("unawaited", "ending"), [(True, DONE), (False, ("exited", None))])
+    def test_a_headless_run_drops_only_what_it_does_not_wait_for(self, hosted, unawaited, ending):
+        hosted.launch("t", "wakeup", due_at=START + 60, unawaited=unawaited)
+        hosted.say("Done.")
+        hosted.exit()
+        assert hosted.endings() == [ending]
+        assert hosted.events[0].confirmed is not unawaited
+
+    def test_a_stop_that_follows_the_totals_is_the_exits(self, script):
+        script.spawn("a")
+        script.say("Started.")
+        script.totals()
+        script.receipt("a", "stopped")
+        script.go("exited")
+        assert script.runs() == script.endings() == [("exited", None)]
+
+    @pytest.mark.parametrize("leave", ["clear", "background", "second CLI"])
+    def test_totals_that_are_no_exit(self, script, leave):
+        script.spawn("a")
+        script.say("Started.")
+        script.totals()
+        if leave == "clear":
+            script.file = "next"
+            script.write(Command, "/clear")
+        elif leave == "background":
+            script.write(Moved, "next")
+            script.totals()
+        else:
+            script.say("More.")
+        script.go("vanished")
+        script.wait()
+        assert script.endings() == [("died", None)]
+
+    @pytest.mark.parametrize(
+        ("sign", "cause"),
+        [
+            (Script.totals, "exited"),
+            (lambda script: script.receipt("a", "lost"), "died"),
+            (lambda script: script.write(Resumed), "died"),
+        ],
+    )
+    def test_a_later_process_begins_a_stretch_of_its_own(self, script, sign, cause):
+        script.spawn("a")
+        script.call(agent="a")
+        script.say("Started.")
+        sign(script)
+        script.prompt()
+        script.answer()
+        script.totals(0.75)
+        late = [found.event for found in script.read_late(Presence(gone="vanished"))][1:]
+        assert causes(late) == [(cause, None), (cause, None), DONE]
+        assert [event.subagents for event in late[1:]] == [Tally(**{late[0].outcome: 1}), Tally()]
+        assert late[2].cost_usd == 0.75
+
+    def test_a_second_clis_exit_ends_nothing_of_a_live_ones(self, script):
+        script.spawn("a")
+        script.call(agent="a")
+        script.say("Started.")
+        script.totals()
+        script.prompt()
+        script.say("Still going.")
+        script.wait()
+        assert [event.type for event in script.events] == ["subagent.started"]
+
+
+class TestAfterARestart:
+    def test_only_what_follows_the_last_settling_is_found(self, script):
+        for text in ("First.", "Second."):
+            script.spawn(text)
+            script.finish(text)
+            script.answer(text)
+            script.wait()
+            script.prompt()
+        first, second = script.of("session.settled")
+        found = script.read_late(settled_until=first.ended_at.timestamp())
+        [again] = [each.event for each in found if each.event.type == "session.settled"]
+        assert (again.id, again.subagents, again.usage) == (second.id, Tally(success=1), second.usage)
+
+    def test_of_old_stretches_only_the_one_that_was_being_watched_is_published(self, script):
+        script.answer("First.")
+        script.prompt()
+        script.answer()
+        script.wait()
+        found = script.read_late(report_from=script.now, settled_until=0.0, settle_pending=True)
+        assert [each.publish for each in found] == [False, True]
+
+
+def test_a_stretch_sums_up_its_subagents(script):
+    script.use_tool(denied=True)
+    script.spawn("a")
+    script.use_tool(agent="a", denied=True)
+    script.finish("a")
+    script.answer()
+    script.exit()
+    [event] = script.of("session.settled")
+    assert (event.denials, event.usage.total, event.model, event.cost_usd) == (2, 4 * USAGE.total, "model", 0.5)
+    assert event.duration == pytest.approx(event.ended_at.timestamp() - event.started_at.timestamp())
+
+
+def test_open_calls_come_oldest_first_without_those_that_wait_for_a_subagent(script):
+    script.spawn("a", tool_use_id=script.call("Agent"))
+    script.spawn("b")
+    script.call("Write", agent="b")
+    script.call("Bash", agent="a")
+    assert [(call.agent_id, call.tool) for call in script.clock.open_calls()] == [("b", "Write"), ("a", "Bash")]
+    assert script.clock.tool == "Agent"
+
+
+@pytest.mark.parametrize("settles", [True, False])
+def test_a_turn_takes_no_more_steps_after_many_runs(script, settles):
+    def turn(agent):
+        script.spawn(agent)
+        script.finish(agent)
+        script.answer() if settles else script.use_tool()
+        script.wait(1)
+        if settles:
+            script.prompt()
+
+    def steps(agent):
+        traced, earlier = [], sys.gettrace()
+
+        def trace(frame, event, argument):
+            traced.append(event)
+            return trace
+
+        gc.collect()  # Or else other tests' finalizers might be counted.
+        gc.disable()
+        sys.settrace(trace)
+        try:
+            turn(agent)
+        finally:
+            sys.settrace(earlier)
+            gc.enable()
+        return len(traced)
+
+    turn("first")
+    early = steps("early")
+    for number in range(300):
+        turn(str(number))
+    assert steps("late") <= early * 1.1
