@@ -22,7 +22,7 @@ INDEXES = {
         "events_by_agent": "(agent_id) WHERE agent_id IS NOT NULL",
         "events_by_session": "(session_id) WHERE session_id IS NOT NULL",
         "events_by_time": "(time)",
-        **{f"ends_by_{field}": f"(json_extract(json, '$.{field}')) WHERE {_ENDS}" for field in ("name", "pid", "key")},
+        **{f"ends_by_{field}": f"(json_extract(json, '$.{field}')) WHERE {_ENDS}" for field in ("name", "pid")},
     }.items()
 }
 """They are no part of the format: each query works without them, and the writer adds any that is missing."""
@@ -155,10 +155,8 @@ class Store:
     def of_agent(self, agent_id: str) -> list[Event]:
         return self._events("SELECT json FROM events WHERE agent_id = ? ORDER BY seq", agent_id)
 
-    def last_sessions(
-        self, field: Literal["name", "pid", "key"], value: str | int
-    ) -> list[SessionSettled | SessionEnded]:
-        """The last settling or end of each of the last few sessions that had this name, pid or key. Newest first."""
+    def last_sessions(self, field: Literal["name", "pid"], value: str | int) -> list[SessionSettled | SessionEnded]:
+        """The last settling or end of each of the last few sessions that had this name or pid. Newest first."""
         events = self._events(
             "SELECT json FROM events WHERE seq IN ("
             f"  SELECT max(seq) FROM events WHERE {_ENDS} AND json_extract(json, '$.{field}') = json_extract(?, '$')"

@@ -119,9 +119,8 @@ def test_a_flood_of_events_does_not_end_it_and_all_are_printed(program):
     session = program.working()
     for number in range(30):
         session.spawn().answer(str(number))
-    # As if no subscriber could keep up: only one that reads from the journal gets anything.
-    code = "import subwatch.watcher as w, subwatch.cli as c; e = w.Watcher.events\n"
-    code += "w.Watcher.events = lambda self, *, since: e(self, since=since); c.main()"
+    # Any subscriber that does not read from the journal now falls behind at once.
+    code = "import subwatch.watcher, subwatch.cli; subwatch.results.subscription.BACKLOG *= 0; subwatch.cli.main()"
     argv = program.argv
     program.argv = lambda *arguments: [sys.executable, "-c", code, *argv(*arguments)[3:]]
     daemon = program.daemon()

@@ -16,9 +16,10 @@ def ended(number, session_id, **fields):
 
 EVENTS = [
     ended(10, "a", name="shop", pid=7),
-    ended(30, "b", name="7", key="job \U0001f600"),
+    ended(30, "b", name="7"),
     ended(20, "c", name="shop"),
     ended(40, "a", name="shop", pid=8),
+    ended(40.5, "d", name="job \U0001f600"),
 ]
 
 
@@ -29,7 +30,7 @@ def store(tmp_path):
         yield store
 
 
-@pytest.mark.parametrize(("seconds", "seq"), [(0, 0), (10, 0), (15, 1), (25, 1), (35, 3), (41, 4)])
+@pytest.mark.parametrize(("seconds", "seq"), [(0, 0), (10, 0), (15, 1), (25, 1), (35, 3), (41, 5)])
 def test_the_cursor_for_a_time_misses_nothing_since(store, seconds, seq):
     assert store.seq_before(moment(NOW + seconds)) == seq
 
@@ -48,12 +49,12 @@ def test_notes_by_the_start_of_their_name(store):
         ("name", "shop", [4, 3]),
         ("name", "7", [2]),
         ("pid", 7, [1]),
-        ("key", "job \U0001f600", [2]),
+        ("name", "job \U0001f600", [5]),
         ("name", "\udcff' OR 1", []),
         ("pid", 10**30, []),
     ],
 )
-def test_the_last_sessions_with_a_name_pid_or_key(store, field, value, found):
+def test_the_last_sessions_with_a_name_or_pid(store, field, value, found):
     assert [event.seq for event in store.last_sessions(field, value)] == found
 
 
@@ -65,7 +66,6 @@ def test_the_last_sessions_with_a_name_pid_or_key(store, field, value, found):
         (lambda store: store.of_agent("a"), "events_by_agent"),
         (lambda store: store.last_sessions("name", "shop"), "ends_by_name"),
         (lambda store: store.last_sessions("pid", 7), "ends_by_pid"),
-        (lambda store: store.last_sessions("key", "job"), "ends_by_key"),
     ],
 )
 def test_no_question_reads_the_whole_journal(store, monkeypatch, ask, index):
