@@ -6,7 +6,7 @@ import sys
 
 import click
 
-_COMMANDS = ("run", "wait", "mark", "list", "explain", "events", "schema", "wrap", "doctor", "demo")
+_COMMANDS = ("run", "wait", "mark", "list", "history", "explain", "events", "schema", "wrap", "doctor", "demo")
 
 
 class _Commands(click.Group):

@@ -3,11 +3,12 @@
 import asyncio
 import tempfile
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import click
 from rich.console import Group
 
-from subwatch.cli import listing, render, running
+from subwatch.cli import listing, render, report, running
 from subwatch.testing import SimulatedClaude
 from subwatch.watcher import Watcher
 
@@ -21,7 +22,7 @@ def command() -> None:
 
 
 async def _demo() -> None:
-    console = render.console()
+    console, began = render.console(), datetime.now(UTC)
     with tempfile.TemporaryDirectory(prefix="subwatch-demo-") as folder, SimulatedClaude(folder) as claude:
         async with Watcher(folder) as watcher:
             printing = asyncio.create_task(_print(watcher))
@@ -32,7 +33,10 @@ async def _demo() -> None:
                 if caption == LISTING:
                     console.print(Group(*listing.lines(await watcher.snapshot(), console.width)))
             await watcher.wait("shop", until="ended")
+            endings = await watcher.history(began)
         await printing
+    _say("`subwatch history` reads it all from the files afterwards, with no daemon.")
+    console.print(Group(*report.lines(endings, console.width)))
 
 
 async def _print(watcher: Watcher) -> None:

@@ -41,10 +41,12 @@ def _lines(found: Explanation) -> Iterator[Text]:
     yield row("session", found.session_id)
     if found.agent_id:
         yield row("subagent", f"{plain(found.agent_id)}, run {found.run}")
-    confirmed = "confirmed" if found.confirmed else "unconfirmed"
-    yield (
-        row("verdict", render.state(found.outcome), f", {confirmed}") if found.outcome else row("verdict", "none yet")
-    )
+    if found.outcome:
+        yield row("verdict", render.verdict(found.outcome, found.cause, found.error, bool(found.confirmed)))
+    else:
+        yield row("verdict", "none yet")
+    if found.error and found.error.message:
+        yield row("message", plain(found.error.message))
     yield row("why", found.meaning, Text(f" (rule {found.rule})", "dim"))
     if found.waiting_for:
         yield row("waiting for", plain(found.waiting_for))
