@@ -84,8 +84,11 @@ def _rank(session: SessionView) -> int:
 
 
 def _is_at_rest(session: SessionView) -> bool:
-    """An older headless CLI states no status, even when its work is over."""
-    return session.status == "idle" or (session.status == "unknown" and not session.tool and not session.pending)
+    if session.status != "unknown":
+        return session.status == "idle"
+    # An older headless CLI states no status, at work or not.
+    at_work = session.tool or session.pending or not all(map(_is_finished, _all(session.subagents)))
+    return session.last is not None and not at_work
 
 
 def _note(session: SessionView) -> Text | None:

@@ -68,6 +68,11 @@ def test_a_working_session_shows_its_tool_and_not_an_earlier_failure():
     ]
 
 
+def test_a_session_with_no_status_shows_its_last_turn_unless_it_is_seen_at_work():
+    assert "last turn: error" in listed(session("shop", "unknown", last=LIMITED))[0]
+    assert "last turn" not in listed(session("shop", "unknown", subagent("Review", "running"), last=LIMITED))[0]
+
+
 def test_a_held_session_says_what_for_and_until_when():
     pending = (
         Pending(kind="shell", description="npm test"),

@@ -78,6 +78,6 @@ def test_a_terminal_joins_the_session_that_is_its_program_and_no_other(home, pro
         assert terminal.startswith("  running claude")
     with Pty(home, home.wrap("orchestrate")) as pty:
         pty.published(title="◐ Fix it")
-        terminal, session = program.call("list").stdout.splitlines()
+        session, terminal = program.call("list").stdout.splitlines()
         assert session.split()[:2] == ["shop", "unknown"]
         assert terminal.startswith(f"terminal {pty.process.pid}  running orchestrate")
