@@ -161,6 +161,8 @@ class Totals:
     place: Place
     cost_usd: float | None
     by_later_process: bool = False
+    written_after: float = 0.0
+    """The moment of writing, or an earlier one if the session has been resumed."""
 
 
 @dataclass(frozen=True, slots=True)

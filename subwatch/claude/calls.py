@@ -82,6 +82,8 @@ def _guess_tool(details: Json) -> str:
         return "Skill"
     if "agentId" in details and "status" in details:
         return "Agent"
+    if "task_id" in details and "task_type" in details:
+        return "TaskStop"
     return "Bash" if "backgroundTaskId" in details else ""
 
 

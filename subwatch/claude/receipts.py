@@ -12,8 +12,6 @@ from subwatch.claude.values import decode, decode_line, mapping, string, timesta
 from subwatch.evidence import Place, Receipt, ReceiptStatus, pruned
 
 ENVELOPE = "<task-notification>"
-NEEDLES = (ENVELOPE.encode(), b'"status":"completed"', b'"status":"forked"', b"idle_notification", b"command-stdout>")
-"""In a session's transcript, a line with none of these holds no receipt for a run that went well."""
 
 _STATUSES: dict[str, ReceiptStatus] = {
     "completed": "completed",

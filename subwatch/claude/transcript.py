@@ -27,10 +27,12 @@ from subwatch.evidence import (
     Evidence,
     Halt,
     Interrupt,
+    Launch,
     Moved,
     Named,
     Place,
     Prompt,
+    Receipt,
     Reply,
     Resumed,
     Shortfall,
@@ -40,6 +42,16 @@ from subwatch.evidence import (
     TurnLimit,
     pruned,
 )
+
+NEEDLES = (
+    receipts.ENVELOPE.encode(),
+    b'"status":"completed"',
+    b'"status":"forked"',
+    b"idle_notification",
+    b'"backgroundTaskId"',
+    b'"task_type"',
+)
+"""In a session's transcript, a line with none of these holds nothing that `outlasts_its_turn`."""
 
 _TEAMMATE = ("<teammate-message ", "Another Claude session sent a message")
 _ROLES = ("user", "assistant")
@@ -137,7 +149,8 @@ class TranscriptReader:
         elif kind == "cost-state":
             began = epoch(line.get("startTime"), 1000) or 0.0
             cost = amount(line.get("totalCostUSD"))
-            yield Totals(place._replace(at=max(self._at, began)), cost, by_later_process=began > self._at)
+            written_after = began + (epoch(line.get("totalDuration"), 1000) or 0.0)
+            yield Totals(place._replace(at=max(self._at, began)), cost, began > self._at, written_after)
         elif title := string(line.get("customTitle")):
             yield Named(place._replace(at=self._at if self._at > 0 else place.at), title)
         elif successor := string(line.get("continuedInSessionId")):
@@ -292,6 +305,11 @@ def _note(line: Json, text: str, place: Place) -> Iterator[Evidence]:
         yield Prompt(place, "aside")
     if wants_schema:
         yield Shortfall(place, "schema")
+
+
+def outlasts_its_turn(evidence: Evidence) -> bool:
+    """What must be taken even from history that is only skimmed: a run's receipt, and a shell that may still run."""
+    return isinstance(evidence, Receipt) or (isinstance(evidence, Launch) and evidence.kind == "shell")
 
 
 def title_in(data: bytes) -> str | None:

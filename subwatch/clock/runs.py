@@ -213,8 +213,10 @@ class Runs:
         if ruling.rule not in ("process-gone", "lost-notice"):
             spoilers = (ended.at for ended in run.untold if ruling.outcome != "success" and run.turn.answer is not None)
             return max([last_at, _stamped_at(run.heard) if run.heard else 0, *spoilers])
-        earlier_process = run.turn.inherited or self._ledger.session.break_after(last_at)
-        return last_at if earlier_process else max(last_at, stamp.gone_at)
+        if run.turn.inherited:
+            return last_at
+        between = self._ledger.session.break_after(last_at)
+        return max(last_at, between.exited_at if between else stamp.gone_at)
 
     def _count_remembered(self, now: float) -> None:
         while self._ledger.remembered:

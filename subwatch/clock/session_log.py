@@ -55,6 +55,8 @@ class Break:
     """The model had been given a notice, and had not replied."""
     certain: bool
     """Or else the signs may be those of a second CLI on the same session."""
+    exited_at: float
+    """Zero if nothing shows when."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -102,6 +104,11 @@ class SessionLog:
     @property
     def unanswered(self) -> bool:
         return self.notice is not None and self.notice.kind in ("report", "message")
+
+    @property
+    def exited_at(self) -> float:
+        """When the totals show that the process exited, or else zero."""
+        return self.totals.written_after if self.totals and not self.totals.by_later_process else 0.0
 
     # Lines
 
@@ -198,11 +205,15 @@ class SessionLog:
             self.totals = None
             return
         certain = how == "died"
+        exited_at = self.exited_at if self.exited_at < place.at else 0.0
         if self.totals:
             how = "died" if self.totals.by_later_process else "orderly"
-        self.breaks.append(Break(self._written_at, place.at, how, self.unanswered, certain))
+        self.breaks.append(Break(self._written_at, place.at, how, self.unanswered, certain, exited_at))
         if turn := self.current:
             turn.ended_by = self.breaks[-1]
+        elif not self.turns:  # Their turns were not read.
+            self.forget(list(self.tasks))
+            self.tasks.clear()
         self.totals = self.notice = None
 
     def break_after(self, at: float) -> Break | None:

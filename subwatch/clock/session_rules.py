@@ -29,6 +29,8 @@ class Stretch:
     """A wake-up is so overdue that it no longer counts."""
     owed_since: float | None = None
     """When we saw work end, or a notice come, to which the model has not replied."""
+    notice_given: bool = False
+    """The model has been given that notice, and so is at work."""
     spoilt: tuple[Cause, Error | None] | None = None
     """Set if such work did not come good."""
     cut_short: bool = False
@@ -64,7 +66,7 @@ def rule_on_session(stretch: Stretch) -> Ruling:
 
 def _no_status(stretch: Stretch) -> Ruling:
     windows = stretch.windows
-    if stretch.owed_since is not None and not stretch.spoilt:
+    if stretch.notice_given:
         return Ruling("working", "the model")
     due = max(stretch.turn.seen, stretch.process.since, stretch.owed_since or AT_ONCE) + windows.no_receipt
     ruling = replace(ending_of(stretch, "no-status", "time to pass with nothing written", due), confirmed=False)

@@ -96,7 +96,8 @@ class Stretches:
             how = turn.ended_by.how if turn.ended_by and apart is None else None
             stretch = self._weigh_earlier(turn, apart or until, how, process)
             ruling = rule_on_session(stretch) if how else ending_of(stretch, "next-request")
-            yield self._settle(stretch, ruling, replace(stamp, gone_at=0.0), apart or until)
+            gone_at = turn.ended_by.exited_at if turn.ended_by and how else 0.0
+            yield self._settle(stretch, ruling, replace(stamp, gone_at=gone_at), apart or until)
 
     def _stand_in(self) -> bool:
         """Subagents can work with no turn of the session's: a skill that was cut off, or one that a person resumed."""
@@ -215,6 +216,7 @@ class Stretches:
             pending=(*pending, *through_runs),
             gave_up=len(awaited) < len(launches),
             owed_since=max(log.notice_seen, stretch.owed_since or 0) if log.unanswered else stretch.owed_since,
+            notice_given=log.unanswered,
             has_teammates=bool(ledger.teammates),
             stays_busy=bool(ledger.pane_teammates),
             had_shell=len(pending) < len(awaited),

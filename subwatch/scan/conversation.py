@@ -10,7 +10,7 @@ from subwatch.claude import receipts
 from subwatch.claude.glance import has_reply, last_time, lines_with
 from subwatch.claude.meta import parse_meta
 from subwatch.claude.pins import Broken
-from subwatch.claude.transcript import TranscriptReader
+from subwatch.claude.transcript import NEEDLES, TranscriptReader, outlasts_its_turn
 from subwatch.claude.values import entrypoint_in
 from subwatch.evidence import Evidence, Place, Receipt, Totals
 from subwatch.sessions.ownership import Span
@@ -164,12 +164,12 @@ class Conversation:
                 yield from self._reader.read(line, path, number, chunk.written_at)
 
     def _skim(self, file: _File, chunk: Chunk) -> Iterator[Evidence]:
-        lines = dict(found for needle in receipts.NEEDLES for found in lines_with(chunk.data, needle))
+        lines = dict(found for needle in NEEDLES for found in lines_with(chunk.data, needle))
         number, counted = chunk.first_line, 0
         for start in sorted(lines):
             number, counted = number + count_lines(chunk.data[counted:start]), start
             evidence = self._reader.read(lines[start], file.tail.path, number, chunk.written_at)
-            yield from (piece for piece in evidence if isinstance(piece, Receipt))
+            yield from filter(outlasts_its_turn, evidence)
 
     def _read_meta(self, path: str) -> list[Evidence]:
         stat = os.stat(path)

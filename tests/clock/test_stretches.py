@@ -261,6 +261,16 @@ class TestHowItsProcessWent:
         assert hosted.endings() == [ending]
         assert hosted.events[0].confirmed is not unawaited
 
+    @pytest.mark.parametrize("resumed", [False, True])
+    def test_an_exit_that_nobody_saw_is_dated_by_the_totals(self, script, resumed):
+        script.spawn("a")
+        script.totals(written_after=START + 50)
+        script.now += 100
+        if resumed:
+            script.prompt()
+        late = [found.event for found in script.read_late(Presence(gone="vanished"))]
+        assert [event.ended_at.timestamp() for event in late[1:3]] == [START + 50] * 2
+
     def test_a_stop_that_follows_the_totals_is_the_exits(self, script):
         script.spawn("a")
         script.say("Started.")

@@ -295,6 +295,23 @@ async def test_a_long_history_is_skimmed_for_its_receipts_and_its_last_turn(rig,
     assert sum(b"x" * 300 in line for line in parsed) < 12
 
 
+@pytest.mark.parametrize("ended", [False, True])
+async def test_a_shell_that_was_launched_in_skimmed_history_still_holds_its_session(rig, monkeypatch, ended):
+    monkeypatch.setattr(conversation, "SKIM_BEYOND", 2000)
+    monkeypatch.setattr(tail, "CHUNK", 1500)
+    session = rig.claude.start(entrypoint="claude-vscode")
+    session.prompt()
+    shell = session.start_shell()
+    if ended:
+        session.end_shell(shell)
+    for _ in range(20):
+        session.say("x" * 1000)
+    await rig.open()
+    session.answer("Serving.")
+    await rig.step(60)
+    assert (len(rig.of("session.answered")), len(rig.settled)) == (not ended, ended)
+
+
 async def test_what_is_running_is_announced_before_a_long_history_has_been_read(rig, monkeypatch):
     monkeypatch.setattr(conversation, "SKIM_BEYOND", 2000)
     monkeypatch.setattr(tail, "CHUNK", 1500)
