@@ -40,6 +40,7 @@ class StabilityClock:
         self._stretches = Stretches(self._ledger, self._runs, windows, settle_pending)
         self._windows = windows
         self._judged_at = 0.0
+        self._held_back: list[Finding] = []
 
     # What it is told
 
@@ -82,6 +83,9 @@ class StabilityClock:
         found += [flushed_by] if flushing else self._stretches.judge(process, stamp, looked)
         findings = [each for each in found if isinstance(each, Finding)]
         deadline = min((each for each in found if not isinstance(each, Finding)), default=NEVER)
+        findings, self._held_back = self._held_back + findings, []
+        if deadline <= stamp.now and not looked:  # Or else a start could be told before an ending that preceded it.
+            findings, self._held_back = [], findings
         return Judgement(findings, deadline, over=bool(process.gone and looked))
 
     def announce_early(self, process: Presence, stamp: Stamp) -> list[Finding]:

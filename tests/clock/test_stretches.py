@@ -40,11 +40,14 @@ class TestEveryPromptGetsAnEnding:
         script.wait()
         assert script.endings() == [("answered", "First."), ("api_error", None), DONE]
 
-    def test_no_earlier_stretch_settles_without_a_look(self, script):
+    def test_no_earlier_stretch_settles_without_a_look_and_nothing_overtakes_it(self, script):
         script.answer()
         script.prompt()
+        script.spawn("a")
         judgement = script.clock.judge(script.process, script.stamp(), looked=False)
         assert (judgement.findings, judgement.deadline <= script.now) == ([], True)
+        script.wait(0)
+        assert [event.type for event in script.events] == ["session.settled", "subagent.started"]
 
     def test_a_queued_prompt_joins_the_turn(self, script):
         script.say("First.")
