@@ -261,7 +261,7 @@ class Loop:
         check_exits, self._look_asked, self._check_exits = self._check_exits, False, False
         paths = triggers.take_paths()
         self._crowded = len(paths) >= _CROWD
-        if look or check_exits or paths:
+        if look or check_exits or paths or self._answering:
             self._exits.probe()
         for registry in self.registries.values():
             registry.catalog.expire()

@@ -31,7 +31,6 @@ class ManualClock(Clock):
         if seconds < 0:
             raise ValueError("time does not go back; jump() moves the wall clock")
         end = self._now + seconds
-        await asyncio.sleep(0)  # The event loop polls its descriptors, which is how an exit is noticed.
         await self._catch_up(look=self._look)
         while (due := min((loop.deadline for loop in self._loops), default=float("inf"))) <= end + 1e-9:
             self._now = max(self._now, due)

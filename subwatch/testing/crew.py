@@ -17,8 +17,8 @@ class Teammate(SimulatedSubagent):
     def _write_receipts(self, status: str, summary: str, result: str | None) -> None:
         del self._parent._tasks[self.agent_id]
         name = self._meta["name"]
-        idle = json.dumps({"type": "idle_notification", "from": name, "timestamp": self._disk.timestamp()})
-        self._parent._hear(f'<teammate-message teammate_id="{name}">\n{idle}\n</teammate-message>')
+        idle = {"type": "idle_notification", "from": name, "timestamp": self._disk.timestamp(), "result": result}
+        self._parent._hear(f'<teammate-message teammate_id="{name}">\n{json.dumps(idle)}\n</teammate-message>')
 
 
 class PaneTeammate(Teammate):

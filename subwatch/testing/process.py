@@ -139,7 +139,7 @@ class Process(Parent):
     def _write_cost(self) -> int:
         """Returns the time. After a resume the totals run on, so the duration leaves out the time between."""
         now = self._disk.milliseconds()
-        if self.transcript.exists():
+        if self.transcript.exists() or self._record["kind"] == "bg":
             duration = self._totals.get("totalDuration", 0) + now - self._since
             began = self._totals.get("startTime", self._since)
             self._note("cost-state", totalCostUSD=self.cost_usd, totalDuration=duration, startTime=began)

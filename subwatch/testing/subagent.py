@@ -79,6 +79,8 @@ class SimulatedSubagent(Parent):
 
     def finish(self) -> None:
         """The CLI writes its receipts for the last answer."""
+        if not self.session._is_terminal:
+            self._leave_children()
         if not self._tasks:
             self._end("completed", "finished", self._answer)
             return
@@ -127,6 +129,16 @@ class SimulatedSubagent(Parent):
         if self._background:
             self._parent._tasks[self.agent_id] = "agent"
         self._hear(text, **fields)
+
+    def _leave_children(self) -> None:
+        """Outside a terminal nothing wakes it for a child. The child's notice goes to the session."""
+        session = self._parent
+        while isinstance(session, SimulatedSubagent):
+            session = session._parent
+        for child in self._subagents:
+            if child._parent is self and child.agent_id in self._tasks:
+                child._parent = session
+                session._tasks[child.agent_id] = self._tasks.pop(child.agent_id)
 
     def _end_without_answer(self) -> None:
         self._end("completed", "finished", self._remark)
