@@ -1,0 +1,48 @@
+"""Endings that the CLI records in a way of their own."""
+
+from tests.endings.asking import completed, settled, verdict
+
+
+async def test_a_skill_in_the_foreground_ends_with_its_calls_result(rig):
+    skill = (await rig.working()).fork_skill(background=False)
+    await rig.step()
+    skill.answer("No findings.")
+    event = await completed(rig, skill, within=0)
+    assert (verdict(event), event.confirmed) == (("success", "answered", "No findings."), True)
+
+
+async def test_a_monitor_that_expires_holds_its_session_no_longer(rig):
+    session = await rig.working(entrypoint="sdk-py")
+    monitor = session.start_monitor()
+    session.answer("Watching.")
+    await rig.step(5)
+    session.end_monitor(monitor, expired=True)
+    session.answer("The watch ran out.")
+    assert (await settled(rig, session)).result == "The watch ran out."
+
+
+async def test_a_teammate_in_tmux_is_a_subagent_and_its_lead_settles_though_it_stays_busy(rig):
+    session = await rig.working()
+    teammate = session.teammate("checker", pane=True)
+    session.answer("Started.")
+    teammate.call()
+    await rig.step(60)
+    assert [event.agent_id for event in rig.of("subagent.started")] == [teammate.agent_id]
+    assert (len(rig.of("session.started")), rig.verdicts, rig.settled) == (1, [], [])
+
+    teammate.answer("All checks pass.")
+    session.answer("Noted.")
+    await rig.step(3)
+    assert rig.verdicts == [("success", "All checks pass.")]
+    await rig.step(30)
+    assert rig.settled == [("success", "Noted.")]
+
+
+async def test_a_hooks_notice_begins_a_turn_and_is_no_broken_pin(rig):
+    session = await rig.working()
+    session.answer("I think it is done.")
+    await rig.step(6)
+    session.rewake()
+    session.answer("All checks pass.")
+    await rig.step(3)
+    assert (rig.settled[-1], rig.warnings) == (("success", "All checks pass."), [])
