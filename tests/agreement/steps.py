@@ -1,0 +1,85 @@
+"""Draw steps from a seed, and shrink a list of them that fails."""
+
+from typing import NamedTuple
+
+from tests.agreement.world import Agent, Cli, Speaker
+
+ENTRYPOINTS = ("cli", "cli", "sdk-py")
+SECONDS = (0, 0, 0.1, 0.5, 3, 7)
+
+
+class Kind(NamedTuple):
+    weight: float
+    subject: type | None = None
+    arguments: tuple = ()
+
+
+# The names are methods of `World` or of `Trial`.
+KINDS = {
+    "start": Kind(0.5, None, ENTRYPOINTS),
+    "resume": Kind(2, Cli, ENTRYPOINTS),
+    "fork": Kind(0.5, Cli),
+    "background": Kind(2, Cli),
+    "clear": Kind(2, Cli),
+    "exit": Kind(1, Cli),
+    "kill": Kind(1, Cli),
+    "prompt": Kind(8, Cli),
+    "refuse_prompt": Kind(0.5, Cli),
+    "compact": Kind(0.5, Cli),
+    "interrupt": Kind(1, Cli),
+    "work": Kind(2, Speaker),
+    "answer": Kind(10, Speaker),
+    "fail": Kind(2, Speaker),
+    "halt": Kind(0.7, Speaker),
+    "spawn": Kind(6, Speaker),
+    "spawn_in_foreground": Kind(1, Cli),
+    "start_shell": Kind(0.7, Cli),
+    "end_shell": Kind(2, Cli),
+    "stop": Kind(1, Agent),
+    "send_message": Kind(3, Agent),
+    "look": Kind(7, None, SECONDS),
+    "stall": Kind(1.5, None, SECONDS[2:]),
+    "stop_daemon": Kind(2),
+    "start_daemon": Kind(2),
+    "mark": Kind(2, Speaker),
+}
+
+
+class Step(NamedTuple):
+    label: str
+    kind: str
+    subject: str | None = None
+    argument: object = None
+
+    def __str__(self):
+        return f"{self.label}: " + " ".join(str(part) for part in self[1:] if part is not None)
+
+
+def draw(random, trial):
+    """Yield steps that can be taken. Each must be taken before the next is drawn."""
+    yield Step("s0", "start", None, random.choice(ENTRYPOINTS))
+    # Each example leaves some kinds out, so that the rest come in longer runs.
+    kinds = [name for name in KINDS if name in ("prompt", "answer") or random.random() < 0.75]
+    for number in range(1, random.randint(6, 32)):
+        for name in random.choices(kinds, [KINDS[name].weight for name in kinds], k=20):
+            if subjects := _subjects(name, trial):
+                yield Step(f"s{number}", name, random.choice(subjects), random.choice(KINDS[name].arguments or [None]))
+                break
+
+
+def _subjects(name, trial):
+    wanted = KINDS[name].subject
+    names = [label for label, one in trial.world.named.items() if isinstance(one, wanted)] if wanted else [None]
+    return [subject for subject in names if trial.can(name, subject)]
+
+
+def shrink(steps, fails):
+    """Leave out runs of steps for as long as the rest still fails."""
+    before = None
+    while before != len(steps):
+        before = len(steps)
+        for size in (4, 2, 1):
+            for start in reversed(range(len(steps) - size + 1)):
+                if start < len(steps) and fails(fewer := steps[:start] + steps[start + size :]):
+                    steps = fewer
+    return steps

@@ -1,0 +1,311 @@
+"""What people and models do to the simulated CLI, and the endings that must follow.
+
+This is the truth that watchers are held to. It comes from the steps alone, and not from the files.
+Each kind of step is a method, and `can_NAME` says when the real CLI could take it.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Verdict(NamedTuple):
+    outcome: str
+    cause: str
+    result: str | None = None
+
+
+API_ERROR = Verdict("error", "api_error")
+INTERRUPTED = Verdict("stopped", "interrupted")
+HALTED = Verdict("stopped", "hook")
+EXITED = Verdict("stopped", "exited")
+DIED = Verdict("lost", "died")
+
+
+@dataclass(eq=False)
+class Speaker:
+    name: str
+    sim: object
+    in_turn: bool = False
+    children: list = field(default_factory=list)
+    """Its subagents that have yet to end."""
+
+    @property
+    def can_speak(self):
+        return self.in_turn and all(child.background for child in self.children)
+
+
+@dataclass(eq=False)
+class Cli(Speaker):
+    entrypoint: str = "cli"
+    alive: bool = True
+    ids: list = field(default_factory=list)
+    """The session ids that it has had."""
+    stretch: str | None = None
+    """The prompt that began its open stretch of work."""
+    shell: str | None = None
+    successor: "Cli | None" = None
+    """The process that goes on from it in the background."""
+    overlaps: list = field(default_factory=list)
+    """The processes that were alive on its id when it started."""
+    log: list = field(default_factory=list)
+    """In order: the prompt of each stretch that has ended, and the name of each local command."""
+
+    @property
+    def session_id(self):
+        return self.ids[-1]
+
+    @property
+    def has_transcript(self):
+        return self.has_written(b'"type":"user"')
+
+    def has_written(self, text):
+        return self.sim.transcript.exists() and text in self.sim.transcript.read_bytes()
+
+    @property
+    def at_prompt(self):
+        return self.alive and not self.in_turn
+
+
+@dataclass(eq=False)
+class Agent(Speaker):
+    parent: Speaker = None
+    background: bool = True
+    run: int = 1
+    ended_under: str | None = None
+    """The session id under which its last run ended."""
+
+    @property
+    def cli(self):
+        return self.parent if isinstance(self.parent, Cli) else self.parent.cli
+
+    @property
+    def running(self):
+        return self in self.parent.children
+
+
+class World:
+    def __init__(self, claude):
+        self.claude = claude
+        self.named = {}
+        self.verdicts = {}
+        """By a session's prompt, or by a subagent's id and run."""
+        self.label = None
+        """The name of the step at hand. It names what the step makes, and makes each text unique."""
+
+    @property
+    def clis(self):
+        return [one for one in self.named.values() if isinstance(one, Cli)]
+
+    @property
+    def agents(self):
+        return [one for one in self.named.values() if isinstance(one, Agent)]
+
+    def twins(self, cli):
+        """The other live processes on its session id."""
+        return [other for other in self.clis if other is not cli and other.alive and other.session_id == cli.session_id]
+
+    # Processes
+
+    def can_start(self, _):
+        return sum(cli.alive for cli in self.clis) < 2
+
+    def start(self, _, entrypoint):
+        self._add(self.claude.start(entrypoint=entrypoint), entrypoint)
+
+    def can_resume(self, cli):
+        is_last = cli is [other for other in self.clis if cli.session_id in other.ids][-1]
+        return is_last and not self.twins(cli) and cli.has_transcript and (cli.alive or not cli.successor)
+
+    def resume(self, cli, entrypoint):
+        """Beside a live process, this is a second one on the same id."""
+        resumed = self._add(self.claude.resume(cli.sim, entrypoint=entrypoint), entrypoint)
+        resumed.overlaps = self.twins(resumed)
+        for agent in self.agents:
+            if agent.parent is cli and not cli.alive:
+                agent.parent = resumed
+
+    def can_fork(self, cli):
+        """Only a reply names the session that it was copied from."""
+        return cli.has_written(b'"model":"claude')
+
+    def fork(self, cli):
+        self._add(self.claude.fork(cli.sim), cli.entrypoint)
+
+    def can_background(self, cli):
+        return cli.at_prompt and cli.entrypoint == "cli" and not cli.shell and cli.has_transcript
+
+    def background(self, cli):
+        cli.alive = False
+        cli.successor = successor = self._add(self.claude.send_to_background(cli.sim), "cli")
+        successor.stretch, successor.children = cli.stretch, cli.children
+        cli.stretch, cli.children = None, []
+        for agent in successor.children:
+            agent.parent = successor
+
+    def can_clear(self, cli):
+        return cli.at_prompt and cli.entrypoint == "cli"
+
+    def clear(self, cli):
+        cli.sim.clear()
+        cli.ids.append(cli.sim.session_id)
+        cli.log.append("/clear")
+
+    def can_exit(self, cli):
+        return cli.alive
+
+    def exit(self, cli):
+        cli.sim.exit()
+        self._gone(cli, EXITED)
+
+    can_kill = can_exit
+
+    def kill(self, cli):
+        cli.sim.kill()
+        self._gone(cli, DIED)
+
+    # A person
+
+    def can_prompt(self, cli):
+        # Only the entrypoint on each line tells two processes apart that work on one id at once.
+        return cli.at_prompt and not any(twin.stretch and twin.entrypoint == cli.entrypoint for twin in self.twins(cli))
+
+    def prompt(self, cli):
+        cli.sim.prompt(text := f"Prompt {self.label}.")
+        cli.in_turn = True
+        cli.stretch = cli.stretch or text
+
+    def can_refuse_prompt(self, cli):
+        return self.can_prompt(cli) and not cli.stretch
+
+    def refuse_prompt(self, cli):
+        cli.stretch = f"Prompt {self.label}."
+        cli.sim.refuse_prompt(cli.stretch)
+        self._settle(cli, HALTED)
+
+    def can_compact(self, cli):
+        return self.can_prompt(cli) and cli.has_transcript
+
+    def compact(self, cli):
+        cli.sim.command("/compact")
+        cli.log.append("/compact")
+
+    def can_interrupt(self, cli):
+        return cli.in_turn and not any(child.children for child in cli.children)
+
+    def interrupt(self, cli):
+        cli.sim.interrupt()
+        for child in list(cli.children):
+            if not child.background or cli.entrypoint != "cli":
+                self._end_run(child, INTERRUPTED)
+        self._end_turn(cli, INTERRUPTED)
+
+    # A session or a subagent
+
+    def can_work(self, speaker):
+        return speaker.can_speak
+
+    def work(self, speaker):
+        speaker.sim.say("Looking.")
+        speaker.sim.call()
+
+    can_answer = can_work
+
+    def answer(self, speaker):
+        speaker.sim.answer(text := f"Answer {self.label}.")
+        self._end_turn(speaker, Verdict("success", "answered", text))
+
+    def can_fail(self, speaker):
+        """A subagent that ends for good while its children run leaves them with nobody to wake."""
+        return speaker.can_speak and (isinstance(speaker, Cli) or not speaker.children)
+
+    def fail(self, speaker):
+        speaker.sim.fail("server_error")
+        self._end_turn(speaker, API_ERROR)
+
+    can_halt = can_fail
+
+    def halt(self, speaker):
+        speaker.sim.say("Deploying.")
+        speaker.sim.halt()
+        self._end_turn(speaker, HALTED)
+
+    def can_spawn(self, speaker):
+        """Only in a terminal does a child's end wake the subagent that launched it."""
+        return speaker.can_speak and (isinstance(speaker, Cli) or speaker.cli.entrypoint == "cli")
+
+    def spawn(self, speaker, background=True):
+        child = Agent(self.label, speaker.sim.spawn(self.label, background=background), True, [], speaker, background)
+        speaker.children.append(child)
+        self.named[self.label] = child
+
+    # A session
+
+    can_spawn_in_foreground = can_work
+
+    def spawn_in_foreground(self, cli):
+        self.spawn(cli, background=False)
+
+    def can_start_shell(self, cli):
+        return cli.can_speak and not cli.shell
+
+    def start_shell(self, cli):
+        cli.shell = cli.sim.start_shell()
+
+    def can_end_shell(self, cli):
+        return cli.shell
+
+    def end_shell(self, cli):
+        cli.sim.end_shell(cli.shell)
+        cli.shell, cli.in_turn = None, True
+
+    # A subagent
+
+    def can_stop(self, agent):
+        return agent.in_turn and agent.background and not agent.children
+
+    def stop(self, agent):
+        agent.sim.stop()
+        self._end_turn(agent, INTERRUPTED)
+
+    def can_send_message(self, agent):
+        return not agent.running and agent.parent.can_speak and agent.ended_under == agent.cli.session_id
+
+    def send_message(self, agent):
+        agent.sim.resume()
+        agent.in_turn = agent.background = True
+        agent.run += 1
+        agent.parent.children.append(agent)
+
+    # What follows
+
+    def _add(self, sim, entrypoint):
+        self.named[self.label] = cli = Cli(self.label, sim, entrypoint=entrypoint, ids=[sim.session_id])
+        return cli
+
+    def _end_turn(self, speaker, verdict):
+        speaker.in_turn = False
+        if isinstance(speaker, Cli):
+            if not speaker.children and not speaker.shell:
+                self._settle(speaker, verdict)
+        elif not speaker.children:
+            self._end_run(speaker, verdict)
+            speaker.parent.in_turn = True
+
+    def _end_run(self, agent, verdict):
+        self.verdicts[agent.sim.agent_id, agent.run] = verdict
+        agent.in_turn = False
+        agent.ended_under = agent.cli.session_id
+        agent.parent.children.remove(agent)
+
+    def _settle(self, cli, verdict):
+        self.verdicts[cli.stretch] = verdict
+        cli.log.append(cli.stretch)
+        cli.stretch = None
+
+    def _gone(self, cli, verdict):
+        for agent in self.agents:
+            if agent.running and agent.cli is cli:
+                self._end_run(agent, verdict)
+        cli.alive, cli.in_turn, cli.shell = False, False, None
+        if cli.stretch:
+            self._settle(cli, verdict)
