@@ -125,6 +125,9 @@ def test_a_flood_of_events_does_not_end_it_and_all_are_printed(program):
     program.argv = lambda *arguments: [sys.executable, "-c", code, *argv(*arguments)[3:]]
     daemon = program.daemon()
     assert {event["result"] for event in daemon.expect("subagent.completed", 30)} == set(map(str, range(30)))
+    for count in (31, 32):
+        session.spawn().answer("It goes on.")
+        daemon.expect("subagent.completed", count)
 
 
 def full_pipe():
