@@ -22,7 +22,7 @@ def command() -> None:
 
 
 async def _demo() -> None:
-    console, began = render.console(), datetime.now(UTC)
+    began = datetime.now(UTC)
     with tempfile.TemporaryDirectory(prefix="subwatch-demo-") as folder, SimulatedClaude(folder) as claude:
         async with Watcher(folder) as watcher:
             printing = asyncio.create_task(_print(watcher))
@@ -31,11 +31,13 @@ async def _demo() -> None:
                 if caption:
                     _say(caption)
                 if caption == LISTING:
-                    console.print(Group(*listing.lines(await watcher.snapshot(), console.width)))
+                    await _list(watcher)
             await watcher.wait("shop", until="ended")
-            endings = await watcher.history(began)
         await printing
+        async with Watcher(folder) as latecomer:
+            endings = await latecomer.history(began)
     _say("`subwatch history` reads it all from the files afterwards, with no daemon.")
+    console = render.console()
     console.print(Group(*report.lines(endings, console.width)))
 
 
@@ -43,6 +45,13 @@ async def _print(watcher: Watcher) -> None:
     console = render.console()
     async for event in watcher.events():
         console.print(render.event_line(event), soft_wrap=True)
+
+
+async def _list(watcher: Watcher) -> None:
+    await watcher.wait("deploy", "site", until="turn")  # On a slow machine the pauses may not have been enough.
+    await watcher.wait("shop", blocked=True)
+    console = render.console()
+    console.print(Group(*listing.lines(await watcher.snapshot(), console.width)))
 
 
 def _say(caption: str) -> None:

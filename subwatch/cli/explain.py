@@ -1,5 +1,6 @@
 """`subwatch explain`."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def _lines(found: Explanation) -> Iterator[Text]:
         yield row("waiting for", plain(found.waiting_for))
     if found.expected and found.due_in is not None:
         yield row(
-            "expected", render.state(found.expected), f" in {age(found.due_in + 0.5)}, unless the CLI writes more"
+            "expected", render.state(found.expected), f" in {age(math.ceil(found.due_in))}, unless the CLI writes more"
         )
     for index, citation in enumerate(found.evidence):
         yield row("" if index else "evidence", plain(citation.what))

@@ -1,9 +1,10 @@
 """A snapshot as lines for a person, with what needs them first."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import get_args
+from typing import Literal, get_args
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -16,14 +17,12 @@ from subwatch.text import age
 from subwatch.views import SessionView, Snapshot, SubagentView
 
 _BLOCKED, _IN_TROUBLE, _AT_WORK, _AT_REST = range(4)
-_DETAILS_SHOWN = 3
 _LEAST_FOLDER = 10
 
 
 @dataclass(frozen=True)
 class _Entry:
-    """A session or a terminal."""
-
+    kind: Literal["session", "terminal"]
     rank: int
     lines: list[Text]
     subagents: Sequence[SubagentView] = ()
@@ -42,9 +41,10 @@ def lines(snapshot: Snapshot, width: int, height: int | None = None) -> list[Tex
     folded = foldable[: total - room]
     hidden = set(map(id, folded))
     shown: list[Text] = []
-    unseen = 0
+    unseen: list[_Entry] = []
     for entry in entries:
-        unseen += len(shown) >= room
+        if len(shown) >= room:
+            unseen.append(entry)
         shown += [*entry.lines, *_tree(entry.subagents, hidden, "", width)]
     return shown if room == total else [*shown[:room], _hidden(total - room, unseen, folded)]
 
@@ -70,7 +70,7 @@ def _session(session: SessionView, now: datetime, width: int) -> _Entry:
     if session.terminal:
         # The session's own status already takes the terminal's into account.
         rows += _phrases("  ", replace(session.terminal, signal=None), now, width)
-    return _Entry(_rank(session), rows, session.subagents)
+    return _Entry("session", _rank(session), rows, session.subagents)
 
 
 def _rank(session: SessionView) -> int:
@@ -102,21 +102,14 @@ def _note(session: SessionView) -> Text | None:
 
 def _details(session: SessionView, now: datetime, width: int) -> Iterator[Text]:
     if session.status == "blocked":
-        yield from _some([render.question(call, width) for call in session.calls], "yellow")
+        yield from (Text(asked, "yellow") for asked in render.first_few(render.questions(session.calls, width)))
         if session.tmux:
             yield Text(f"in tmux {render.short(session.tmux, width)}")
     elif session.last and _is_at_rest(session):
         message = session.last.error and session.last.error.message
         if remarks := [*render.remarks(session.last, now), *([message] if message else [])]:
             yield Text(render.short(" · ".join(remarks), width))
-    yield from _some([f"waiting for {render.held_by(work, now)}" for work in session.pending], "")
-
-
-def _some(phrases: list[str], style: str) -> Iterator[Text]:
-    shown = phrases if len(phrases) <= _DETAILS_SHOWN else phrases[: _DETAILS_SHOWN - 1]
-    yield from (Text(phrase, style) for phrase in shown)
-    if len(phrases) > len(shown):
-        yield Text(f"and {len(phrases) - len(shown)} more", "dim")
+    yield from map(Text, render.first_few([f"waiting for {render.held_by(work, now)}" for work in session.pending]))
 
 
 # Subagents
@@ -170,15 +163,14 @@ def _in_folding_order(entries: list[_Entry]) -> list[SubagentView]:
     return sorted((agent for entry in reversed(entries) for agent in _all(entry.subagents)), key=worth)
 
 
-def _hidden(rows: int, entries: int, subagents: list[SubagentView]) -> Text:
-    finished = sum(map(_is_finished, subagents))
-    failed = finished - sum(agent.state == "success" for agent in subagents)
-    parts = [
-        entries and f"{entries:,} {'session or terminal' if entries == 1 else 'sessions or terminals'}",
-        finished < len(subagents) and f"{render.count(len(subagents) - finished, 'subagent')} at work",
-        finished and render.count(finished, "finished subagent") + f" ({failed} with no success)" * bool(failed),
-    ]
-    what = ", ".join(part for part in parts if isinstance(part, str))
+def _hidden(rows: int, entries: list[_Entry], subagents: list[SubagentView]) -> Text:
+    """What is hidden, with what matters most first, since a narrow screen cuts this line too."""
+    counts = Counter(f"blocked {entry.kind}" if entry.rank == _BLOCKED else entry.kind for entry in entries)
+    finished = [agent for agent in subagents if _is_finished(agent)]
+    counts += Counter({"unfinished subagent": len(subagents) - len(finished), "finished subagent": len(finished)})
+    what = ", ".join(render.count(number, noun) for noun, number in counts.items())
+    if failed := sum(agent.state != "success" for agent in finished):
+        what += f" ({failed} with no success)"
     return render.one_line((f"{render.count(rows, 'row')} hidden{': ' * bool(what)}{what}", "dim"))
 
 
@@ -195,7 +187,7 @@ def _terminal(terminal: Terminal, now: datetime, width: int) -> _Entry:
         rank = _IN_TROUBLE if signal.reason else _AT_REST
     else:
         rank = _AT_WORK
-    return _Entry(rank, list(_phrases(f"terminal {terminal.pid}  ", terminal, now, width)))
+    return _Entry("terminal", rank, list(_phrases(f"terminal {terminal.pid}  ", terminal, now, width)))
 
 
 def _phrases(label: str, terminal: Terminal, now: datetime, width: int) -> Iterator[Text]:

@@ -26,6 +26,7 @@ STYLES = {
     "background": "cyan",
     "unknown": "dim",
 }
+_FEW = 3
 _CAUSES: dict[events.Cause | None, str] = {
     "api_error": "API error",
     "failed": "failed",
@@ -129,10 +130,13 @@ def remarks(ending: events.Ending, now: datetime) -> list[str]:
     ]
 
 
-def question(call: events.OpenCall, width: int) -> str:
-    """As in `Review asks: Bash git push`."""
-    who = f"{short(call.description or call.agent_id, 24)} " if call.agent_id else ""
-    return short(f"{who}asks: {call.tool} {gist(call.input)}", width)
+def questions(calls: Sequence[events.OpenCall], width: int) -> list[str]:
+    """As in `Review asks: Bash git push`. Where several calls are open, the files do not say which is on screen."""
+    verb = "asks" if len(calls) == 1 else "may be asking"
+    askers = (short(call.description or call.agent_id, 24) for call in calls)
+    return [
+        short(f"{who} {verb}: {call.tool} {gist(call.input)}", width) for who, call in zip(askers, calls, strict=True)
+    ]
 
 
 def held_by(work: events.Pending, now: datetime) -> str:
@@ -168,14 +172,15 @@ def _what(event: events.Event) -> list[str | Text]:
             return [f"started in {home_as_tilde(event.cwd)}, " if event.cwd else "started, ", *_status(event)]
         case events.SessionBlocked():
             pane = f" in tmux {short(event.tmux, 32)}" if event.tmux else ""
-            return [*_status(event), pane, _first_of([question(call, 100) for call in event.calls])]
+            asked = _listed(questions(event.calls, 100))
+            return [Text("needs you", STYLES["blocked"]), _reason(event.reason), pane, asked]
         case events.SessionStatus():
             return _status(event)
         case events.SessionSettled():
             return ["settled: ", *_ending(event), f", {dollars(event.cost_usd)}" if event.cost_usd else ""]
         case events.SessionAnswered():
             waits = [f"waiting for {held_by(work, event.time)}" for work in event.pending]
-            return ["answered: ", *_ending(event), _first_of(waits)]
+            return ["answered: ", *_ending(event), _listed(waits)]
         case events.SessionCommand():
             return [f"ran {short(event.command, 24)}; no turn ran, so there is no new result"]
         case events.SessionEnded():
@@ -197,13 +202,20 @@ def _ending(event: events.Ending) -> list[str | Text]:
     return [outcome(event), took, *(f", {remark}" for remark in remarks(event, event.time))]
 
 
-def _first_of(phrases: Sequence[str]) -> str:
-    more = f" (and {len(phrases) - 1} more)" if len(phrases) > 1 else ""
-    return f", {phrases[0]}{more}" if phrases else ""
+def first_few(phrases: list[str]) -> list[str]:
+    return phrases if len(phrases) <= _FEW else [*phrases[: _FEW - 1], f"and {len(phrases) - _FEW + 1} more"]
+
+
+def _listed(phrases: list[str]) -> str:
+    return "".join(f"; {phrase}" for phrase in first_few(phrases))
 
 
 def _status(event: events.SessionStarted | events.SessionStatus | events.TerminalStatus) -> list[str | Text]:
-    return [state(event.status), f" ({short(event.reason, 40)})" if event.reason else ""]
+    return [state(event.status), _reason(event.reason)]
+
+
+def _reason(reason: str | None) -> str:
+    return f" ({short(reason, 40)})" if reason else ""
 
 
 def _terminal(event: events.TerminalStatus) -> list[str | Text]:

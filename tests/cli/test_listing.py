@@ -42,11 +42,12 @@ def test_a_blocked_session_shows_the_question_who_asks_and_the_pane():
     )
     assert listed(session("shop", "blocked", reason="permission prompt", calls=calls, tmux="work:@2.%5")) == [
         "shop  blocked 3m (permission prompt)  /src/shop  5e551011",
-        "  Ship asks: Bash git push",
-        "  asks: AskUserQuestion Which? When?",
-        '  asks: mcp__db__drop {"table": "café"}',
+        "  Ship may be asking: Bash git push",
+        "  may be asking: AskUserQuestion Which? When?",
+        '  may be asking: mcp__db__drop {"table": "café"}',
         "  in tmux work:@2.%5",
     ]
+    assert listed(session("shop", "blocked", calls=calls[:1]))[1:] == ["  Ship asks: Bash git push"]
     assert listed(session("shop", "blocked", calls=calls * 3))[3:] == ["  and 7 more"]
 
 
@@ -131,8 +132,13 @@ class TestAShortScreen:
         )
         assert self.fitted(3) == (
             ["shop", "docs"],
-            "6 rows hidden: 1 session or terminal, 1 subagent at work, 4 finished subagents (1 with no success)",
+            "6 rows hidden: 1 session, 1 unfinished subagent, 4 finished subagents (1 with no success)",
         )
+
+    def test_a_question_that_is_out_of_sight_is_counted_as_one(self):
+        asking = terminal(1, signal=Signal("blocked", "title"))
+        last = listed(*[session("shop", "blocked")] * 3, session("docs", "idle"), terminals=(asking,), height=2)[-1]
+        assert last == "4 rows hidden: 2 blocked sessions, 1 blocked terminal, 1 session"
 
     @pytest.mark.parametrize("height", range(1, 8))
     def test_every_row_is_shown_or_counted(self, height):

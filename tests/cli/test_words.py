@@ -24,11 +24,14 @@ COMPACTED = event(events.SessionCommand, command="/compact", ended_at=NOW)
         ),
         (
             settled(events.SessionAnswered, pending=(Pending(kind="shell", description="make"), Pending(kind="task"))),
-            'answered: success, waiting for shell "make" (and 1 more)',
+            'answered: success; waiting for shell "make"; waiting for task',
         ),
         (completed(outcome="incomplete", cause="turn_limit"), "  Review: incomplete (turn limit) after 5s"),
-        (blocked(PUSH, tmux="work:@2.%5"), "blocked (permission prompt) in tmux work:@2.%5, Ship asks: Bash git push"),
-        (blocked(reason="dialog open"), "blocked (dialog open)"),
+        (
+            blocked(PUSH, tmux="work:@2.%5"),
+            "needs you (permission prompt) in tmux work:@2.%5; Ship asks: Bash git push",
+        ),
+        (blocked(reason="dialog open"), "needs you (dialog open)"),
         (COMPACTED, "ran /compact; no turn ran, so there is no new result"),
         (event(events.SessionEnded, cost_usd=0.001), "ended, <$0.01 in all"),
     ],
