@@ -6,7 +6,7 @@ CLI ?= 2.1.358
 JOBS ?= 3
 SEEDS ?= 1-300
 
-.PHONY: demo run test lint canary conformance generated bench latency picture
+.PHONY: demo run test lint canary conformance generated bench latency recipes picture
 
 demo: $(INSTALLED)
 	@$(BIN)/subwatch demo
@@ -37,6 +37,11 @@ bench: $(INSTALLED)
 
 latency: $(INSTALLED)
 	@canary/isolated $(CLI) $(BIN)/python -m canary.latency $(ARGS)
+
+# The Agent SDK is large and only one recipe needs it, so it is not among the development extras.
+recipes: $(INSTALLED)
+	@$(BIN)/pip install --quiet --disable-pip-version-check claude-agent-sdk
+	canary/isolated $(CLI) $(BIN)/python -m pytest -q -rsf canary/test_recipes.py $(ARGS)
 
 picture: $(INSTALLED)
 	$(BIN)/python docs/picture.py docs/list.svg

@@ -21,6 +21,7 @@ from subwatch.testing import SimulatedClaude
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+WITH_SNIPPETS = [page for page in PAGES[1:] if page.stem != "recipes"]  # The recipes have tests of their own.
 CLAUDE = """
 import pathlib, sys
 from subwatch.testing import SimulatedClaude
@@ -58,7 +59,7 @@ def shop(tmp_path, monkeypatch):
         yield shop
 
 
-@pytest.mark.parametrize("code", examples("python", PAGES[1:]))
+@pytest.mark.parametrize("code", examples("python", WITH_SNIPPETS))
 def test_python_examples_run(shop, code):
     exec(code, {"__name__": "__main__"})
 
@@ -79,7 +80,7 @@ def test_the_sample_event_has_just_the_real_fields(sample):
     assert json.loads(parse_event(sample).to_json()) == json.loads(sample)
 
 
-@pytest.mark.parametrize("script", examples("sh"))
+@pytest.mark.parametrize("script", examples("sh", WITH_SNIPPETS))
 def test_shell_examples_run(shop, script):
     with Journal(platformdirs.user_state_path("subwatch")) as journal, BlockingWatcher(journal=journal):
         pass

@@ -1,42 +1,204 @@
-"""The orchestrator example, with a stand-in for `claude`. (pytest collects the other example itself.)"""
+"""The recipes, on the simulator. canary/test_recipes.py runs them on the real CLI."""
 
+import contextlib
 import os
-import runpy
+import re
+import subprocess
 import sys
+import time
 from pathlib import Path
 
-STAND_IN = """
-import pathlib, sys
+import pytest
+
+from subwatch.testing import SimulatedClaude
+from tests.recipes import EXAMPLES, PAGE, command_with, install_notifier, install_program
+from tests.rig import eventually
+
+CLAUDE = """
+import os, pathlib, sys, time
 from subwatch.testing import SimulatedClaude
 
-home, session_id, prompt = pathlib.Path.home(), sys.argv[3], sys.argv[5]
+prompt, started = sys.stdin.read(), pathlib.Path("started")
 if prompt == "crash":
     sys.exit(1)
-with SimulatedClaude(home / ".claude") as claude:
-    session = claude.start(session_id=session_id, entrypoint="sdk-cli")
+with SimulatedClaude(pathlib.Path.home() / ".claude") as claude:
+    session = claude.start(session_id=sys.argv[3], entrypoint="sdk-cli")
     session.prompt(prompt)
-    if prompt == "limited" and not (home / "tried").exists():
-        (home / "tried").touch()
-        session.fail("rate_limit")
+    with started.open("a") as file:
+        print(prompt, time.time(), file=file)
+    if prompt == "limited" and started.read_text().count(prompt) == 1:
+        session.hit_usage_limit(resets_in=2, continues=False)
     else:
-        session.spawn("Helper").answer("Helped.")
+        while prompt == "slow" and started.exists() and not os.path.exists("go"):
+            time.sleep(0.02)
         session.answer(f"Did {prompt}.")
     session.exit()
 """
 
 
-async def test_the_orchestrator_collects_results_and_retries_on_a_rate_limit(tmp_path, monkeypatch, capsys):
-    (tmp_path / "stand_in.py").write_text(STAND_IN)
-    (tmp_path / "claude").write_text(f'#!/bin/sh\nexec "{sys.executable}" "{tmp_path}/stand_in.py" "$@"\n')
-    (tmp_path / "claude").chmod(0o755)
+@pytest.fixture
+def claude(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.defpath}")
-    main = runpy.run_path(str(Path(__file__).parents[1] / "examples/orchestrator.py"))["main"]
-    assert await main(["plain", "limited", "crash"], back_off=0) == 1
-    assert sorted(capsys.readouterr().out.splitlines(), key=lambda line: line[:5]) == [
-        "job-1: subagent 'Helper': success: 'Helped.'",
-        "job-1: success: 'Did plain.'",
-        "job-2: rate limited; trying again",
-        "job-2: subagent 'Helper': success: 'Helped.'",
-        "job-2: success: 'Did limited.'",
-        "job-3: the CLI exited before it did any work",
+    monkeypatch.chdir(tmp_path)
+    with SimulatedClaude(Path.home() / ".claude") as claude:
+        yield claude
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def example(name, *arguments):
+    return running(sys.executable, EXAMPLES / name, *arguments, stderr=subprocess.STDOUT)
+
+
+def finish(name, *arguments):
+    with example(name, *arguments) as process:
+        return process.communicate(timeout=60)[0].splitlines(), process.returncode
+
+
+def test_the_page_shows_each_recipe_as_it_is():
+    shown = dict(re.findall(r"^\[examples/(\S+)\]\(\S+\):\n\n```\w+\n(.*?)^```", PAGE.read_text("utf-8"), re.S | re.M))
+    recipes = [path for path in EXAMPLES.iterdir() if path.suffix in (".py", ".sh") and path.stem != "test_merger"]
+    assert shown == {path.name: path.read_text("utf-8") for path in recipes}
+
+
+class TestFanOut:
+    @pytest.fixture(autouse=True)
+    def _stand_in(self, claude, tmp_path):
+        (tmp_path / "stand_in.py").write_text(CLAUDE)
+        install_program(tmp_path / "claude", f"exec '{sys.executable}' '{tmp_path}/stand_in.py' \"$@\"")
+        for prompt in ("plain", "limited", "crash", "slow"):
+            Path(prompt).write_text(prompt)
+        Path("started").touch()
+        yield
+        Path("started").unlink()  # This ends a slow job that a failing test left behind.
+
+    def starts(self, prompt):
+        return [float(line.split()[1]) for line in Path("started").read_text().splitlines() if line.startswith(prompt)]
+
+    def test_it_collects_results_and_retries_when_a_limit_lifts(self):
+        lines, status = finish("orchestrator.py", "plain", "limited", "crash")
+        crashed, limited, *done = sorted(lines)
+        assert (crashed, status) == ("crash: the CLI gave no ending", 1)
+        assert done == ["limited: success (answered): 'Did limited.'", "plain: success (answered): 'Did plain.'"]
+        lifts = time.mktime(time.strptime(limited.removeprefix("limited: rate limited until ")))
+        first, second = self.starts("limited")
+        assert first < lifts <= second
+
+    def test_a_restart_runs_nothing_twice(self):
+        with example("orchestrator.py", "plain", "slow") as first:
+            assert first.stdout.readline() == "plain: success (answered): 'Did plain.'\n"
+            eventually(lambda: self.starts("slow"), "the slow job")
+        with example("orchestrator.py", "plain", "slow") as second:
+            assert second.stdout.readline() == "plain: success (answered): 'Did plain.'\n"
+            Path("go").touch()
+            assert second.communicate(timeout=60)[0] == "slow: success (answered): 'Did slow.'\n"
+        assert (second.returncode, len(self.starts("plain")), len(self.starts("slow"))) == (0, 1, 1)
+
+    def test_a_deadline_counts_from_before_a_restart_and_stops_the_job(self, claude):
+        session = claude.start(entrypoint="sdk-cli")
+        session.prompt()
+        Path("slow.try1").write_text(session.session_id)
+        os.utime("slow.try1", (0, time.time() - 3600))
+        lines, status = finish("orchestrator.py", "slow")
+        # The simulator's process does not catch SIGTERM. The real CLI does, and is `stopped`.
+        assert (lines, status) == (["slow: out of time", "slow: lost (died): None"], 1)
+
+
+class TestTmux:
+    @pytest.fixture
+    def shop(self, claude, tmp_path):
+        install_program(tmp_path / "tmux", 'if [ "$1" = load-buffer ]; then cat >pasted; else echo "$@" >>keys; fi')
+        session = claude.start(name="shop", tmux="work:@1.%3")
+        session.prompt()
+        session.answer("An old answer.")
+        return session
+
+    def test_each_question_is_told_once_and_then_the_answer(self, shop):
+        with example("tmux_prompt.py", "shop", "Enter\x1b[201~") as recipe:
+            eventually(Path("keys").exists, "Enter")
+            shop.prompt()
+            for command in ("make migrate", "make deploy"):
+                shop.ask_permission("Bash", command=command)
+                asked = f"needs you in work:@1.%3: permission prompt Bash {{'command': '{command}'}}\n"
+                assert recipe.stdout.readline() == asked
+                shop.tool_result()
+            shop.answer("Deployed.")
+            assert recipe.communicate(timeout=60)[0] == "success (answered): 'Deployed.'\n"
+        assert (recipe.returncode, Path("pasted").read_text()) == (0, "Enter[201~")
+        assert Path("keys").read_text() == "send-keys -t work:@1.%3 Enter\n"
+
+    def test_nothing_is_typed_into_a_question(self, shop):
+        shop.prompt()
+        shop.ask_permission("Bash", command="rm -r build")
+        assert finish("tmux_prompt.py", "shop", "Go on") == (["shop is blocked, so nothing was typed"], 1)
+        assert not Path("pasted").exists() and not Path("keys").exists()
+
+
+def test_only_failures_and_questions_are_notified(claude, tmp_path):
+    install_program(tmp_path / "subwatch", f"exec '{sys.executable}' -m subwatch \"$@\"")
+    notified = install_notifier(tmp_path)
+    acts = {
+        "good": lambda session: session.answer(),
+        "interrupted": lambda session: session.interrupt(),
+        "menu": lambda session: session.block("dialog open"),
+        "$(bad)": lambda session: session.fail("rate_limit"),
+        "killed": lambda session: session.kill(),
+        "asks": lambda session: session.ask_permission("Bash", command="make deploy"),
+    }
+    with running("sh", "-c", f"exec {command_with('notify.sh')}", cwd=EXAMPLES.parent) as daemon:
+
+        def expect(*kinds):
+            assert any(kind in line for line in daemon.stdout for kind in kinds)
+
+        expect("watcher.ready")
+        for name, act in acts.items():
+            session = claude.start(name=name, tmux="work:@1.%3")
+            session.prompt()
+            expect("session.started")
+            act(session)
+            expect("session.settled", "session.blocked")
+        eventually(lambda: any("Claude: asks" in call for call in notified()), "the last notification")
+    assert notified() == [
+        ["Claude: $(bad)", "Failed: error (rate_limit)"],
+        ["Claude: killed", "Failed: lost (died)"],
+        ["Claude: asks", "Needs you: permission prompt in work:@1.%3"],
     ]
+
+
+def test_the_morning_report_puts_trouble_first(claude):
+    review, docs, billing = (claude.start(name=name) for name in ("review", "docs", "billing"))
+    review.prompt("Review the diff")
+    review.answer("It looks\n\x1b[2Jgood.")
+    docs.prompt("Write the docs")
+    docs.fail("rate_limit")
+    billing.prompt()
+    billing.ask_permission("Bash", command="make migrate")
+    review.exit()
+    docs.exit()
+    lines, status = finish("morning_report.py")
+    assert [re.sub(r"\d\d:\d\d", "TIME", line) for line in lines] == [
+        "1 of 2 succeeded, with 1,280 tokens.",
+        "",
+        "Waiting for you",
+        "- billing: permission prompt",
+        "",
+        "To look into",
+        "- TIME docs: error (api_error)",
+        "  asked: Write the docs",
+        "  said: API Error: 429 rate_limit",
+        f"  claude --resume {docs.session_id}",
+        "",
+        "Done",
+        "- TIME review: success (answered)",
+        "  asked: Review the diff",
+        "  said: It looks [2Jgood.",
+        f"  claude --resume {review.session_id}",
+    ]
+    assert status == 0
