@@ -122,7 +122,7 @@ class Halt:
 
 @dataclass(frozen=True, slots=True)
 class Shortfall:
-    """The model's reply was `empty`, or did not meet the `schema`. The CLI may ask again."""
+    """The model's reply was `empty` or refused, or did not meet the `schema`. The CLI may ask again."""
 
     place: Place
     kind: Literal["empty", "schema"]

@@ -57,8 +57,8 @@ _TEAMMATE = ("<teammate-message ", "Another Claude session sent a message")
 _ROLES = ("user", "assistant")
 _KINDS = (*_ROLES, "queue-operation", "attachment", "system", "continued-in", "cost-state", "custom-title")
 _STOPS: dict[str, Literal["final", "more"]] = {
-    **dict.fromkeys(("end_turn", "stop_sequence", "refusal"), "final"),
-    **dict.fromkeys(("tool_use", "max_tokens", "pause_turn"), "more"),
+    **dict.fromkeys(("end_turn", "stop_sequence"), "final"),
+    **dict.fromkeys(("tool_use", "max_tokens", "pause_turn", "refusal"), "more"),
 }
 _NO_DENIAL = (None, "interrupted", "cancelled")
 _OUT_OF_ORDER = 2.0
@@ -203,6 +203,8 @@ class TranscriptReader:
         stop = _STOPS.get(string(message.get("stop_reason")) or "")
         usage = _usage({} if self._is_copy else mapping(message.get("usage")))
         yield Reply(place, message_id, text, made, stop or "unknown", usage, string(message.get("model")))
+        if message.get("stop_reason") == "refusal":  # Its text breaks off, and the CLI tries once more.
+            yield Shortfall(place, "empty")
 
     def _error(self, line: Json, text: str | None) -> Error:
         resets_at = epoch(mapping(line.get("quotaLimits")).get("resetsAt"))

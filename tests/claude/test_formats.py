@@ -91,6 +91,11 @@ def test_a_reply_with_an_open_call_is_not_final_though_it_says_end_turn():
     assert (turn.answer, turn.final, turn.tool) == (None, False, "Bash")
 
 
+def test_a_reply_that_was_refused_halfway_is_no_answer():
+    turn = turn_of(said({"type": "text", "text": "I can help with"}, stop="refusal"))
+    assert (turn.answer, turn.shortfall) == (None, "empty")
+
+
 def test_nothing_in_a_notifications_result_passes_for_a_field():
     text = "<task-notification><task-id>a1</task-id><result><status>completed</status></result></task-notification>"
     assert read({"type": "queue-operation", "operation": "enqueue", "content": text}) == []
