@@ -65,13 +65,7 @@ class Watcher:
     async def __aenter__(self) -> Self:
         if self._running:
             raise SubwatchError("this Watcher is already open")
-        async with contextlib.AsyncExitStack() as stack:
-            loop = self._new_loop()
-            stack.callback(loop.close)
-            await loop.attach()
-            stack.enter_context(self._clock.driving(loop))
-            stack.push_async_callback(_stop, asyncio.create_task(loop.run(), name="subwatch"))
-            self._running, self._stack = loop, stack.pop_all()
+        self._running = await self._stack.enter_async_context(_running(self._new_loop()))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -184,10 +178,10 @@ class Watcher:
 
     async def history(self, since: datetime, *, progress: HistoryProgress | None = None) -> list[SessionSettled]:
         """Every stretch of work that has ended since then, oldest first, read from the CLI's files."""
-        loop = self._loop
-        async with Watcher(*loop.registries, only_tracked=True, windows=loop.windows, clock=loop.clock) as reader:
-            found = await History(reader._loop, since.astimezone()).read(progress)
-        return list(map(loop.publisher.as_first_given, found))
+        publisher, reader = self._loop.publisher, self._new_loop(storage=Storage(), board=None, only_tracked=True)
+        history = History(reader, since.astimezone())
+        async with _running(reader):
+            return list(map(publisher.as_first_given, await history.read(progress)))
 
 
 def _known(match: Match, given: str | int) -> Match:
@@ -196,9 +190,19 @@ def _known(match: Match, given: str | int) -> Match:
     return match
 
 
-async def _stop(task: "asyncio.Task[None]") -> None:
-    task.cancel()
-    await asyncio.wait([task])
+@contextlib.asynccontextmanager
+async def _running(loop: Loop) -> AsyncIterator[Loop]:
+    try:
+        await loop.attach()
+        with loop.clock.driving(loop):
+            task = asyncio.create_task(loop.run(), name="subwatch")
+            try:
+                yield loop
+            finally:
+                task.cancel()
+                await asyncio.wait([task])
+    finally:
+        loop.close()
 
 
 def _opening(loop: Loop) -> list[Event]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -140,6 +141,14 @@ class Closing:
         starts = (self._data.rfind(b"\n", 0, offset) + 1 for offset, at in self._times() if since <= at < until)
         lines = (self._data[start : self._data.find(b"\n", start)] for start in starts)
         return not self._reaches_back or any(entrypoint_in(line) == entrypoint for line in lines)
+
+    def left_to_another(self, entrypoint: str | None) -> float:
+        """If it ends with other entrypoints' lines, when those begin. Notices that follow are not for this one."""
+        names = list(_ENTRYPOINT.finditer(self._data))
+        others = list(itertools.takewhile(lambda found: found[1].decode("latin-1") != entrypoint, reversed(names)))
+        if not others or entrypoint is None or any(self.moves()):
+            return math.inf
+        return last_time(self._data[: self._data.find(b"\n", others[-1].end())]) or math.inf
 
     def writers(self) -> set[str]:
         """The ids with which the processes that wrote here started."""

@@ -161,9 +161,7 @@ class Links:
             return 0.0
         # The totals of a resumed session are dated too early, which leaves only the time of the file.
         was_resumed = len(totals_at) > 1 or totals_at[0] < written_at - _FLUSH
-        theirs = self.opening(before)
-        fits = opening.started_as in (None, before.session_id) or (theirs and theirs.cleared)
-        return abs(written_at - last) + _ROUNDING if was_resumed and fits and written_at < last + _FLUSH else math.inf
+        return abs(written_at - last) + _ROUNDING if was_resumed and written_at < last + _FLUSH else math.inf
 
     def _neighbours(self, files: SessionFiles, around: float, written_since: float = 0.0) -> list[SessionFiles]:
         others = (other for other in self._catalog.sessions_in(files.project) if other != files)

@@ -1,7 +1,6 @@
 """Rescan one process: read its spans, put the evidence before its clock, and hand the findings to the publisher."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from subwatch.clock.windows import Windows
 from subwatch.events import Ending, SessionEnded, SessionSettled, event_id
 from subwatch.loop.reading import Reading
 from subwatch.loop.status import StatusReporter
-from subwatch.results.index import Activity
+from subwatch.results.index import Activity, Run
 from subwatch.results.publisher import Publisher
 from subwatch.results.storage import SavedProcess
 from subwatch.scan.scan import Scan
@@ -121,7 +120,8 @@ class Follower:
 
     def _read_and_judge(self, everything: bool) -> Judgement | None:
         """None if there is more to read first."""
-        process, around, stop_at = self.process, self._around, time.monotonic() + SLICE
+        process, around = self.process, self._around
+        stop_at = around.clock.stopwatch() + SLICE
         while reading := self._current_reading():
             if everything:
                 reading.look()
@@ -236,7 +236,7 @@ class Follower:
             began=spans[0].since,
             report_from=self._report_from,
             windows=around.windows,
-            reported=(lambda agent_id: ()) if is_history else publisher.reported_runs,
+            reported=self._reported_runs,
             handovers=[span.until for span in spans if span.handed_over],
             settled_until=settled_until if self._settled or self._was_judged else -math.inf,
             settle_pending=self._settle_pending,
@@ -245,6 +245,12 @@ class Follower:
         parse_from = 0.0 if is_history else max(min(wanted_since, self._report_from), spans[0].since)
         self._was_gone, self.read_from = False, around.clock.now()
         return Reading(scan, judge, around.clock, parse_from)
+
+    def _reported_runs(self, agent_id: str) -> list[Run]:
+        """What has been said of a subagent, less the runs that a later process has given it."""
+        process = self.process
+        runs = [] if process.role is Role.RECALLED else self._around.publisher.reported_runs(agent_id)
+        return [run for run in runs if run.started_at.timestamp() < process.spans[-1].until]
 
     # Publishing
 

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
@@ -259,7 +258,7 @@ class Loop:
         triggers, terminals = self._triggers, self.terminals
         look = triggers.take_tick(self.clock.now()) | self._look_asked
         check_exits, self._look_asked, self._check_exits = self._check_exits, False, False
-        paths = triggers.take_paths()
+        paths = sorted(triggers.take_paths())
         self._crowded = len(paths) >= _CROWD
         if look or check_exits or paths or self._answering:
             self._exits.probe()
@@ -341,14 +340,14 @@ class Loop:
     async def _rescan_due(self) -> None:
         self.queue.advance(self.clock.now())
         self._alarm.clear()
-        began = paused = time.monotonic()
+        began = paused = self.clock.stopwatch()
         for _ in range(len(self.queue)):
             if self.ready and paused > began + _LONGEST_TURN:
                 break  # What has been found must not wait long for the rest.
             self._rescan(*self.queue.take())
-            if time.monotonic() > paused + SLICE:
+            if self.clock.stopwatch() > paused + SLICE:
                 await asyncio.sleep(0)
-                paused = time.monotonic()
+                paused = self.clock.stopwatch()
         self._queue_changed()
 
     def _rescan(self, follower: Follower, everything: bool) -> None:

@@ -1,6 +1,5 @@
 """One process's scan and clock, side by side: read, then judge, and look once more before a verdict."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ class Reading:
         self.scan, self.judge, self._clock, self._parse_from = scan, judge, clock, parse_from
         self.has_read_through = False
         self._pass: Iterator[Piece] | None = None
-        self._changed: set[str] = set()
+        self._changed: dict[str, None] = {}
         self._look_began: float | None = None
 
     @property
@@ -25,7 +24,7 @@ class Reading:
 
     def note(self, path: str) -> None:
         """A file event named this path. It waits for the next pass, so that a flood cannot keep one from ending."""
-        self._changed.add(path)
+        self._changed[path] = None
 
     def is_routine(self, path: str) -> bool:
         """Is it the transcript of a run that is not about to end? When a receipt comes, that has it read."""
@@ -46,10 +45,11 @@ class Reading:
         self._look_began = None
 
     def read(self, stop_at: float) -> bool:
-        """Read until that moment of `time.monotonic`. True once the pass is complete."""
+        """Read until that moment of the stopwatch. True once the pass is complete."""
         if self._pass is None:
-            while self._changed:
-                self.scan.note(self._changed.pop())
+            for path in self._changed:
+                self.scan.note(path)
+            self._changed.clear()
             self._pass = self._pieces()
         for piece in self._pass:
             now = self._clock.now()
@@ -57,7 +57,7 @@ class Reading:
                 self.judge.add(evidence, piece.agent_id, piece.since, now)
             if piece.is_anothers and piece.agent_id:
                 self.judge.disown(piece.agent_id)
-            if time.monotonic() > stop_at:
+            if self._clock.stopwatch() > stop_at:
                 return False
         self._pass, self.has_read_through = None, True
         self.judge.link(self.scan.subagents.linked)

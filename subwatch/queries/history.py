@@ -7,7 +7,6 @@ from subwatch.claude.links import Links
 from subwatch.events import SessionSettled
 from subwatch.loop.loop import Loop
 from subwatch.queries.lookup import in_slices, until_judged
-from subwatch.results.publisher import Published
 from subwatch.sessions.process import CliProcess
 from subwatch.sessions.unseen import oldest_first
 from subwatch.system.files import modified_at
@@ -25,32 +24,24 @@ class History:
 
     def __init__(self, loop: Loop, since: datetime) -> None:
         self._loop, self._since = loop, since
-        self._found: dict[str, SessionSettled] = {}
+        loop.questions[self] = None
 
     def means(self, process: CliProcess) -> bool:
         return True  # Lines that no process we know of has read would be read again.
 
     may_mean = means
 
-    def _hear(self, published: Published) -> None:
-        for findings in published.values():
-            for event in (found.event for found in findings):
-                if isinstance(event, SessionSettled) and event.ended_at >= self._since:
-                    self._found.setdefault(event.id, event)
-
     async def read(self, progress: HistoryProgress | None) -> list[SessionSettled]:
-        self._loop.questions[self] = None
-        with self._loop.publisher.listening(self._hear):
-            await self._read_all(progress)
-        return sorted(self._found.values(), key=lambda event: event.ended_at)
-
-    async def _read_all(self, progress: HistoryProgress | None) -> None:
         loop, since = self._loop, self._since.timestamp()
-        await loop.catch_up()
+        await loop.catch_up(look=False)
         recent = []
         for registry in loop.registries.values():
             search = Links(registry.catalog)
-            found = [f async for f in in_slices(registry.catalog.sessions()) if modified_at(f.transcript) >= since]
+            found = [
+                f
+                async for f in in_slices(loop.clock, registry.catalog.sessions())
+                if modified_at(f.transcript) >= since
+            ]
             recent += [(registry, search, files) for files in oldest_first(found, search)]
         for done, (registry, search, files) in enumerate(recent):
             if done % _BATCH == 0:
@@ -62,3 +53,5 @@ class History:
         await until_judged(loop, lambda: list(loop.followers))
         if progress:
             progress(len(recent), len(recent))
+        endings = {each.id: each for each in loop.publisher.index.settlings() if each.ended_at >= self._since}
+        return sorted(endings.values(), key=lambda event: event.ended_at)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Literal, TypeVar
 
@@ -18,6 +17,7 @@ from subwatch.queries.targets import Match, Target, spellings
 from subwatch.sessions.process import CliProcess, Phase
 from subwatch.sessions.registry import Registry
 from subwatch.system.files import modified_at
+from subwatch.system.time import Clock
 
 T = TypeVar("T")
 
@@ -65,7 +65,9 @@ async def search(loop: Loop, targets: Sequence[Target]) -> None:
 
 
 async def _search_folder(loop: Loop, registry: Registry, left: list[Target]) -> None:
-    sessions = [(modified_at(files.transcript), files) async for files in in_slices(registry.catalog.sessions())]
+    sessions = [
+        (modified_at(files.transcript), files) async for files in in_slices(loop.clock, registry.catalog.sessions())
+    ]
     for target in list(left):
         if fitting := [
             files.session_id for written, files in sessions if written and target.is_prefix_of(files.session_id)
@@ -73,7 +75,7 @@ async def _search_folder(loop: Loop, registry: Registry, left: list[Target]) -> 
             target.session_id = target.only(fitting)
             _recall(loop, target, target.session_id)
             left.remove(target)
-    async for _, files in in_slices(sorted(sessions, key=lambda pair: -pair[0])):
+    async for _, files in in_slices(loop.clock, sorted(sessions, key=lambda pair: -pair[0])):
         if not left:
             break
         if found := [target for target in left if holds_agent(files, target.text)]:
@@ -83,14 +85,14 @@ async def _search_folder(loop: Loop, registry: Registry, left: list[Target]) -> 
     await loop.catch_up(look=False)
 
 
-async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
+async def in_slices(clock: Clock, items: Iterable[T]) -> AsyncIterator[T]:
     """Let the host and the loop run between the items of a long search."""
-    pause_at = time.monotonic() + SLICE
+    pause_at = clock.stopwatch() + SLICE
     for item in items:
         yield item
-        if time.monotonic() > pause_at:
+        if clock.stopwatch() > pause_at:
             await asyncio.sleep(0)
-            pause_at = time.monotonic() + SLICE
+            pause_at = clock.stopwatch() + SLICE
 
 
 def _find_exited(loop: Loop, target: Target) -> None:

@@ -101,6 +101,11 @@ class ResultIndex:
         settled = (each for each in self.in_process(process) if isinstance(each, SessionSettled))
         return max(settled, key=lambda each: each.ended_at, default=None)
 
+    def settlings(self) -> Iterator[SessionSettled]:
+        return (
+            each for found in self._sessions.values() for each in found.values() if isinstance(each, SessionSettled)
+        )
+
     def runs(self, target: str) -> list[Run]:
         """Those of the subagent with this id, or that this tool call launched."""
         return self._runs.get(self._launched.get(target, target), [])

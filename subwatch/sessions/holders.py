@@ -75,7 +75,7 @@ class Holders:
         traced = (process for process in self.sharing(*unshared) if unshared.get(process))
         self._links |= {link.after: link for process in traced for link in self._links_of(process, search)}
         links = [self._links.pop(link.after) for link in self.arrived(list(self._links.values()))]
-        links = [link for link in links if self._sweep.read_until.get(link.after, 0) <= link.at]
+        links = [link for link in links if not self._sweep.has_read_past(link.after, link.at)]
         linked = (self.of(session_id) for link in links for session_id in (link.before, link.after))
         group = self.sharing(*unshared, *itertools.chain.from_iterable(linked))
         shares = share_out([process.holder() for process in group], links)
@@ -95,9 +95,13 @@ class Holders:
         for claim in process.claims[-2:]:
             is_current = claim is process.claims[-1]
             if files := self._catalog.first(claim.session_id):
-                links += search.family(files, since=since, onwards=process.is_gone or not is_current)
+                links += search.family(
+                    files, since=since, onwards=(process.is_gone and not process.was_killed) or not is_current
+                )
                 if is_current and not process.spans:
                     _leave_turn_to_another(process, files, search)
+                if is_current and process.is_gone:
+                    process.claim_until(Closing(files.transcript, since).left_to_another(claim.entrypoint))
         return links
 
 

@@ -131,14 +131,19 @@ def _successor(link: Link, holders: Sequence[Holder], claims: list[list[Span]]) 
 
 
 def _predecessor(link: Link, holders: Sequence[Holder], claims: list[list[Span]]) -> _Position | None:
-    """The claim on the old id that ended with this link. A process whose record still names that id has not left it."""
+    """The claim on the old id that ended with this link."""
+
+    def may_have_left(holder: Holder, held: list[Span], n: int) -> bool:
+        """A record that still names that id shows no /clear, and a move only if it was killed as it left."""
+        was_moving = link.to_background and holder.gone and held[n].since >= link.held_since
+        return n + 1 < len(held) or not holder.has_record or was_moving
+
     found = [
-        (holder, (held, n))
+        (held, n)
         for holder, (held, n) in _claims_on(link.before, holders, claims)
-        if held[n].since <= link.at <= held[n].until
-        and (n + 1 < len(held) or not holder.has_record or (holder.gone and link.to_background))
+        if held[n].since <= link.at <= held[n].until and may_have_left(holder, held, n)
     ]
-    return max(found, key=lambda pair: pair[0].work or (0, 0))[1] if found else None
+    return min(found, key=lambda position: abs(position[0][position[1]].since - link.held_since), default=None)
 
 
 def _insert(held: list[Span], position: int, claim: Span) -> None:
@@ -188,7 +193,16 @@ class _Bid:
 
 def _bid(index: int, holder: Holder, claim: Span, *, is_last: bool) -> _Bid:
     if not is_last:  # It may have worked under this id right up to the change.
-        return _Bid(index, claim, claim.since, True, claim.until, claim.until, True, holder.gone)
+        return _Bid(
+            index,
+            claim,
+            claim.since,
+            holder.work is not None or claim.handed_over,
+            claim.until,
+            claim.until,
+            True,
+            holder.gone,
+        )
     work_from, work_until = (min(at, claim.until) for at in holder.work or (claim.since, claim.since))
     return _Bid(index, claim, claim.since, holder.work is not None, work_from, work_until, holder.at_rest, holder.gone)
 

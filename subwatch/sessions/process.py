@@ -134,6 +134,7 @@ class CliProcess:
     def restore(self, process_id: str, began: float, claims: tuple[Span, ...]) -> None:
         """More is known of it than its record says."""
         self.id, self.began, self.claims = process_id, began, claims
+        self._work = self._work if self.record.pid else None
 
     def recalled(self) -> "CliProcess":
         """It has ended unread. This is the same process once more, as history."""
@@ -195,7 +196,7 @@ class CliProcess:
         work, has_record = self._work, self._phase in (Phase.RUNNING, Phase.KILLED)
         at_rest = self.record.status == "idle" or (self.record.status == "background" and not self.is_gone)
         if self.is_gone and (work or not has_record):  # With its record went all news of a last turn.
-            work_from, work_until = work or (self.began, self.began)
+            work_from, work_until = work or (self.began + JUST_AFTER,) * 2
             last_sign = max(work_from, self.record.status_at or 0, self.last_line_at)
             work = work_from, work_until if work_until < math.inf else last_sign
         return Holder(
@@ -212,6 +213,10 @@ class CliProcess:
         """Its current id is its own only from this time on."""
         if self.claims:
             self.claims = (*self.claims[:-1], replace(self.claims[-1], since=max(since, self.claims[-1].since)))
+
+    def claim_until(self, until: float) -> None:
+        if self.claims and self.claims[-1].since < until < self.claims[-1].until:
+            self.claims = (*self.claims[:-1], replace(self.claims[-1], until=until))
 
     def note_reading(self, last_line_at: float, *, is_unsettled: bool) -> None:
         """What its files have shown. Lines that are read after it has gone may be those of a later process."""

@@ -44,7 +44,7 @@ class Registry:
         self._keys, self._exits, self._clock, self._wake = keys, exits, clock, wake
         self.records = Records(self.claude, warnings)
         self.holders = Holders(catalog, sweep)
-        self._unseen = Unseen(catalog, self.holders, clock)
+        self._unseen = Unseen(catalog, self.holders, sweep, clock)
         self.active: dict[CliProcess, None] = {}
         self.ended: deque[CliProcess] = deque()
         """Those that ended last. Earlier ones are read again from their files when they are asked about."""
@@ -162,18 +162,18 @@ class Registry:
         written_at, is_dead = self.records.written_at(record), liveness == "dead"
         # However long ago it was killed, a live process on its session could take its work for its own.
         matters = is_dead and any(not other.is_gone for other in self.holders.of(record.session_id))
-        if not is_dead or matters or written_at >= self.sweep.unread_since(record.session_id):
+        if not is_dead or matters or written_at >= self.sweep.unread_since(record.session_id, record.entrypoint):
             role = Role.MISSED if is_dead else Role.WATCHED
             process = CliProcess(self.claude, record, role, self._clock, written_at=written_at)
             if is_dead:
-                process.claim_from(self.sweep.read_until.get(record.session_id, 0))
+                process.claim_from(self.sweep.last_read(record.session_id, record.entrypoint))
             self._bind(process, liveness)
 
     def _add_missed(self, found: list[SessionFiles]) -> Iterator[SessionFiles]:
         search = Links(self.catalog)
         for files in oldest_first(found, search):
             self._share_files()
-            for process in self._unseen.writers(files, self.sweep.unread_since(files.session_id), search, Role.MISSED):
+            for process in self._unseen.writers(files, search, Role.MISSED):
                 self._add(process)
             yield files
 
@@ -216,7 +216,7 @@ class Registry:
         # If its session has been written to since our last look, that may have been a later process.
         if process.went_at and self._unseen.last_written(process) > self._looked_at:
             process.went_at = self._looked_at
-        self._touch(process, trace=phase is not Phase.KILLED)
+        self._touch(process, trace=True)
         self._wake()
 
     def assign_keys(self) -> None:

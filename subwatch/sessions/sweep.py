@@ -21,7 +21,7 @@ class Sweep:
         self.seen_until = seen_until
         """Every process that there was before this time has been seen. What was written before it is history."""
         self.read_until = dict(read_until)
-        """For the ids of processes that have ended since then, the time up to which their lines have been read."""
+        """For the spans of processes that have ended since then, the time up to which their lines have been read."""
         self._records_stamp = self._stamp()
         self._left: Iterator[SessionFiles] | None = None
         self._found: list[SessionFiles] = []
@@ -31,8 +31,14 @@ class Sweep:
     def is_due(self) -> bool:
         return self._wanted or self._left is not None
 
-    def unread_since(self, session_id: str) -> float:
-        return max(self.seen_until, self.read_until.get(session_id, 0))
+    def unread_since(self, session_id: str, entrypoint: str | None) -> float:
+        return max(self.seen_until, self.last_read(session_id, entrypoint))
+
+    def last_read(self, session_id: str, entrypoint: str | None) -> float:
+        return max(self.read_until.get(_name(session_id, each), 0) for each in (entrypoint, None))
+
+    def has_read_past(self, session_id: str, at: float) -> bool:
+        return any(name.split(" ")[0] == session_id and until > at for name, until in self.read_until.items())
 
     def heard_of_records(self) -> None:
         self._records_stamp = self._stamp()
@@ -57,20 +63,19 @@ class Sweep:
         """Call only when every process that we know of is up to date."""
         if wall - _MARGIN > self.seen_until + 1 and not self.is_due and self._records_stamp == self._stamp():
             self.seen_until = wall - _MARGIN
-            self.read_until = {session_id: at for session_id, at in self.read_until.items() if at >= self.seen_until}
+            self.read_until = {name: at for name, at in self.read_until.items() if at >= self.seen_until}
 
     def mark_read(self, spans: Iterable[Span]) -> None:
         for span in spans:
-            self.read_until[span.session_id] = max(self.read_until.get(span.session_id, 0), span.until)
+            name = _name(span.session_id, span.entrypoint)
+            self.read_until[name] = max(self.read_until.get(name, 0), span.until)
 
     def step(self) -> list[SessionFiles]:
-        """Sweep a little further. At the end, return the sessions that have lines which nobody has read."""
+        """Sweep a little further. At the end, return the sessions that have been written to since `seen_until`."""
         if self._left is None:
             self._left, self._found, self._wanted = self._catalog.sessions(), [], False
         batch = list(itertools.islice(self._left, _STEP))
-        self._found += (
-            files for files in batch if modified_at(files.transcript) >= self.unread_since(files.session_id)
-        )
+        self._found += (files for files in batch if modified_at(files.transcript) >= self.seen_until)
         if len(batch) == _STEP:
             return []
         self._left = None
@@ -78,3 +83,8 @@ class Sweep:
 
     def _stamp(self) -> int:
         return stat.st_mtime_ns if (stat := stat_of(self._catalog.claude.sessions)) else 0
+
+
+def _name(session_id: str, entrypoint: str | None) -> str:
+    """The journal stores these. An id alone stands for every entrypoint."""
+    return f"{session_id} {entrypoint}" if entrypoint else session_id

@@ -13,23 +13,25 @@ from subwatch.evidence import Record
 from subwatch.sessions.holders import Holders
 from subwatch.sessions.ownership import Share, Span, share_out, unowned
 from subwatch.sessions.process import CliProcess, Phase, Role
+from subwatch.sessions.sweep import Sweep
 from subwatch.system.files import modified_at
 from subwatch.system.time import Clock
 
 
 class Unseen:
-    def __init__(self, catalog: Catalog, holders: Holders, clock: Clock) -> None:
-        self._catalog, self._holders, self._clock = catalog, holders, clock
+    def __init__(self, catalog: Catalog, holders: Holders, sweep: Sweep, clock: Clock) -> None:
+        self._catalog, self._holders, self._sweep, self._clock = catalog, holders, sweep, clock
 
     def writers(
-        self, files: SessionFiles, since: float, search: Links, role: Role, beside: Iterable[CliProcess] = ()
+        self, files: SessionFiles, search: Links, role: Role, beside: Iterable[CliProcess] = ()
     ) -> Iterator[CliProcess]:
-        """A process for each part of a transcript since that time which neither a known one nor one `beside` has."""
+        """A process for each part of a transcript which neither a known one nor one `beside` has."""
         opening = search.opening(files)
         if opening is None or opening.teammate:
             return
-        closing = Closing(files.transcript, since)
+        closing = Closing(files.transcript, self._sweep.seen_until if role is Role.MISSED else 0.0)
         for entrypoint, first_wrote in (*closing.entrypoints(but=opening.entrypoint), (opening.entrypoint, 0.0)):
+            since = self._sweep.unread_since(files.session_id, entrypoint) if role is Role.MISSED else 0.0
             owned = [*self._holders.owned(files.session_id), *(span for each in beside for span in each.spans)]
             for gap in unowned(Span(files.session_id, max(since, first_wrote), entrypoint=entrypoint), owned):
                 if gap.since > closing.written_at or gap.until <= opening.at:
@@ -37,6 +39,9 @@ class Unseen:
                 claim = replace(gap, since=max(gap.since, search.copied_until(files)))
                 # The last to hold a session may have written only its totals, and its exit still ends a wait.
                 if claim.until < math.inf and not closing.has_line(entrypoint, claim.since, claim.until):
+                    continue
+                claim = replace(claim, until=min(claim.until, closing.left_to_another(entrypoint)))
+                if claim.since >= claim.until:
                     continue
                 record = Record(session_id=files.session_id, cwd=opening.cwd, name=closing.title, entrypoint=entrypoint)
                 process = CliProcess(self._catalog.claude, record, role, self._clock)
@@ -51,7 +56,7 @@ class Unseen:
         found = recorded.copy()
         self._share(found, links)
         for member in oldest_first(filter(None, map(self._catalog.first, ids_of(files, links))), search):
-            for process in self.writers(member, 0.0, search, Role.RECALLED, found):
+            for process in self.writers(member, search, Role.RECALLED, found):
                 found.append(process)
                 self._share(found, links)
         return [process for process in found if process.spans or process in recorded]

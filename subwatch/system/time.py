@@ -31,6 +31,10 @@ class Clock:
     def wake_at(self, deadline: float, alarm: asyncio.Event) -> asyncio.TimerHandle | None:
         return asyncio.get_running_loop().call_later(deadline - self.now(), alarm.set)
 
+    def stopwatch(self) -> float:
+        """Real time, which only cuts long work into slices. Where the cuts fall must change no result."""
+        return time.monotonic()
+
     async def breathe(self, seconds: float) -> None:
         """Pause, only to save work. A clock that is stepped by hand need not."""
         await asyncio.sleep(seconds)
