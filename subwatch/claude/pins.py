@@ -37,7 +37,7 @@ class Pin(Enum):
     )
     META = (
         "a meta file is an object whose `agentType`, `description`, `toolUseId` and the like are strings",
-        "describing subagents, and matching them to their parents and receipts",
+        "describing subagents, and matching them to their parents and to the notices that they ended",
     )
     META_FLAG = (
         "`finished` and `stoppedByUser` in a meta file are booleans",

@@ -62,6 +62,7 @@ class Agent:
     began: float
     meta: Meta | None = None
     transcript: str | None = None
+    """None until a line of it has been read, and empty between its runs."""
     turns: list[Turn] = field(default_factory=list)
     """Those with no verdict yet. Each but the first may begin a run."""
     run: int = 1
@@ -85,6 +86,12 @@ class Agent:
     def serves_command(self) -> bool:
         """It may be a skill that was typed as a command."""
         return bool(self.meta and self.meta.is_skill and not self.meta.parent_agent_id)
+
+    def drop_paths(self) -> None:
+        """They are a third of what a finished subagent takes up, and its next line brings them back."""
+        self.transcript = self.transcript and ""
+        if self.meta:
+            self.meta = replace(self.meta, place=Place("", None, self.meta.place.at), transcript=None)
 
 
 class Ledger:
@@ -171,7 +178,7 @@ class Ledger:
         return agent
 
     def _describe(self, agent: Agent, meta: Meta, now: float) -> None:
-        if agent.meta and meta.place.file != agent.meta.place.file and meta.place.at < agent.meta.place.at:
+        if agent.meta and agent.meta.place.file not in ("", meta.place.file) and meta.place.at < agent.meta.place.at:
             return  # The copy that a /clear left behind.
         agent.meta = meta
         if meta.flag and (agent.turns or not agent.verdict or meta.place.at > agent.verdict.covers_until + _STRAGGLE):
@@ -182,13 +189,15 @@ class Ledger:
         # A CLI that keeps no transcripts still writes meta files, and those alone cannot say how a run ended.
         if not agent.turns and not agent.verdict and (self.session.turns or self.session.last_settled):
             self._next_agent_turn(agent, meta.place, now)
+        elif not agent.turns and agent.verdict:
+            agent.drop_paths()
 
     def _agent_line(self, agent: Agent, line: Line, now: float) -> None:
         place, is_first = line.place, agent.transcript is None
-        agent.transcript = place.file
         if not agent.turns and agent.verdict and not _is_new_work(agent, agent.verdict, line, is_first):
+            agent.transcript = ""
             return
-        agent.rereading = False
+        agent.transcript, agent.rereading = place.file, False
         if is_first:
             agent.turns.clear()  # Only the meta file spoke of it so far.
         turn = agent.turns[-1] if agent.turns else None
@@ -214,6 +223,7 @@ class Ledger:
         if not agent.turns:
             del self.open[agent.id]
             self._spend_receipts(agent)
+            agent.drop_paths()
 
     def disown(self, agent_id: str) -> None:
         if self.open.pop(agent_id, None):
