@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from canary.project import HALT
-from canary.replies import EMPTY, FORBIDDEN, Fail, Reply, Say, agent, load, monitor, shell
+from canary.replies import EMPTY, FORBIDDEN, Call, Fail, Json, Reply, Say, agent, cue, id_of, load, monitor, shell
 from canary.scenario import (
     MODES,
+    OUTCOMES,
     Ask,
     Blocks,
     Completes,
@@ -55,7 +56,7 @@ class Part:
     cause: Cause = "answered"
     """How its last turn ended."""
     result: str | None = None
-    denials: int = 0
+    has: Json = field(default_factory=dict)
 
     @property
     def depth(self) -> int:
@@ -82,6 +83,9 @@ class _Author:
     steps: list[Step] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
     running: list[Part] = field(default_factory=list)
+    resumable: list[Part] = field(default_factory=list)
+    busy: bool = False
+    """The session is in a tool call, so notifications join its turn and begin none."""
     names: int = 0
     launches: int = 0
     spent: bool = False
@@ -123,6 +127,8 @@ class _Author:
     def _stretch(self) -> None:
         self.session = Part(self._name("main"))
         self.steps.append(Ask(self.session.name))
+        self.resumable.clear()
+        self.busy = False
         try:
             if "--max-turns" in self.flags and self._chance(0.4):
                 self._ends(self.session, "turn_limit", *[shell(remark="Looking.")] * MAX_TURNS)
@@ -134,7 +140,7 @@ class _Author:
                 self._finish(self.rng.choice(self.work))
         except _StretchOver:
             pass
-        self.steps.append(Settles(self.session.cause, self.session.result, has=_has(self.session)))
+        self.steps.append(Settles(self.session.cause, self.session.result, has=self.session.has))
 
     def _between_prompts(self) -> None:
         commands = [step.part for step in self.steps if isinstance(step, Ask)]
@@ -159,6 +165,8 @@ class _Author:
         self.steps += [*(Reach(work.gate) for work in self.work), Stop(how)]
         for part in [*reversed(self.running), self.session]:
             part.cause, part.result = STOPS[how], None
+            if (self.mode, how) == ("print", "interrupt"):  # SIGINT also ends the process, at times with no marker.
+                part.has["cause"] = {"interrupted", "exited"}
         for part in self.running[::-1]:
             self._completes(part)
         self.work.clear()
@@ -190,6 +198,10 @@ class _Author:
         may_launch = self.launches < MAX_LAUNCHES and not (part.parent and self._owns(part))
         may_delegate = may_launch and part.depth < MAX_DEPTH
         may_leave_work = may_launch and (part.background or not part.parent)
+        if self.mode == "terminal" and part.depth == MAX_DEPTH:
+            may_leave_work = False  # Its notification ahead of the end would wake its parent, and not the session.
+        may_fork = may_delegate and may_leave_work and self.mode == "terminal"
+        is_session = part is self.session
         self._do_one(
             part,
             [
@@ -199,7 +211,12 @@ class _Author:
                 (self._delegate, 2 * may_delegate),
                 (self._launch_subagent, 3 * (may_delegate and may_leave_work)),
                 (self._launch_shell, 1.5 * may_leave_work),
-                (self._launch_monitor, 0.5 * (may_launch and not part.parent and self.mode != "print")),
+                (self._launch_monitor, 0.5 * (may_launch and is_session and self.mode != "print")),
+                (self._run_skill, 0.5 * (may_delegate and "lint" not in self.script)),
+                (self._fork_skill, 1 * (may_fork and "audit" not in self.script)),
+                (self._stay_busy, 2 * (is_session and bool(self.work))),
+                (self._stop_subagent, 1 * (is_session and bool(self._stoppable()))),
+                (self._resume_subagent, 4 * (is_session and may_launch and bool(self.resumable))),
             ],
         )
 
@@ -221,23 +238,61 @@ class _Author:
             self.steps.append(Release(gate))
         else:
             for each in {part, self.session}:
-                each.denials += 1
+                each.has["denials"] = each.has.get("denials", 0) + 1
 
-    def _new_subagent(self, parent: Part, *, background: bool) -> Part:
+    def _start(self, subagent: Part, *calls: Call) -> None:
+        assert subagent.parent
         self.launches += 1
-        self.running.append(subagent := Part(self._name("sub"), parent, background))
-        self.script[parent.name].append(agent(subagent.name, background=background))
-        return subagent
+        self.running.append(subagent)
+        self.script[subagent.parent.name] += calls
+        if subagent.background:
+            self.work.append(work := Work(self._name("start"), subagent.parent, subagent))
+            self.script[subagent.name].append(shell(f"hold {work.gate}"))
+        else:
+            self._turn(subagent)
+            self._completes(subagent)
 
     def _delegate(self, part: Part) -> None:
-        subagent = self._new_subagent(part, background=False)
-        self._turn(subagent)
-        self._completes(subagent)
+        self._start(Part(name := self._name("sub"), part), agent(name, background=False))
 
     def _launch_subagent(self, part: Part) -> None:
-        subagent = self._new_subagent(part, background=True)
-        self.script[subagent.name].append(shell(f"hold {subagent.name}"))
-        self.work.append(Work(subagent.name, part, subagent))
+        self._start(Part(name := self._name("sub"), part, background=True), agent(name))
+
+    def _run_skill(self, part: Part) -> None:
+        self._start(Part("lint", part), Call("Skill", {"skill": "lint"}))
+
+    def _fork_skill(self, part: Part) -> None:
+        self._start(Part("audit", part, background=True), Call("Skill", {"skill": "audit"}))
+
+    def _resume_subagent(self, session: Part) -> None:
+        name = self.resumable.pop().name
+        gate = self._name("resume")
+        message = Call("SendMessage", {"to": id_of(name), "message": cue(name), "summary": "More"}, after=gate)
+        self.steps.append(Release(gate))
+        self._start(Part(name, session, background=True), load(message.tool), message)
+
+    def _stoppable(self) -> list[Work]:
+        return [work for work in self._owns(self.session) if work.subagent and work.subagent.name.startswith("sub")]
+
+    def _stop_subagent(self, session: Part) -> None:
+        work = self.rng.choice(self._stoppable())
+        assert work.subagent
+        self.work.remove(work)
+        stop, busy = self._name("stop"), self._name("busy")
+        call = Call("TaskStop", {"task_id": id_of(work.subagent.name)}, after=stop)
+        self.script[session.name] += [load(call.tool), call, shell(f"hold {busy}")]
+        self.steps += [Reach(work.gate), Release(stop)]
+        work.subagent.cause = "interrupted"
+        self._completes(work.subagent)
+        self.steps.append(Release(busy))
+
+    def _stay_busy(self, session: Part) -> None:
+        self.script[session.name].append(shell(f"hold {(gate := self._name('busy'))}"))
+        self.steps.append(Reach(gate))
+        self.busy = True
+        self._finish(self.rng.choice(self.work))
+        self.busy = False
+        self.steps.append(Release(gate))
 
     def _launch_shell(self, part: Part) -> None:
         self.launches += 1
@@ -295,7 +350,7 @@ class _Author:
 
     def _completes(self, subagent: Part) -> None:
         self.running.remove(subagent)
-        self.steps.append(Completes(subagent.name, subagent.cause, subagent.result, has=_has(subagent)))
+        self.steps.append(Completes(subagent.name, subagent.cause, subagent.result, has=subagent.has))
 
     def _finish(self, work: Work) -> None:
         self.work.remove(work)
@@ -304,26 +359,26 @@ class _Author:
 
     def _wake(self, part: Part) -> None:
         """Give a turn to the session or a background subagent, and then to whoever the CLI tells about that turn."""
-        self._turn(part)
+        if part.parent or not self.busy:
+            self._turn(part)
         if not (parent := part.parent):
             return
         if own := self._owns(part):
             if self.mode != "terminal" or not own[0].subagent:
-                self._turn(self.session)  # It gets a notification ahead of the end.
+                self._wake(self.session)  # It gets a notification ahead of the end.
             return
         self._completes(part)
+        if parent is self.session and part.name.startswith("sub"):
+            self.resumable.append(part)
         if parent is self.session or self.mode == "terminal":
             self._wake(parent)
             return
         # A headless CLI never wakes a subagent for its child, so the answer that it gave is as good as the child's.
         if part.cause != "answered":
             parent.cause, parent.result = part.cause, None
+            parent.has["cause"] = {cause for cause, outcome in OUTCOMES.items() if outcome == OUTCOMES[part.cause]}
         self._completes(parent)
-        self._turn(self.session)
-
-
-def _has(part: Part) -> dict[str, int]:
-    return {"denials": part.denials} if part.denials else {}
+        self._wake(self.session)
 
 
 def generate(seed: int) -> Scenario:

@@ -13,7 +13,6 @@ from subwatch import (
     BlockingWatcher,
     Ending,
     Event,
-    SessionCommand,
     SessionSettled,
     SubagentCompleted,
     SubagentStarted,
@@ -40,6 +39,7 @@ def in_full(play: Play) -> Faults:
         yield from _named(name, _watched(play, observer, finished=True))
     yield from _named("late `subwatch wait`", _late_command(play))
     yield from _named("late wait with a mark", _late_marks(play))
+    yield from _named("history", _history(play))
     yield from _named("the CLI's `result`", _second_opinion(play))
     if unknown := sorted(tool for tool in play.box.model.tools if leaves_work(tool) is None):
         yield f"the CLI offers {', '.join(unknown)}, which subwatch/claude/tools.py has not classed"
@@ -89,6 +89,8 @@ def _ending(play: Play, ending: Event, truth: Truth, live: Ending) -> Faults:
         yield f"{truth.step} is a {ending.type}"
         return
     for name, value in (_fields(play, truth) | {"id": live.id}).items():
+        if isinstance(value, set) and getattr(live, name) in value:
+            value = getattr(live, name)
         if value != (given := getattr(ending, name)):
             yield f"{truth.step} has {name} {given!r}, not {value!r} (rule {ending.rule})"
     failures = [sent.reply for sent in truth.replies if isinstance(sent.reply, Fail)]
@@ -127,8 +129,8 @@ def _pairs(play: Play, part: str | None) -> list[tuple[Truth, Ending]]:
 
 
 def _late_command(play: Play) -> Faults:
-    """Ask about the last ending of each session and subagent."""
-    pairs = [pair for part in _parts(play) for pair in _pairs(play, part)]
+    """Ask about the last ending of the session, and of each subagent."""
+    pairs = [pair for part in _parts(play) for pair in _pairs(play, part)[-1:]]
     targets = {_target(live): (truth, live) for truth, live in pairs}
     if not targets:
         return
@@ -156,13 +158,18 @@ def _late_marks(play: Play) -> Faults:
                 if truth.prompt:
                     [ending] = watcher.wait(live.session_id, after=truth.prompt.mark, timeout=play.patience)
                     yield from _ending(play, ending, truth, live)
-            for prompt in play.commands:
-                session = next(e.session_id for e in play.live.seen(SessionCommand) if e.command == prompt.text)
-                [event] = watcher.wait(session, after=prompt.mark, timeout=play.patience)
-                if not isinstance(event, SessionCommand):
-                    yield f"{prompt.text} gives a {event.type}"
         except WaitTimeout as timeout:
             yield f"it never returns: {timeout.pending}"
+
+
+def _history(play: Play) -> Faults:
+    with BlockingWatcher(play.box.claude_dir, windows=play.windows, only_tracked=True) as watcher:
+        endings = watcher.history(play.live.events[0].time)
+    if len(endings) != len(pairs := _pairs(play, None)):
+        yield f"it has {len(endings)} endings, not {len(pairs)}: {[(e.cause, e.result, e.rule) for e in endings]}"
+        return
+    for ending, (truth, live) in zip(endings, pairs, strict=True):
+        yield from _ending(play, ending, truth, live)
 
 
 def _second_opinion(play: Play) -> Faults:

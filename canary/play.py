@@ -31,12 +31,14 @@ from canary.scenario import (
 )
 from canary.waiting import PATIENCE, comes_true, until
 from subwatch import (
+    BlockingWatcher,
     Event,
     SessionAnswered,
     SessionBlocked,
     SessionCommand,
     SessionSettled,
     SubagentCompleted,
+    WaitTimeout,
     Windows,
 )
 
@@ -83,8 +85,6 @@ class Play:
         }
         self.live = self.observers["live"]
         self.truths: list[Truth] = []
-        self.commands: list[Prompt] = []
-        """Those that the CLI dealt with itself."""
         self._prompt: Prompt | None = None
         self._acted_at = 0.0
 
@@ -113,7 +113,8 @@ class Play:
     def endings(self, observer: Observer, part: str | None) -> list[SessionSettled] | list[SubagentCompleted]:
         """Those of a subagent's part, or for None the session's."""
         if part is None:
-            return observer.seen(SessionSettled)
+            # A watcher that catches up takes a fork and its original in either order.
+            return sorted(observer.seen(SessionSettled), key=lambda ending: ending.ended_at)
         return [run for run in observer.seen(SubagentCompleted) if self.part_of(run) == part]
 
     def owed(self, part: str | None) -> list[Truth]:
@@ -157,9 +158,7 @@ class Play:
                 self._expect(step, SessionBlocked, lambda event: tool in {call.tool for call in event.calls})
             case Handled(command):
                 self._expect(step, SessionCommand, lambda event: event.command == command)
-                assert self._prompt
-                self.commands.append(self._prompt)
-                self._prompt = None
+                self._wait_after_command(step)
 
     def _ask(self, step: Ask) -> None:
         text = step.part if step.part.startswith("/") else cue(step.part)
@@ -211,6 +210,22 @@ class Play:
         self.truths.append(Truth(step, self._acted_at, replies, None if part else self._prompt, self._cli))
         if part is None:
             self._prompt = None
+
+    def _wait_after_command(self, step: Handled) -> None:
+        """It is asked now, because after the next prompt the same mark leads to that prompt's ending."""
+        assert self._prompt
+        if self.mode == "print":
+            self._cli.exit()
+        session_id = self.live.seen(SessionCommand)[-1].session_id
+        with BlockingWatcher(self.box.claude_dir, windows=self.windows) as late:
+            for name, watcher in {"live": self.live.watcher, "late": late}.items():
+                try:
+                    [event] = watcher.wait(session_id, after=self._prompt.mark, timeout=self.patience)
+                except WaitTimeout as timeout:
+                    raise Missed(f"{name}: a wait with a mark never returns for {step}: {timeout.pending}") from None
+                if not isinstance(event, SessionCommand):
+                    raise Missed(f"{name}: a wait with a mark gives a {event.type} for {step}")
+        self._prompt = None
 
     def _expect(self, step: Step, kind: type[Event], fits: Callable[..., bool]) -> None:
         """Wait for such an event in this stretch of work."""

@@ -88,7 +88,10 @@ class Stop:
 
 @dataclass(frozen=True)
 class Settles:
-    """The session settles. It is confirmed, with no denials and no structured output, unless `has` says otherwise."""
+    """The session settles. It is confirmed, with no denials and no structured output, unless `has` says otherwise.
+
+    A set in `has` allows any of its values, as long as all watchers give the same one.
+    """
 
     cause: Cause
     result: str | None = None

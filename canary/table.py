@@ -141,9 +141,9 @@ TABLE = {
     "terminated-with-subagent": stopped_at_work("SIGTERM", "exited", background=True),
     "exited-with-subagent": stopped_at_work("exit", "exited", background=True, modes=TERMINAL),
     "killed": stopped_at_work("SIGKILL", "died", background=False),
-    "interrupted": stopped_at_work("interrupt", "interrupted", background=False),
+    "interrupted": stopped_at_work("interrupt", "interrupted", background=False, modes=LASTING),
     "interrupted-thinking": alone(
-        [Say("Done.", after="a")], Reach("a"), Stop("interrupt"), Settles("interrupted"), modes=LASTING
+        [shell(), Say("Done.", after="a")], Reach("a"), Stop("interrupt"), Settles("interrupted"), modes=LASTING
     ),
     "interim-answer": stopped_at_work("interrupt", "interrupted", background=True, modes=STREAM),
     # Every prompt gets an ending.
@@ -341,7 +341,13 @@ TABLE = {
     ),
     "teammate-in-tmux": Scenario(
         {"main": [agent("a", name="checker", team_name="crew"), STARTED, NOTED], "a": [Say("Done.", after="a")]},
-        [ASK, Said("main", 2), Release("a"), A_ANSWERS, Settles("answered", "Noted.", has={"confirmed": ANY})],
+        [
+            ASK,
+            Said("main", 2),
+            Release("a"),
+            A_ANSWERS,
+            Settles("answered", "Noted.", has={"confirmed": {True, False}}),
+        ],
         env=TEAMS,
         flags=("--teammate-mode", "tmux"),
         modes=TERMINAL,
@@ -440,7 +446,7 @@ TABLE = {
         [QUESTION],
         Blocks("AskUserQuestion"),
         Press("\x1b", on="enter to select"),
-        Settles("interrupted", has={"denials": ANY}),
+        Settles("interrupted", has={"denials": {0, 1}}),
         modes=TERMINAL,
     ),
     "user-stops-subagents": Scenario(

@@ -24,7 +24,7 @@ def test_table(faults_in, scenario, mode):
 def test_a_wrong_verdict_is_caught_by_every_watcher(faults_in):
     faults = faults_in(Scenario({"main": [Say("Done.")]}, [Ask("main"), Settles("answered", "Other.")]), "print")
     caught = {fault.partition(":")[0] for fault in faults.splitlines() if "has result 'Done.', not 'Other.'" in fault}
-    assert caught == {"live", "restarted", "down", "late `subwatch wait`", "late wait with a mark"}
+    assert caught == {"live", "restarted", "down", "late `subwatch wait`", "late wait with a mark", "history"}
 
 
 def test_a_tool_that_has_not_been_classed_is_caught(faults_in, monkeypatch):
