@@ -5,6 +5,7 @@ One watcher is there throughout. One has a journal, and is stopped and started, 
 
 import asyncio
 import contextlib
+import random
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -14,6 +15,18 @@ from tests.agreement.world import DIED, Agent, Speaker, Verdict, World
 
 LONGER_THAN_ANY_WINDOW = 11
 """Of those that these steps can open."""
+
+
+class SlowMachine(ManualClock):
+    """Reading takes it so long that a watcher must break off anywhere, and go on later."""
+
+    def __init__(self, seed):
+        super().__init__(look=False)
+        self._random, self._spent = random.Random(seed), 0.0
+
+    def stopwatch(self):
+        self._spent += self._random.choice([0, 0, 0, 0.01])
+        return self._spent
 
 
 class Disagreement(AssertionError):
@@ -43,7 +56,7 @@ class Mark:
 class Trial:
     def __init__(self, folder, seed):
         self.folder, self.state = folder / "claude", folder / "state"
-        self.clock = ManualClock(look=False)
+        self.clock = SlowMachine(seed) if seed % 4 == 3 else ManualClock(look=False)
         self.began = datetime.fromtimestamp(self.clock.wall(), UTC)
         self.world = World(SimulatedClaude(self.folder, clock=self.clock, seed=seed))
         self.events = []
@@ -187,7 +200,7 @@ class Trial:
             log, last = self._log_from(cli, 0)
             prompts = [entry for entry in log if entry in self.world.verdicts]
             if prompts and not last.stretch and self._is_alone(cli):
-                latest |= dict.fromkeys(filter(self._has_transcript, cli.ids), prompts[-1])
+                latest |= dict.fromkeys(cli.ids, prompts[-1])
         return latest
 
     def _first_ending_after(self, mark):
@@ -196,15 +209,10 @@ class Trial:
         else:
             log, _ = self._log_from(mark.subject, mark.position)
             key = next((entry for entry in log if entry in self.world.verdicts), None)
-            is_plain = log[:1] == [key] and self._has_transcript(mark.target)
             # A kill leaves no time. If a resume follows it, the kill may as well have come before the mark.
-            if not (is_plain and self._is_alone(mark.subject, later_ones=self.world.verdicts[key] == DIED)):
+            if not (log[:1] == [key] and self._is_alone(mark.subject, later_ones=self.world.verdicts[key] == DIED)):
                 return None
         return key if key in self.world.verdicts else None
-
-    def _has_transcript(self, session_id):
-        """An id that was cleared before its first prompt leaves no trace."""
-        return any(self.folder.glob(f"projects/*/{session_id}.jsonl"))
 
     def _log_from(self, cli, position):
         """What it and its successors in the background have logged, and the last of those processes."""
@@ -219,7 +227,7 @@ class Trial:
         for other in self.world.clis:
             if other is not cli and set(other.ids) & set(cli.ids):
                 came_later = self.world.clis.index(other) > self.world.clis.index(cli)
-                if cli in other.overlaps or other in cli.overlaps or (later_ones and came_later):
+                if other in cli.overlaps or (later_ones and came_later):
                     return False
         return not cli.successor or self._is_alone(cli.successor, later_ones=later_ones)
 

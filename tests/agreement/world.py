@@ -46,7 +46,7 @@ class Cli(Speaker):
     successor: "Cli | None" = None
     """The process that goes on from it in the background."""
     overlaps: list = field(default_factory=list)
-    """The processes that were alive on its id when it started."""
+    """The processes that were ever alive beside it on one id."""
     log: list = field(default_factory=list)
     """In order: the prompt of each stretch that has ended, and the name of each local command."""
 
@@ -57,6 +57,10 @@ class Cli(Speaker):
     @property
     def has_transcript(self):
         return self.has_written(b'"type":"user"')
+
+    @property
+    def wrote_last(self):
+        return self.sim.transcript.read_text().rpartition('"entrypoint":')[2].startswith(f'"{self.entrypoint}"')
 
     def has_written(self, text):
         return self.sim.transcript.exists() and text in self.sim.transcript.read_bytes()
@@ -119,7 +123,9 @@ class World:
     def resume(self, cli, entrypoint):
         """Beside a live process, this is a second one on the same id."""
         resumed = self._add(self.claude.resume(cli.sim, entrypoint=entrypoint), entrypoint)
-        resumed.overlaps = self.twins(resumed)
+        for twin in self.twins(resumed):
+            twin.overlaps.append(resumed)
+            resumed.overlaps.append(twin)
         for agent in self.agents:
             if agent.parent is cli and not cli.alive:
                 agent.parent = resumed
@@ -132,7 +138,7 @@ class World:
         self._add(self.claude.fork(cli.sim), cli.entrypoint)
 
     def can_background(self, cli):
-        return cli.at_prompt and cli.entrypoint == "cli" and not cli.shell and cli.has_transcript
+        return self.can_clear(cli) and not cli.shell
 
     def background(self, cli):
         cli.alive = False
@@ -143,7 +149,9 @@ class World:
             agent.parent = successor
 
     def can_clear(self, cli):
-        return cli.at_prompt and cli.entrypoint == "cli"
+        """No line says which of two terminals on one id left it, and an id with no transcript leaves no trace."""
+        shared = any(other.entrypoint == "cli" and cli.session_id in other.ids for other in cli.overlaps)
+        return cli.at_prompt and cli.entrypoint == "cli" and cli.has_transcript and not shared
 
     def clear(self, cli):
         cli.sim.clear()
@@ -151,13 +159,15 @@ class World:
         cli.log.append("/clear")
 
     def can_exit(self, cli):
-        return cli.alive
+        """The line that shows an orderly exit names no entrypoint, so it goes with the line before it."""
+        return cli.alive and (not cli.stretch or not cli.overlaps or cli.wrote_last)
 
     def exit(self, cli):
         cli.sim.exit()
         self._gone(cli, EXITED)
 
-    can_kill = can_exit
+    def can_kill(self, cli):
+        return cli.alive
 
     def kill(self, cli):
         cli.sim.kill()
