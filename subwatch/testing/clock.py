@@ -22,6 +22,7 @@ class ManualClock(Clock):
     def __init__(self, *, look: bool = True) -> None:
         self._look = look
         self._now = 0.0
+        self._stopwatch = 0.0
         self._epoch = float(int(time.time()))
         self._loops: list[Steppable] = []
         self._file_events: list[SimulatedFileEvents] = []
@@ -65,6 +66,11 @@ class ManualClock(Clock):
 
     def wall(self) -> float:
         return self._epoch + self._now
+
+    def stopwatch(self) -> float:
+        """It counts its readings, so that the load on the machine does not decide where work is cut into slices."""
+        self._stopwatch += 1e-5
+        return self._stopwatch
 
     def wake_at(self, deadline: float, alarm: asyncio.Event) -> None:
         return None
