@@ -119,9 +119,8 @@ class Loop:
         follower, now, soon = self.followers.get(process), self.clock.now(), self.windows.api_error
         if follower is None or not self.publisher.index.of(process).activity.busy:
             return False
-        return (process.is_gone or now < follower.read_from + 2 * soon) and self.queue.deadline_of(
-            follower
-        ) <= now + soon
+        is_fresh = process.is_gone or now < follower.read_from + 2 * soon
+        return is_fresh and (follower in self.queue or self.queue.deadline_of(follower) <= now + soon)
 
     def wake(self) -> None:
         self._alarm.set()

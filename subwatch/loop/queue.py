@@ -91,6 +91,9 @@ class RescanQueue(Generic[T]):
             deadlines.set(item, math.inf)
         self._everything.discard(item)
 
+    def __contains__(self, item: T) -> bool:
+        return item in self._urgent or item in self._routine
+
     def __len__(self) -> int:
         return len(self._urgent) + len(self._routine)
 
