@@ -8,6 +8,7 @@ from dataclasses import replace
 from subwatch.claude import receipts
 from subwatch.claude.calls import AGENT_TOOLS, WAKE_UP, Result
 from subwatch.claude.pins import Broken, Pin, Report, word
+from subwatch.claude.schedules import Schedules
 from subwatch.claude.values import Json, decode, mapping, string
 from subwatch.evidence import FORKED_SKILL, Command, Evidence, Halt, Launch, Place, Prompt, Receipt, ToolResult
 
@@ -33,7 +34,7 @@ class SessionLines:
         self._command: str | None = None
         self._typed: Prompt | None = None
         """A bare `/name`. What follows says whether it is a skill's."""
-        self._schedules: dict[str, Launch] = {}
+        self._schedules = Schedules()
         self._detached: set[str] = set()
         self._plain_calls: deque[tuple[str, str]] = deque(maxlen=_MOST_REMEMBERED)
         """The ids and tools of the last calls that seemed to leave no work."""
@@ -42,14 +43,18 @@ class SessionLines:
 
     # Prompts
 
-    def enqueued(self, text: str, at: float) -> None:
+    def enqueued(self, text: str, place: Place) -> Iterator[Evidence]:
         if len(self._waiting) >= _MOST_REMEMBERED:
             self._take(next(iter(self._waiting)))
         self._take(text)  # One with the same words may have been absorbed by a turn, or withdrawn.
-        self._waiting[text[:_PROMPT_START]] = at
+        self._waiting[key := text[:_PROMPT_START]] = place.at
+        for firing in self._schedules.queued(key, place):
+            self._queued.add(key)  # A scheduled `/skill` looks like a person's prompt, and must join its stretch.
+            yield firing
 
     def worked(self, at: float) -> None:
         """A turn went on at this time."""
+        self._schedules.turn_went_on()
         if self._waiting:
             self._queued.update(text for text, sent_at in self._waiting.items() if sent_at < at)
 
@@ -126,7 +131,7 @@ class SessionLines:
         if subtype == "local_command" and self.is_command({}, text):
             yield from self.command(line, text, place)
         elif subtype == "scheduled_task_fire":
-            yield from self._fired(string(line.get("taskId")) or "", place)
+            yield from self._schedules.fired(string(line.get("taskId")), place)
         elif subtype != "informational":
             return
         elif line.get("preventContinuation") is True:
@@ -139,25 +144,23 @@ class SessionLines:
         elif _WILL_NOT_CONTINUE.match(text):
             yield from self.continued(place)
 
-    def _fired(self, task: str, place: Place) -> Iterator[Evidence]:
-        schedule = self._schedules.get(task)
-        if schedule and schedule.until:
-            yield replace(schedule, place=place, due_at=None)
-        else:
-            yield _over(self._schedules.pop(task).task if schedule else WAKE_UP, place)
+    def woken(self, line: Json, place: Place) -> Iterator[Evidence]:
+        """A prompt is a wake-up's. Only the terminal has already said so in a system line."""
+        if "scheduledTaskId" not in line:
+            yield from self._schedules.fired(WAKE_UP if line.get("wakeupSource") == "loop_wakeup" else None, place)
 
     # Background work
 
     def returned(self, result: Result, found: list[Launch | Receipt]) -> Iterator[Evidence]:
         """A call has returned, and this is what its result showed."""
+        for each in found:
+            self._schedules.note(each, (string(result.input.get("prompt")) or "")[:_PROMPT_START])
         if result.call_id in self._detached:
             self._detached.remove(result.call_id)
             yield _over(result.call_id, result.place)
         elif result.details.get("detachedToolCall"):  # A person typed over a web call, which goes on.
             self._detached.add(result.call_id)
             yield result.launch(result.call_id, "task")
-        elif result.tool == "CronCreate":
-            self._schedules.update((launch.task, launch) for launch in found if isinstance(launch, Launch))
         elif not found and result.tool not in (None, "SendMessage", *AGENT_TOOLS) and not result.is_error:
             self._plain_calls.append((result.call_id, result.tool or ""))
 

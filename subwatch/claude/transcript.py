@@ -141,7 +141,7 @@ class TranscriptReader:
             elif text.startswith(receipts.ENVELOPE):  # A person's prompt is queued too, and may quote one.
                 yield from receipts.notifications(text, place, self._report, delivery=False)
             elif session:
-                session.enqueued(text, place.at)
+                yield from session.enqueued(text, place)
         elif session is None:
             return
         elif kind == "system":
@@ -234,8 +234,8 @@ class TranscriptReader:
         elif origin in ("coordinator", "peer") or (origin != "human" and text.startswith(_TEAMMATE)):
             yield from receipts.idle_teammates(text, place, self._report)
             yield Prompt(place, "message")
-        elif session and (origin == "auto-continuation" or "scheduledTaskId" in line):
-            yield from session.continued(place)
+        elif session and (origin == "auto-continuation" or "scheduledTaskId" in line or "wakeupSource" in line):
+            yield from session.continued(place) if origin == "auto-continuation" else session.woken(line, place)
             yield Prompt(place, "aside")
         elif session and session.is_command(line, text):
             yield from session.command(line, text, place)

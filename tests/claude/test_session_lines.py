@@ -151,6 +151,22 @@ class TestWork:
     def test_a_launch_is_known_by_its_tool_and_its_result(self, lines, launched):
         assert [(launch.kind, launch.task) for launch in read(*lines, kinds=Launch)] == launched
 
+    @pytest.mark.parametrize(
+        ("lines", "ended"),
+        [
+            ([enqueue("Later."), system("scheduled_task_fire")], ["c1"]),
+            ([enqueue("Later."), user("Later.", isMeta=True, wakeupSource="schedule_wakeup")], ["c1"]),
+            ([enqueue("Look."), system("scheduled_task_fire", taskId="its own")], ["wake-up"]),
+            ([enqueue("Expanded."), system("scheduled_task_fire", taskId="its own")], ["wake-up"]),
+            ([enqueue("Expanded."), user("Expanded.", isMeta=True, wakeupSource="loop_wakeup")], ["wake-up"]),
+            ([enqueue("Look.") | {"at": -500}], []),
+        ],
+    )
+    def test_which_one_has_fired_is_known_in_every_host_and_version(self, lines, ended):
+        schedule = tool("CronCreate", {"id": "c1"}, given={"prompt": "Later."})
+        wake_up = tool("ScheduleWakeup", {"scheduledFor": BEGAN * 1000}, given={"prompt": "Look."})
+        assert [task for task, _ in receipts(*schedule, *wake_up, *lines)] == ended
+
     @pytest.mark.parametrize(("recurring", "ended"), [(False, [("c1", "completed")]), (True, [])])
     def test_a_schedule_ends_when_it_fires_unless_it_recurs(self, recurring, ended):
         created = tool("CronCreate", {"id": "c1", "recurring": recurring})
@@ -159,7 +175,6 @@ class TestWork:
     @pytest.mark.parametrize(
         ("lines", "ended"),
         [
-            ([system("scheduled_task_fire", taskId="unknown")], ("wake-up", "completed")),
             (tool("CronDelete", given={"id": "c1"}), ("c1", "completed")),
             (tool("KillShell", text='{"shell_id":"b1"}'), ("b1", "stopped")),
             (

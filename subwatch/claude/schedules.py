@@ -1,0 +1,53 @@
+"""A session's wake-ups and schedules, and which of them a firing is.
+
+Only a recent terminal names the one that fired. Every version and host queues its prompt, so that is the usual sign.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from subwatch.claude.calls import WAKE_UP
+from subwatch.evidence import Launch, Place, Receipt
+
+_EARLIEST = 120.0
+"""The CLI spreads firings out, and may bring one forward by less than this."""
+
+
+class Schedules:
+    def __init__(self) -> None:
+        self._pending: dict[str, tuple[Launch, str]] = {}
+        """Each with its prompt."""
+        self._known_by_prompt = False
+        """The firing whose lines are now coming has been counted."""
+
+    def note(self, found: Launch | Receipt, prompt: str) -> None:
+        """A call has made or ended some background work."""
+        if isinstance(found, Receipt):
+            self._pending.pop(found.task, None)
+        elif found.kind == "wakeup":
+            self._pending[found.task] = found, prompt
+
+    def queued(self, text: str, place: Place) -> Iterator[Launch | Receipt]:
+        """A prompt is queued. A person can send the same words, so it must also be time."""
+        for launch, prompt in self._pending.values():
+            if prompt == text and place.at > (launch.due_at or 0) - _EARLIEST:
+                self._known_by_prompt = True
+                yield self._fire(launch, place)
+                return
+
+    def fired(self, task: str | None, place: Place) -> Iterator[Launch | Receipt]:
+        """A line says that one has fired. The CLI may have expanded its prompt, so that `queued` did not know it."""
+        counted, self._known_by_prompt = self._known_by_prompt, False
+        one_shots = (launch.task for launch, _ in self._pending.values() if launch.until is None)
+        likeliest = WAKE_UP if task or WAKE_UP in self._pending else next(one_shots, None)
+        if not counted and (known := self._pending.get(task or "") or self._pending.get(likeliest or "")):
+            yield self._fire(known[0], place)
+
+    def turn_went_on(self) -> None:
+        self._known_by_prompt = False
+
+    def _fire(self, launch: Launch, place: Place) -> Launch | Receipt:
+        if launch.until:
+            return replace(launch, place=place, due_at=None)
+        del self._pending[launch.task]
+        return Receipt(place=place, task=launch.task, kind="firing", status="completed", delivery=True)
