@@ -206,7 +206,9 @@ class Launch:
     agent_type: str | None = None
 
 
-ReceiptStatus = Literal["completed", "returned", "waiting", "limit", "failed", "errored", "stopped", "exited", "lost"]
+ReceiptStatus = Literal[
+    "completed", "doubtful", "returned", "waiting", "limit", "failed", "errored", "stopped", "exited", "lost"
+]
 
 FORKED_SKILL = "forked skill"
 """The `task` of a receipt for a skill that was typed as a command. The CLI does not say which subagent served it."""
@@ -218,6 +220,7 @@ class Receipt:
 
     `task` is an agent or task id, a tool-use id or a teammate's name. `waiting` is an interim receipt.
     `returned` is a tool result of no known form, which counts only if it quotes the answer.
+    `doubtful` says completed, but its text reads like an API error: older versions report a failure so.
     `errored` is a tool result that is an error, as it also is after an interrupt. `exited` is a stop by the CLI's exit.
     Copies of one receipt share a `mark`; a `delivery` is the copy that tells the task's owner.
     """

@@ -103,7 +103,7 @@ def refine(status: ReceiptStatus, summary: str, result: str) -> ReceiptStatus:
     if status == "completed" and (_TURN_LIMIT.search(remark) or _LIMIT_NOTE.match(result)):
         return "limit"
     if status == "completed" and result.startswith("API Error: "):
-        return "failed"
+        return "doubtful"
     return status
 
 

@@ -148,7 +148,7 @@ _BROKEN_OFF = (_failed, _stopped, _api_error)
 
 def _held(run: Run) -> Ruling | None:
     """It has answered, but will be woken when its own background work ends."""
-    if run.says not in ("completed", "waiting") and not (run.says is None and run.turn.answer is not None):
+    if run.says not in ("completed", "doubtful", "waiting") and not (run.says is None and run.turn.answer is not None):
         return None
     if not run.running and not run.untold and run.says != "waiting":
         return None
@@ -200,6 +200,8 @@ def _receipt_alone(run: Run) -> Ruling | None:
     # The receipt's copy can be rewritten, so it serves only when the transcript lacks the answer. With no answer to
     # give, the CLI quotes the last remark.
     result = turn.answer if receipt.text is None or _quotes(receipt.text, turn.last_said) else receipt.text
+    if receipt.status == "doubtful" and result != turn.answer:
+        return ruling.because("failed", failure(result))
     return ruling if result is None else _with_answer(ruling, turn, result)
 
 

@@ -204,7 +204,7 @@ class Runs:
         finding = Finding(event, ended_at, agent.announced and not turn.inherited, turn.inherited)
         if not turn.inherited:
             self._count(event, max([ended_at, *(ended.at for ended in run.untold)]), finding.publish, stamp.now)
-        covers_until = max(ended_at, run.heard.at) if run.heard and agent.transcript is None else ended_at
+        covers_until = max(ended_at, run.heard.at if run.heard and agent.transcript is None else turn.last.at)
         self._ledger.close_run(agent, run.turns, Verdict.of(event, covers_until, stamp.now))
         return finding
 
@@ -212,7 +212,10 @@ class Runs:
         last_at = run.turn.last.at
         if ruling.rule not in ("process-gone", "lost-notice"):
             spoilers = (ended.at for ended in run.untold if ruling.outcome != "success" and run.turn.answer is not None)
-            return max([last_at, _stamped_at(run.heard) if run.heard else 0, *spoilers])
+            noticed_at = _stamped_at(run.heard) if run.heard else 0
+            if noticed_at and run.turn.interrupted:  # The marker can be written after the session has replied.
+                last_at = max(run.turn.prompted_at, run.turn.replied_at or 0)
+            return max([last_at, noticed_at, *spoilers])
         if run.turn.inherited:
             return last_at
         between = self._ledger.session.break_after(last_at)

@@ -106,6 +106,13 @@ class SessionLog:
         return self.notice is not None and self.notice.kind in ("report", "message")
 
     @property
+    def prompted_at(self) -> float:
+        """When the model was last given something to reply to, in work that has not settled."""
+        if self.notice and self.unanswered:
+            return self.notice.place.at
+        return self.turns[-1].prompted_at if self.turns else -math.inf
+
+    @property
     def exited_at(self) -> float:
         """When the totals show that the process exited, or else zero."""
         return self.totals.written_after if self.totals and not self.totals.by_later_process else 0.0

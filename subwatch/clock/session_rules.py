@@ -115,8 +115,12 @@ def _process_gone(stretch: Stretch, how: Exit) -> Ruling:
         return cut_off(how)
     if stretch.pending:
         return replace(ruling, confirmed=False) if _drops_its_work(stretch, how) else cut_off(how)
-    if process.status == "idle" and (turn.finished or process.is_terminal or how == "killed"):
+    # A host's status is idle for a moment as it exits, whatever it had left to do.
+    was_over = turn.finished and stretch.owed_since is None
+    if process.status == "idle" and (was_over or process.is_terminal or how == "killed"):
         return ruling
+    if stretch.notice_given:
+        return cut_off(how)
     if not turn.finished:
         return ruling if turn.shortfall and how == "orderly" else cut_off(how)
     if ruling.outcome != "success":
@@ -131,7 +135,7 @@ def _drops_its_work(stretch: Stretch, how: Exit) -> bool:
     """Is this how a `claude -p` finishes? It never waits for a schedule, and some older ones wait for nothing."""
     if stretch.process.is_terminal or how in ("killed", "died") or not stretch.turn.finished:
         return False
-    if stretch.owed_since is not None or stretch.has("workflow", "teammate"):
+    if stretch.owed_since is not None or stretch.notice_given or stretch.has("workflow", "teammate"):
         return False
     waits = stretch.wrote_totals or stretch.process.status == "working"
     return not waits or all(task.unawaited for task in stretch.pending)

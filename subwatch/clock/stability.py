@@ -102,8 +102,9 @@ class StabilityClock:
         return process.since + self._windows.flush if cut_off and process.gone != "killed" else None
 
     def _believed(self, process: Presence) -> Presence:
-        """A dead process is believed to have been at rest only if nothing was written well after it said so."""
-        outdated = self._ledger.latest > (process.status_at or math.inf) + self._windows.flush
+        """A dead process is believed to have been at rest only if no prompt, and no much later line, has followed."""
+        said_at = process.status_at or math.inf
+        outdated = self._ledger.latest > said_at + self._windows.flush or self._log.prompted_at > said_at
         if process.gone and outdated and process.status in ("idle", "background"):
             return replace(process, status=None)
         return process

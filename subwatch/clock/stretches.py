@@ -177,14 +177,13 @@ class Stretches:
         tasks = [task for task in self._work.tasks if task.end is None or task.end.at > until]
         pending = list(self._open_tasks(turn, until, process))
         stretch = self._weigh_ends(turn, until, Presence(entrypoint=process.entrypoint))
-        unanswered = turn.ended_by is not None and turn.ended_by.unanswered
         return replace(
             stretch,
             exit=how,
             wrote_totals=how == "orderly",
             pending=tuple(task.launch for task in pending),
             gave_up=any(task.launch.kind == "wakeup" and task not in pending for task in tasks),
-            owed_since=0.0 if unanswered else stretch.owed_since,
+            notice_given=turn.ended_by is not None and turn.ended_by.unanswered,
         )
 
     def _weigh_ends(self, turn: SessionTurn, until: float, process: Presence) -> Stretch:

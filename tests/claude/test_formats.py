@@ -154,7 +154,7 @@ def test_a_foreground_receipt_is_known_by_its_trailer_where_there_are_no_details
         ("completed", 'Agent "a" finished', "Done", "completed"),
         ("completed", 'Agent "is waiting on its own tests" finished', "Done", "completed"),
         ("completed", 'Agent "a" is waiting on its own background work', "Soon", "waiting"),
-        ("completed", 'Agent "a" completed', "API Error: 400", "failed"),
+        ("completed", 'Agent "a" completed', "API Error: 400", "doubtful"),
         ("killed", 'Agent "a" was stopped', "", "stopped"),
         ("stopped", 'Agent "a" didn\'t finish before the previous session ended', "", "lost"),
     ],

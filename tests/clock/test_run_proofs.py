@@ -44,6 +44,17 @@ def test_a_notice_of_failure_outranks_an_interrupt_that_was_read_first(script, s
     assert script.runs() == [(cause, None)]
 
 
+@pytest.mark.parametrize(
+    ("said", "ending"), [(True, ("answered", "API Error: 5 in the log")), (False, ("failed", None))]
+)
+def test_a_result_that_reads_like_an_error_is_one_unless_the_model_said_it(script, said, ending):
+    if said:
+        script.say("API Error: 5 in the log", agent="a")
+    script.receipt("a", "doubtful", "API Error: 5 in the log")
+    script.wait()
+    assert script.runs() == [ending]
+
+
 def test_the_last_lines_of_a_stopped_run_count_though_they_follow_its_receipt(script):
     script.receipt("a", "stopped")
     script.wait(0.2)

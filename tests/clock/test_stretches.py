@@ -195,6 +195,17 @@ class TestOpenWork:
         assert hosted.endings() == [(cause, None)]
 
 
+def test_a_reply_to_the_notice_of_a_stop_stands_though_the_marker_is_later(script):
+    script.spawn("a")
+    script.say("Started.")
+    script.receipt("a", "stopped")
+    script.prompt(kind="report")
+    script.answer()
+    script.write(Interrupt, agent="a")
+    script.wait()
+    assert script.endings() == [DONE]
+
+
 class TestNoAnswer:
     def test_a_halt_outlasts_the_results_that_follow_it(self, script):
         call = script.call(remark="Deploying.")
@@ -273,6 +284,30 @@ class TestHowItsProcessWent:
             script.prompt()
         late = [found.event for found in script.read_late(Presence(gone="vanished"))]
         assert [event.ended_at.timestamp() for event in late[1:3]] == [START + 50] * 2
+
+    @pytest.mark.parametrize("notice_given", [False, True])
+    def test_a_hosts_last_idle_does_not_vouch_for_an_interim_answer(self, hosted, notice_given):
+        hosted.spawn("a")
+        hosted.say("Started.")
+        hosted.finish("a")
+        if notice_given:
+            hosted.prompt(kind="report")
+        hosted.status("idle")
+        hosted.exit()
+        assert hosted.endings() == [("exited", None)]
+
+    def test_a_turn_that_a_notice_began_is_cut_off_though_the_one_before_failed(self, script):
+        script.spawn("a")
+        script.fail()
+        script.finish("a")
+        script.prompt(kind="report")
+        script.go("killed")
+        assert script.endings() == [("died", None)]
+
+    def test_an_idle_from_before_the_prompt_is_not_believed(self, script):
+        script.process = Presence("idle", START, status_at=START)
+        script.exit()
+        assert script.endings() == [("exited", None)]
 
     def test_a_stop_that_follows_the_totals_is_the_exits(self, script):
         script.spawn("a")
