@@ -1,19 +1,16 @@
-"""Divide the session's turns into stretches of work, and settle each once.
-
-Whether a turn begins a new stretch is decided by the CLI's timestamps alone, so that a watcher that reads it all
-late finds the stretches that a live one did. The status and the windows only say when the last one is over.
-"""
+"""Gather the session's turns, runs and tasks into stretches of work, apply the rules, and settle each once."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from subwatch.clock.bounds import Bounds, is_ruled_out
 from subwatch.clock.findings import Finding, Presence, Stamp
 from subwatch.clock.ledger import STAMP_SKEW, Ledger
 from subwatch.clock.rules import AT_ONCE, NEVER, Ruling
-from subwatch.clock.runs import Done, Runs
-from subwatch.clock.session_log import Exit, SessionTurn, Task
+from subwatch.clock.runs import Runs
+from subwatch.clock.session_log import Exit, SessionTurn
 from subwatch.clock.session_rules import Stretch, ending_of, rule_on_session
 from subwatch.clock.windows import Windows
 from subwatch.clock.work import Work, due_at
@@ -72,7 +69,7 @@ class Stretches:
             event = SessionCommand(**fields, command=command.name, ended_at=moment(at))
             yield Finding(event, at, at >= self._log.report_from)
 
-    # Where one stretch ends and the next begins
+    # Stretches that something has followed
 
     def _settle_earlier(self, process: Presence, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
         """Settle each stretch that something has followed: a prompt, a later process, or work of no turn's."""
@@ -81,20 +78,22 @@ class Stretches:
         while self._stand_in() or turns:
             turn, following = turns[0], turns[1] if len(turns) > 1 else None
             until = turn.ended_by.until if turn.ended_by else following.first.at if following else math.inf
+            bounds = Bounds(turn, self._work, process, self._windows)
             if oldest_open < until:  # Only its verdict says whether it ran until then.
-                self._gather(turn, turn.last.at, process)
+                # The newest runs may be those of a prompt that has yet to be flushed.
+                self._gather(bounds, min(until, max(turn.last.at, self._ledger.latest - self._windows.flush)))
                 return
             if not looked and (until < math.inf or self._runs.done):
                 yield AT_ONCE
                 return
-            apart = self._gather(turn, until, process)
+            apart = self._gather(bounds, until)
             if apart is None and until == math.inf:
                 return
-            if apart is None and following and self._goes_on(turn, following, process):
+            if apart is None and following and bounds.takes_turn(following):
                 following.take_in(turns.popleft())
                 continue
             how = turn.ended_by.how if turn.ended_by and apart is None else None
-            stretch = self._weigh_earlier(turn, apart or until, how, process)
+            stretch = self._weigh_earlier(bounds, apart or until, how)
             ruling = rule_on_session(stretch) if how else ending_of(stretch, "next-request")
             gone_at = turn.ended_by.exited_at if turn.ended_by and how else 0.0
             yield self._settle(stretch, ruling, replace(stamp, gone_at=gone_at), apart or until)
@@ -121,62 +120,25 @@ class Stretches:
         log.turns.appendleft(turn)
         return True
 
-    def _gather(self, turn: SessionTurn, until: float, process: Presence) -> float | None:
+    def _gather(self, bounds: Bounds, until: float) -> float | None:
         """Take in the work that began before `until`. If a run began when all was over, stop at its start."""
         work, tasks, runs = self._work, self._log.tasks, self._runs.done
         while tasks and tasks[0].launch.place.at <= until:
             work.add_task(tasks.popleft())
-        work.drop_heard(turn.last.at)
+        work.drop_heard(bounds.turn.last.at)
         while runs and runs[-1].started_at < until:
-            if self._stands_apart(runs[-1], turn, process):
+            if not bounds.takes_run(runs[-1]):
                 return runs[-1].started_at
             work.add_run(runs.pop())
         return None
 
-    def _stands_apart(self, done: Done, turn: SessionTurn, process: Presence) -> bool:
-        if not turn.finished or done.started_at <= turn.last.at or self._is_busy(turn, done.started_at, process):
-            return False
-        return done.serves_command or done.started_at > self._quiet_from(turn) + self._windows.wake
-
-    def _goes_on(self, turn: SessionTurn, following: SessionTurn, process: Presence) -> bool:
-        """Is the following turn part of the same stretch?"""
-        at, opener, work = following.first.at, following.opener, self._work
-        if turn.ended_by and work.open_until <= turn.ended_by.until:
-            return False
-        if opener == "queued" or self._is_busy(turn, at, process) or (turn.stands_in and opener == "skill"):
-            return True
-        if turn.calls and not turn.finished and process.is_terminal:
-            return True  # The prompt is a second CLI's, since this one is still in its call.
-        if opener in ("request", "skill", "alert"):
-            return at == turn.last.at and turn.awaits_reply and not turn.finished  # One prompt in two lines.
-        if at <= self._quiet_from(turn) + self._windows.wake:
-            return True
-        # A stop hook can hold a notice up for minutes. But after an interrupt, one waits for the next prompt.
-        stopped = any(spoilt and spoilt[0] == "interrupted" for _, _, spoilt in work.ends_since(turn.last.at))
-        return opener != "aside" and work.had_any and not stopped
-
-    def _is_busy(self, turn: SessionTurn, at: float, process: Presence) -> bool:
-        return self._work.open_until > at or any(self._open_tasks(turn, at, process))
-
-    def _open_tasks(self, turn: SessionTurn, at: float, process: Presence) -> Iterator[Task]:
-        for task in self._work.tasks:
-            is_open = task.end.at > at if task.end else not (process.at_rest and _is_shell(task.launch))
-            if is_open and at < due_at(task, turn.last.at) + self._windows.overdue:
-                yield task
-
-    def _quiet_from(self, turn: SessionTurn) -> float:
-        late = self._windows.overdue
-        ends = (
-            task.end.at for task in self._work.tasks if task.end and task.end.at < due_at(task, turn.last.at) + late
-        )
-        return max([turn.last.at, self._work.open_until, *ends])
-
     # What the rules are given
 
-    def _weigh_earlier(self, turn: SessionTurn, until: float, how: Exit | None, process: Presence) -> Stretch:
+    def _weigh_earlier(self, bounds: Bounds, until: float, how: Exit | None) -> Stretch:
+        turn = bounds.turn
         tasks = [task for task in self._work.tasks if task.end is None or task.end.at > until]
-        pending = list(self._open_tasks(turn, until, process))
-        stretch = self._weigh_ends(turn, until, Presence(entrypoint=process.entrypoint))
+        pending = bounds.open_tasks(until)
+        stretch = self._weigh_ends(turn, until, Presence(entrypoint=bounds.process.entrypoint))
         return replace(
             stretch,
             exit=how,
@@ -205,7 +167,7 @@ class Stretches:
         stretch = self._weigh_ends(log.turns[-1], math.inf, process)
         launches = [task.launch for task in (*self._work.tasks, *log.tasks) if task.end is None]
         awaited = [launch for launch in launches if now < self._give_up_at.get(launch.task, (0, NEVER))[1]]
-        pending = [launch for launch in awaited if not (process.at_rest and _is_shell(launch))]
+        pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
         at_work, through_runs = self._open_runs(process, pending)
         return replace(
             stretch,
@@ -315,8 +277,3 @@ def pending_of(stretch: Stretch) -> tuple[Pending, ...]:
         for launch in stretch.pending
         if launch.kind != "agent"
     ) or (Pending(kind="shell"),)
-
-
-def _is_shell(launch: Launch) -> bool:
-    """Work that the terminal's status tells of."""
-    return launch.kind in ("shell", "monitor")

@@ -409,14 +409,22 @@ def test_open_calls_come_oldest_first_without_those_that_wait_for_a_subagent(scr
     assert script.clock.tool == "Agent"
 
 
-@pytest.mark.parametrize("settles", [True, False])
-def test_a_turn_takes_no_more_steps_after_many_runs(script, settles):
+@pytest.mark.parametrize("between", ["settling", "a tool call", "nothing, in a workflow"])
+def test_a_turn_takes_no_more_steps_after_many_runs(script, between):
+    if "workflow" in between:
+        script.launch("w", "workflow")
+        script.say("Started.")
+        script.spawn("slow")
+
     def turn(agent):
         script.spawn(agent)
         script.finish(agent)
-        script.answer() if settles else script.use_tool()
+        if between == "a tool call":
+            script.use_tool()
+        elif between == "settling":
+            script.answer()
         script.wait(1)
-        if settles:
+        if between == "settling":
             script.prompt()
 
     def steps(agent):
