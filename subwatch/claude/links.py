@@ -77,8 +77,7 @@ class Links:
         return self._by_symlink(files) or self._by_name(files) or self._by_clear(files)
 
     def _out_of(self, files: SessionFiles, since: float) -> Iterator[Link]:
-        if not (opening := self.opening(files)) and not self._agents(files):
-            return
+        opening = self.opening(files)
         since = max(since, opening.at if opening else 0.0)
         moves = {link.after: link for link in self._moves(files, since)}
         for other in self._catalog.sessions_in(files.project, created_since=since):
@@ -148,7 +147,7 @@ class Links:
 
     def _began(self, files: SessionFiles) -> float:
         moved, opening = self._by_symlink(files), self.opening(files)
-        return moved.at if moved else opening.at if opening else math.inf
+        return moved.at if moved else opening.at if opening else 0.0
 
     def _ended_at_clear(self, before: SessionFiles, after: SessionFiles) -> float:
         """A /clear writes the old session's totals. How far these are from that moment; infinity if too far."""
@@ -160,7 +159,8 @@ class Links:
         if any(first - _ROUNDING <= at <= last + _ROUNDING for at in totals_at):
             return 0.0
         # The totals of a resumed session are dated too early, which leaves only the time of the file.
-        was_resumed = len(totals_at) > 1 or totals_at[0] < written_at - _FLUSH
+        theirs = self.opening(before)
+        was_resumed = len(totals_at) > 1 or totals_at[0] < written_at - _FLUSH or theirs is None
         return abs(written_at - last) + _ROUNDING if was_resumed and written_at < last + _FLUSH else math.inf
 
     def _neighbours(self, files: SessionFiles, around: float, written_since: float = 0.0) -> list[SessionFiles]:

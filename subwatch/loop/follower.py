@@ -92,15 +92,18 @@ class Follower:
         if process.is_gone and not process.gone_at and process.role is not Role.RECALLED and around.registry.is_behind:
             return None  # It exited while we were down. Others with its session id may have too, so find those first.
         judgement = self._read_and_judge(everything)
-        deadline = process.status_expires_at(around.windows.flush)
-        deadline = deadline if deadline > around.clock.now() else math.inf
+        # A whole turn can pass before its lines are flushed, or read.
+        lines_by = process.status_changed_at + around.windows.idle
+        timers = (process.status_expires_at(around.windows.flush), lines_by)
+        deadline = min((at for at in timers if at > around.clock.now()), default=math.inf)
         if self.judge or not (self.reading and process.is_gone):
             found, status_due = self.status.findings(self.presence, self.judge, around.clock.now())
             self._findings[:0] = found
             deadline = min(deadline, status_due)
         if judgement and judgement.over:
             self._end()
-        self._publish(self._activity())
+        may_have_worked = around.clock.now() < lines_by or (not judgement and around.publisher.activity(process).busy)
+        self._publish(self._activity(may_have_worked))
         has_more = judgement is None or (self.reading and self.reading.has_more and not self.is_over)
         return None if judgement is None or has_more else min(deadline, judgement.deadline)
 
@@ -260,8 +263,8 @@ class Follower:
         ended = SessionEnded(**fields, cost_usd=self.judge.cost_usd if self.judge else None)
         self._findings.append(Finding(ended, self.process.gone_at or 0.0))
 
-    def _activity(self) -> Activity:
-        judge, is_working = self.judge, self.presence.status == "working"
+    def _activity(self, may_have_worked: bool) -> Activity:
+        judge, is_working = self.judge, may_have_worked or self.presence.status == "working"
         if self.is_over:
             return Activity(busy=False)
         if self.reading and not judge:

@@ -81,6 +81,6 @@ class Triggers:
         self._wake()
 
     def _failed(self, reason: str) -> None:
-        message = f"File events are unavailable ({reason!a}). Files are polled every {self._tick:g} s."
+        message = f"A folder gives no file events ({reason!a}). It is looked at every {self._tick:g} s."
         self._warnings.say("no_file_events", message, "Run `subwatch doctor`, which looks for the cause.")
         self._wake()

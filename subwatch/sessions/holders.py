@@ -67,13 +67,20 @@ class Holders:
         self._links = {after: link for after, link in self._links.items() if link.before not in free}
         return free
 
+    def trace(self) -> bool:
+        """Find the links of those that may have had other ids. Does one lead to an id that nobody holds?"""
+        if not any(self._unshared.values()):
+            return False
+        search = Links(self._catalog)
+        for process in [process for process in self.sharing(*self._unshared) if self._unshared.get(process)]:
+            self._links |= {link.after: link for link in self._links_of(process, search)}
+        self._unshared = dict.fromkeys(self._unshared, False)
+        return any(session_id not in self._by_id for session_id in self._links)
+
     def share(self) -> list[CliProcess]:
         """Bring every share up to date. Returns the processes whose share has changed."""
-        if not self._unshared:
+        if not (unshared := self._unshared):
             return []
-        unshared, search = self._unshared, Links(self._catalog)
-        traced = (process for process in self.sharing(*unshared) if unshared.get(process))
-        self._links |= {link.after: link for process in traced for link in self._links_of(process, search)}
         links = [self._links.pop(link.after) for link in self.arrived(list(self._links.values()))]
         links = [link for link in links if not self._sweep.has_read_past(link.after, link.at)]
         linked = (self.of(session_id) for link in links for session_id in (link.before, link.after))

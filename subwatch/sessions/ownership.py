@@ -224,7 +224,7 @@ def _take_turns(bids: list[_Bid]) -> Iterator[tuple[int, Span]]:
     owners.reverse()
     waiting = [bid for bid in bids if not bid.has_worked]
     if waiting and (not owners or owners[-1].claim.until < math.inf):
-        owners.append(min(waiting, key=lambda bid: (bid.gone, bid.since)))
+        owners.append(min(waiting, key=lambda bid: (bool(owners) and bid.gone, bid.since)))
     starts = [min(later.since for later in owners[n:]) for n in range(len(owners))]
     starts[1:] = (max(start, before.work_until + JUST_AFTER) for start, before in zip(starts[1:], owners, strict=False))
     for bid, since, until in zip(owners, starts, [*starts[1:], math.inf], strict=False):

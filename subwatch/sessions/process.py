@@ -73,6 +73,8 @@ class CliProcess:
         """When we saw it go, on the wall clock."""
         self.went_at = 0.0
         """The time to give the endings that its exit or death brings about. Zero if we were not there."""
+        self.status_changed_at = -math.inf
+        """When we last saw its status change, in awake time."""
         self.was_read = False
         self.was_killed = False
         self._phase, self._phase_since = Phase.RUNNING, clock.now()
@@ -154,7 +156,7 @@ class CliProcess:
             self._enter(Phase.RUNNING)
             self.gone_at, self.went_at = None, 0.0
         if came_back or (record.status, record.status_at) != (old.status, old.status_at):
-            self._status_since = self._clock.now()
+            self._status_since = self.status_changed_at = self._clock.now()
             self._note_work(record.status_at or self._clock.wall(), has_worked=old.status == "working")
         if record.session_id != old.session_id and self.claims:
             self._change_id(record, max(unseen_since, self.last_line_at, self.claims[-1].since))
@@ -223,6 +225,8 @@ class CliProcess:
         self.was_read, self._is_unsettled = True, is_unsettled
         if not self.is_gone:
             self.last_line_at = last_line_at
+            if self._work is None and self.spans and last_line_at > self.spans[-1].since:
+                self._work = (self.record.status_at or last_line_at,) * 2
 
     def set_back(self, seconds: float) -> None:
         """The wall clock was set back, and the CLI's timestamps with it."""

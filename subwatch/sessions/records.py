@@ -56,8 +56,12 @@ class Records:
         return pid in self._entries
 
     def unknown_pids(self) -> list[int]:
-        """Those whose records have appeared since we last looked."""
-        return [pid for name in names(self._claude.sessions) if (pid := record_pid(name)) and pid not in self._entries]
+        """Those that have a record which we have yet to read whole."""
+        return [
+            pid
+            for name in names(self._claude.sessions)
+            if (pid := record_pid(name)) and not self._entries.get(pid, _Entry()).record
+        ]
 
     def list_folder(self) -> None:
         """Queue what differs from what we last read: running pids first, then the newest first."""

@@ -246,6 +246,8 @@ class Registry:
             self._keys.assign(process, self.catalog)
 
     def _share_files(self) -> None:
+        while self.holders.trace():
+            self.read_new_records()  # A record comes before its files, so the holder of that id may be alive.
         for process in self.holders.share():
             self._changed.setdefault(process, False)
             self._keys.assign(process, self.catalog)

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from subwatch import AmbiguousTarget, SessionAnswered, SessionEnded, SubwatchError, UnknownTarget, WaitTimeout
-from tests.rig import is_waiting, lines_of
+from tests.rig import is_waiting, lines_of, withheld
 
 SESSION = "5e551011-0000-4000-8000-000000000000"
 
@@ -132,6 +132,20 @@ async def test_a_session_at_work_is_not_answered_with_its_previous_turn(rig):
     waiting = await rig.task(rig.watcher.wait(session.session_id))
     session.prompt()
     session.answer("Second.")
+    await rig.step(1)
+    assert waiting.result()[0].result == "Second."
+
+
+async def test_nor_is_one_whose_turn_was_over_before_its_lines_were_flushed(rig):
+    session = await rig.working()
+    session.answer("First.")
+    await rig.step(1)
+    with withheld(session.transcript) as flush:
+        session.prompt()
+        session.answer("Second.")
+    waiting = await rig.task(rig.watcher.wait(session.session_id))
+    await rig.step(0.1)
+    flush()
     await rig.step(1)
     assert waiting.result()[0].result == "Second."
 
