@@ -36,11 +36,10 @@ def _measure(count: int, rate: float, cores: float, megabytes: int) -> list[Row]
         with Daemon(claude) as daemon:
             daemon.expect("subagent.started", len(workers))
             daemon.wait_until_quiet()
-            began, cpu, own_cpu = time.perf_counter(), daemon.cpu_seconds(), time.process_time()
+            cpu, own_cpu = daemon.cpu_seconds(), time.process_time()
             truth = _work(workers, rate)
             daemon.expect("subagent.completed", len(truth))
-            seconds = time.perf_counter() - began
-            used, generator = (daemon.cpu_seconds() - cpu) / seconds, (time.process_time() - own_cpu) / seconds
+            used, generator = (daemon.cpu_seconds() - cpu) / SECONDS, (time.process_time() - own_cpu) / SECONDS
             time.sleep(1)  # A verdict too many would come now.
             p95, peak = percentile_ms(daemon.check(truth), 95), daemon.megabytes()
         lines, floor = _read_and_parse(claude.folder, sizes)
