@@ -28,7 +28,7 @@ def main(name: str, prompt: str) -> int:
         type_into(session.tmux, prompt)
         for event in watcher.follow(session.session_id, after=mark):
             if isinstance(event, SessionBlocked):
-                asked = "".join(f" {call.tool} {call.input!r}" for call in event.calls[:1])
+                asked = " or".join(f" {call.tool} {call.input!r}" for call in event.calls)
                 print(f"needs you in {event.tmux}: {event.reason}{asked}", flush=True)
 
     if not isinstance(event, SessionSettled):
