@@ -106,7 +106,8 @@ class Ledger:
         self.pane_teammates: set[str] = set()
         self.missing: dict[str, tuple[Place, float]] = {}
         """Subagents that were launched, and of which no file has been seen."""
-        self.moved_to: str | None = None
+        self.has_moved = False
+        """The session has left this process for the background."""
         self.handovers = handovers
         """When the session came to the background from an earlier process."""
         self.linked: set[str] = set()
@@ -132,7 +133,7 @@ class Ledger:
                 assert agent
                 self._describe(agent, evidence, now)
             case Moved():
-                self.moved_to = evidence.session_id if evidence.place.at > max(self.handovers, default=0) else None
+                self.has_moved = evidence.place.at > max(self.handovers, default=0)
                 self.session.leave_file()
             case Command():
                 self.latest = max(self.latest, evidence.place.at)
@@ -147,7 +148,7 @@ class Ledger:
     def set_back(self, seconds: float) -> None:
         """The wall clock was set back, and the CLI's timestamps with it. Keep ours comparable."""
         self.latest -= seconds
-        for name in ("began", "report_from", "asked_at", "settled_until"):
+        for name in ("began", "report_from", "settled_until"):
             setattr(self.session, name, getattr(self.session, name) - seconds)
         for between in self.session.breaks:
             between.until -= seconds

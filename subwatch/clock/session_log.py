@@ -88,7 +88,6 @@ class SessionLog:
         self.totals: Totals | None = None
         """Set while the totals are the last word, as they are after an orderly exit."""
         self.cost_usd: float | None = None
-        self.asked_at = began
         self._open_tasks: dict[str, Task] = {}
         self._files: set[str] = set()
         self._file: str | None = None
@@ -144,7 +143,7 @@ class SessionLog:
             self.add_break(prompt.place, "unknown")
         turn = self.current
         if prompt.kind in _ASKING:
-            self.asked_at, self.notice = prompt.place.at, None
+            self.notice = None
             return self._begin(prompt.place, prompt.kind, now)
         if prompt.kind == "objection":
             return turn or self._begin(prompt.place, prompt.kind, now)

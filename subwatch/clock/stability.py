@@ -96,7 +96,7 @@ class StabilityClock:
         """The process is gone. If it may have gone to the background with work open, by when must the next show?"""
         turns = [agent.turns[-1] for agent in self._ledger.open.values()]
         cut_off = any(turn.interrupted or turn.picked_up for turn in turns)
-        if (cut_off and process.status == "blocked") or (self._ledger.moved_to and self.unsettled):
+        if (cut_off and process.status == "blocked") or (self._ledger.has_moved and self.unsettled):
             return process.since + self._windows.handover
         # We missed the dialog, so we were away: a successor would be there by now.
         return process.since + self._windows.flush if cut_off and process.gone != "killed" else None
@@ -129,16 +129,6 @@ class StabilityClock:
     def latest(self) -> float:
         """The time of the newest line."""
         return self._ledger.latest
-
-    @property
-    def asked_at(self) -> float:
-        """When a person or a host last gave a prompt, or else when the process began."""
-        return self._log.asked_at
-
-    @property
-    def moved_to(self) -> str | None:
-        """The id under which the session goes on in the background."""
-        return self._ledger.moved_to
 
     @property
     def unsettled(self) -> bool:
