@@ -187,8 +187,13 @@ class StabilityClock:
         stretch = self._stretches.weigh(process, self._judged_at)
         return pending_of(stretch) if stretch.pending or process.status == "background" else ()
 
-    def open_calls(self) -> tuple[OpenCall, ...]:
-        """Oldest first. A call that is only waiting for its subagent is left out."""
+    def open_calls(self, asked_at: float | None = None) -> tuple[OpenCall, ...]:
+        """The likeliest question first. A call that is only waiting for its subagent is left out.
+
+        Questions are put in the order of their calls. A call from well before the asking began is more likely a tool
+        at work, though a slow hook can hold a question up.
+        """
+        too_early = asked_at - self._windows.last_lines if asked_at else -math.inf
         agents = self._ledger.open.values()
         delegated = {agent.meta.tool_use_id for agent in agents if agent.meta}
         calls = [(call, None, None) for call in self._log.current.calls.values()] if self._log.current else []
@@ -197,9 +202,10 @@ class StabilityClock:
             for agent in agents
             for call in agent.turns[-1].calls.values()
         ]
+        ordered = sorted([*calls, *of_agents], key=lambda found: (found[0].at < too_early, found[0].at))
         return tuple(
             OpenCall(id=call.id, agent_id=agent_id, description=description, tool=call.tool, input=pruned(call.input))
-            for call, agent_id, description in sorted([*calls, *of_agents], key=lambda found: found[0].at)
+            for call, agent_id, description in ordered
             if call.id not in delegated
         )
 

@@ -22,7 +22,8 @@ class StatusReporter:
         self.since = process.record.status_at or 0.0
         """When that status began, if known."""
         self._reported_at = -math.inf
-        self._question: tuple[float, str | None] | None = None
+        self._question: tuple[float | None, str | None] | None = None
+        """The last that was reported: when the record said so, and the id of its likeliest call."""
 
     def started(self) -> SessionStarted:
         assert self.reported
@@ -45,9 +46,9 @@ class StatusReporter:
             self.reported, self._reported_at, self._question = (status, reason), now, None
             found.append(self._changed(status, reason, presence))
         if self.reported[0] == "blocked" and judge and not presence.gone:
-            # The record says so a moment before the call is written.
-            due = -math.inf if judge.open_calls() or reason == _MENU else self._reported_at + self._windows.last_lines
-            found += self._blocked(judge) if due <= now else ()
+            # The record says so a moment before the call is written. A call that is open by now may be another.
+            due = -math.inf if reason == _MENU else max(self._reported_at, presence.since) + self._windows.last_lines
+            found += self._blocked(judge, presence.status_at) if due <= now else ()
             again = min(again, due) if due > now else again
         return found, again
 
@@ -75,15 +76,17 @@ class StatusReporter:
         fact = event_id("status", self._process.id, status, reason, stated_at or (stamp.wall, stamp.now))
         return Finding(SessionStatus(**stamp.fields(fact), status=status, reason=reason), self.since)
 
-    def _blocked(self, judge: StabilityClock) -> list[Finding]:
-        """The record stays as it is from one question to the next. Only the oldest open call tells them apart."""
+    def _blocked(self, judge: StabilityClock, asked_at: float | None) -> list[Finding]:
+        """The record can stay as it is from one question to the next. The next begins when the last one's call ends."""
         assert self.reported
         reason = self.reported[1]
-        calls = () if reason == _MENU else judge.open_calls()
+        calls = () if reason == _MENU else judge.open_calls(asked_at)
         first_call = calls[0].id if calls else None
-        if self._question and first_call in (None, self._question[1]):
-            return []
-        self._question = self.since, first_call
+        if self._question:
+            last_asked_at, last_call = self._question
+            if first_call in (None, last_call) or (asked_at == last_asked_at and last_call in (c.id for c in calls)):
+                return []
+        self._question = asked_at, first_call
         stamp = self._stamp()
         fact = event_id("blocked", self._process.id, reason, self.since, first_call)
         return [Finding(SessionBlocked(**stamp.fields(fact), reason=reason, calls=calls), stamp.wall)]

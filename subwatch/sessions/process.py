@@ -78,7 +78,10 @@ class CliProcess:
         self.was_read = False
         self.was_killed = False
         self._phase, self._phase_since = Phase.RUNNING, clock.now()
-        self._status_since, self._last_written = clock.now(), 0.0
+        self._status_since = clock.now()
+        if record.status != "working" and record.status_at:  # It need not hold again for as long as it has already.
+            self._status_since -= max(0.0, clock.wall() - record.status_at)
+        self._last_written = 0.0
         self._work: tuple[float, float] | None = None
         self.last_line_at, self._is_unsettled = 0.0, False
         self._note_work(record.status_at or written_at or self.began, has_worked=False)

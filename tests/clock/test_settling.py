@@ -269,6 +269,7 @@ async def test_a_stretch_that_was_over_at_attach_is_not_sent(rig, word, status):
     session.spawn().hit_turn_limit()
     session.answer()
     session.set_status(word)
+    await rig.step(1)
     await rig.open()
     await rig.step(100)
     session.unblock()

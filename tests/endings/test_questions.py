@@ -28,6 +28,39 @@ async def test_it_waits_for_the_call_whose_line_comes_after_the_record(rig):
     assert (event.reason, event.calls[0].input["questions"][0]["question"]) == ("input needed", "Which database?")
 
 
+async def test_a_tool_at_work_is_not_taken_for_the_question(rig):
+    session = await rig.working()
+    tests, first, second = session.spawn(), session.spawn(), session.spawn()
+    tests.call("Bash", command="make test")
+    await rig.step(10)
+    session.block()
+    await rig.step(0.1)
+    first.ask_permission("Bash", command="touch one")
+    await rig.step(1)
+    second.ask_permission("Bash", command="touch two")
+    await rig.step(1)
+    first.tool_result()
+    await rig.step(1)
+    told = [[call.input["command"] for call in event.calls] for event in rig.of("session.blocked")]
+    assert told == [["touch one", "make test"], ["touch two", "make test"]]
+
+
+async def test_calls_that_come_and_go_beside_a_question_are_no_new_ones(rig):
+    session = await rig.working()
+    busy, asking = session.spawn(), session.spawn()
+    asking.call("Bash", command="make deploy")
+    await rig.step(10)  # A slow hook holds its question up.
+    session.block()
+    for _ in range(3):
+        await rig.step(1)
+        busy.call("Read")
+        await rig.step(1)
+        busy.tool_result()
+    assert [asked(event) for event in rig.of("session.blocked")] == [
+        [(asking.agent_id, "Bash", {"command": "make deploy"})]
+    ]
+
+
 async def test_a_menu_has_its_own_reason_and_no_call(rig):
     await rig.open()
     rig.claude.start().block("dialog open")
