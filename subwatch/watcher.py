@@ -165,15 +165,19 @@ class Watcher:
 
     async def snapshot(self) -> Snapshot:
         """Each live session and its subagents, read just now."""
-        await self._loop.catch_up()
-        return snapshot(self._loop)
+        loop = self._loop
+        await loop.catch_up()
+        await lookup.until_judged(loop, lambda: [p for p in loop.followers if lookup.was_found_at_rest(loop, p)])
+        return snapshot(loop)
 
     async def explain(self, target: str | int) -> Explanation:
         """The evidence on a target, the rule that applies, and what the clock is still waiting for."""
         loop = self._loop
         with Target(loop, target) as asked:
             _known(await lookup.find(loop, asked), target)
-            await lookup.until_judged(loop, lambda: [process for process in asked.match().live if process.is_gone])
+            await lookup.until_judged(
+                loop, lambda: [p for p in asked.match().live if p.is_gone or lookup.was_found_at_rest(loop, p)]
+            )
             return explain(loop, asked.match())
 
     async def history(self, since: datetime, *, progress: HistoryProgress | None = None) -> list[SessionSettled]:

@@ -40,6 +40,12 @@ async def until_judged(loop: Loop, processes: Callable[[], Iterable[CliProcess]]
                 await changed.wait()
 
 
+def was_found_at_rest(loop: Loop, process: CliProcess) -> bool:
+    """Was its turn over before this watcher opened? Then nobody should be told that it has no verdict yet."""
+    record, opened_at = process.record, loop.ready.time.timestamp() if loop.ready else math.inf
+    return not process.is_gone and record.status in ("idle", "background") and (record.status_at or 0) < opened_at
+
+
 async def look_up(loop: Loop, targets: Sequence[Target]) -> None:
     """The quick part: every target that names its session, by any means but a prefix."""
     for target in targets:

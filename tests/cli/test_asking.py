@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -109,6 +110,18 @@ class TestList:
         assert "Grep" in rows[1]
         assert rows[4][:3] == ["└─", "Docs", "error"]
         assert json.loads(program.call("list", "--json").stdout)["sessions"][0]["subagents"][1]["state"] == "error"
+
+    def test_it_says_how_sessions_stand_that_came_to_rest_before_it_looked(self, program):
+        program.working(name="fine").answer()
+        program.working(name="halted").halt()
+        held = program.working(name="held", entrypoint="sdk-py")
+        held.start_shell("make")
+        held.answer()
+        shown = program.call("list").stdout
+        assert re.search(r"^halted .* last turn: stopped \(by a hook\) ", shown, re.M)
+        assert re.search(r'^held  background .*\n  waiting for shell "make"', shown, re.M)
+        assert re.search(r"^fine .* last turn: success ", shown, re.M)
+        assert "verdict     stopped (by a hook)" in program.call("explain", "halted").stdout
 
     @pytest.mark.parametrize("width", [40, 60, 80, 200])
     async def test_it_fits_and_prints_text_as_text(self, rig, width):

@@ -140,3 +140,13 @@ async def test_a_session_that_was_never_seen_alive_has_its_name_from_its_transcr
     session.answer()
     session.exit()
     assert (await late(rig, session.session_id)).name == "billing"
+
+
+async def test_a_session_found_long_idle_has_its_last_ending_at_once(rig):
+    session = rig.claude.start()
+    session.prompt()
+    session.answer()
+    await rig.step(60)
+    watcher = await rig.open()
+    [view] = (await watcher.snapshot()).sessions
+    assert (view.last.outcome, (await watcher.explain(session.session_id)).outcome) == ("success", "success")
