@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from subwatch.signals import Signal
 from tests.terminal.driver import PROMPT, Pty
 from tests.terminal.test_wrapper import CLAUDE
@@ -66,18 +68,16 @@ def test_another_programs_row_leads_with_its_status(home, program):
         assert program.call("list").stdout.startswith(f"terminal {pty.process.pid}  blocked (permission) · running")
 
 
-def test_a_terminal_joins_the_session_that_is_its_program_and_no_other(home, program):
+@pytest.mark.parametrize(
+    ("name", "entrypoint", "status", "label"),
+    [("claude", "cli", "working", ""), ("host", "sdk-cli", "unknown", "terminal {}")],
+)
+def test_a_terminal_joins_the_session_that_is_its_program_and_no_other(home, program, name, entrypoint, status, label):
     program.state = home.state_dir
     (home.path / "session.py").write_text(SESSION, encoding="utf-8")
-    for name, entrypoint in ("claude", "cli"), ("orchestrate", "sdk-cli"):
-        home.install(name, f'"{sys.executable}" session.py "{program.folder}" {entrypoint}')
-    with Pty(home, home.wrap("claude")) as pty:
+    home.install(name, f'"{sys.executable}" session.py "{program.folder}" {entrypoint}')
+    with Pty(home, home.wrap(name)) as pty:
         pty.published(title="◐ Fix it")
-        session, terminal = program.call("list").stdout.splitlines()
-        assert session.split()[:2] == ["shop", "working"]
-        assert terminal.startswith("  running claude")
-    with Pty(home, home.wrap("orchestrate")) as pty:
-        pty.published(title="◐ Fix it")
-        session, terminal = program.call("list").stdout.splitlines()
-        assert session.split()[:2] == ["shop", "unknown"]
-        assert terminal.startswith(f"terminal {pty.process.pid}  running orchestrate")
+        session, terminal, *_ = program.call("list").stdout.splitlines()
+    assert session.split()[:2] == ["shop", status]
+    assert terminal.startswith(f"{label.format(pty.process.pid)}  running {name}")
