@@ -12,6 +12,8 @@ from rich.cells import cell_len
 from subwatch import BlockingWatcher, Journal
 from subwatch.cli import main
 from subwatch.cli.listing import lines
+from tests.rig import edit_json
+from tests.terminal.driver import Home, Pty
 
 
 def results(output):
@@ -137,6 +139,20 @@ class TestList:
         inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
         shown = program.call("list", env=inherited | {"FORCE_COLOR": "1", "TERM": "xterm"} | variables).stdout
         assert ("\x1b[36m" in shown) == coloured
+
+    def test_watch_fits_a_terminal_and_keeps_a_warning_in_sight(self, program, tmp_path):
+        session = program.working(name="shop")
+        for _ in range(4):
+            session.spawn().answer("Done.")
+        with Pty(Home(tmp_path / "home"), program.argv("list", "--watch")) as pty:
+            pty.resize(4, 100)
+            pty.expect("2 rows hidden: 2 finished subagents")
+            edit_json(session.record, status="pondering")
+            pty.expect("warning: ")
+            pty.expect("3 rows hidden: 3 finished subagents")
+            pty.type("\x03")
+            assert pty.exit_code() == 130
+            assert b"pondering" in pty.output.rpartition(b"\x1b[?1049l")[2]  # After the screen is given back.
 
     def test_watch_prints_again_when_something_changes(self, program):
         watching = program.start("list", "--watch", "--json")
