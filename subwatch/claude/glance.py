@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from subwatch.claude.transcript import TranscriptReader, teammate_in, title_in
 from subwatch.claude.values import Json, count, decode_line, entrypoint_in, mapping, string, text_of, timestamp
-from subwatch.evidence import Prompt, Reply
+from subwatch.evidence import ApiError, Prompt, Receipt, Reply
 from subwatch.system.files import modified_at, read_at, read_start
 
 JUST_AFTER = 1e-4
@@ -177,23 +177,27 @@ class Closing:
         last = next((found for found in reversed(list(_UID.finditer(self._data))) if found[1] in theirs), None)
         return (last_time(self._data[: self._data.find(b"\n", last.end())]) or 0.0) if last else 0.0
 
-    def taken_up_at(self, began: float, entrypoint: str | None) -> float:
+    def taken_up_at(self, began: float, entrypoint: str | None, *, is_idle: bool) -> float:
         """From when on the lines can be those of a process that resumed the session at `began`.
 
-        If the model replied after that with no new prompt, another process was still at work. Then it is from
-        the next prompt on.
+        If the model replied after that with no new prompt, or to news of work from before, another process was still
+        at work. Then it is from the next prompt on; or from the end, if there is none and this process `is_idle`.
         """
         first = next((offset for offset, at in self._times() if at >= began), len(self._data))
-        start = self._data.rfind(b"\n", 0, first) + 1
+        lines = self._data[self._data.rfind(b"\n", 0, first) + 1 :].split(b"\n")[:-1] if self._reaches_back else []
         reader = TranscriptReader(lambda broken: None, subagent=False, entrypoint=entrypoint)
-        taken_up, is_anothers = began, False
-        for line in self._data[start:].split(b"\n")[:-1] if self._reaches_back else ():
-            for evidence in reader.read(line, self._transcript, 0, self.written_at):
-                if isinstance(evidence, Prompt) and evidence.kind == "request" and evidence.place.at >= began:
-                    return evidence.place.at if is_anothers else began
-                is_anothers |= isinstance(evidence, Reply) and evidence.place.at >= began
-                taken_up = max(taken_up, evidence.place.at + JUST_AFTER)
-        return taken_up if is_anothers else began
+        found = (each for line in lines for each in reader.read(line, self._transcript, 0, self.written_at))
+        last, is_anothers = began, False
+        for evidence in (each for each in found if each.place.at >= began):
+            is_asked = isinstance(evidence, Prompt) and evidence.kind in ("request", "queued", "skill")
+            if is_asked and is_anothers:
+                return evidence.place.at
+            is_own = isinstance(evidence, Prompt) and evidence.kind in ("request", "queued", "skill", "aside")
+            if not is_anothers and (is_own or (isinstance(evidence, Receipt) and evidence.status == "lost")):
+                return began
+            is_anothers |= isinstance(evidence, Reply | ApiError)
+            last = max(last, evidence.place.at + JUST_AFTER)
+        return last if is_anothers and is_idle else began
 
     def _times(self) -> Iterator[tuple[int, float]]:
         """Each timestamp, and where it stands."""

@@ -14,7 +14,7 @@ from subwatch.results.index import Activity, Run
 from subwatch.results.publisher import Publisher
 from subwatch.results.storage import SavedProcess
 from subwatch.scan.scan import Scan
-from subwatch.sessions.process import CliProcess, Role
+from subwatch.sessions.process import CliProcess, Phase, Role
 from subwatch.sessions.registry import Registry
 from subwatch.system.time import Clock
 from subwatch.warnings import Warnings
@@ -94,17 +94,20 @@ class Follower:
         judgement = self._read_and_judge(everything)
         # A whole turn can pass before its lines are flushed, or read.
         lines_by = process.status_changed_at + around.windows.idle
-        timers = (process.status_expires_at(around.windows.flush), lines_by)
+        # A question can come between the removal of a record and the last lines.
+        is_unseen = process.role is Role.RECALLED and process.phase is Phase.VANISHED
+        flushed_by = self.presence.since + around.windows.flush if is_unseen else -math.inf
+        timers = (process.status_expires_at(around.windows.flush), lines_by, flushed_by)
         deadline = min((at for at in timers if at > around.clock.now()), default=math.inf)
         if self.judge or not (self.reading and process.is_gone):
             found, status_due = self.status.findings(self.presence, self.judge, around.clock.now())
             self._findings[:0] = found
             deadline = min(deadline, status_due)
-        if judgement and judgement.over:
+        if judgement and judgement.over and around.clock.now() >= flushed_by:
             self._end()
-        may_have_worked = around.clock.now() < lines_by or (not judgement and around.publisher.activity(process).busy)
+        has_more = judgement is None or bool(self.reading and self.reading.has_more and not self.is_over)
+        may_have_worked = around.clock.now() < lines_by or (has_more and around.publisher.activity(process).busy)
         self._publish(self._activity(may_have_worked))
-        has_more = judgement is None or (self.reading and self.reading.has_more and not self.is_over)
         return None if judgement is None or has_more else min(deadline, judgement.deadline)
 
     def recover(self) -> None:
@@ -130,7 +133,7 @@ class Follower:
                 reading.look()
             if process.is_gone:
                 self._look_for_last_lines(reading)
-            if not reading.read(stop_at):
+            if not reading.read(stop_at, whole=process.is_gone):
                 if reading.scan.is_skimming:
                     self._findings += reading.judge.announce_early(self.presence, self.stamp())
                 return None
@@ -187,7 +190,7 @@ class Follower:
     def _dated(self, found: Finding) -> Finding:
         """An event names the session as it was then, however late it is found."""
         event, process = found.event, self.process
-        if (session_id := process.session_id_at(found.at)) != event.session_id and not _ends_with_process(event):
+        if (session_id := process.session_id_at(found.at)) != event.session_id:
             event = replace(event, session_id=session_id)
         if isinstance(event, SessionSettled):
             self._settled = event
@@ -264,15 +267,16 @@ class Follower:
         self._findings.append(Finding(ended, self.process.gone_at or 0.0))
 
     def _activity(self, may_have_worked: bool) -> Activity:
-        judge, is_working = self.judge, may_have_worked or self.presence.status == "working"
+        judge, is_working = (
+            self.judge,
+            may_have_worked or (self.presence.status == "working" and not self.process.is_gone),
+        )
         if self.is_over:
             return Activity(busy=False)
         if self.reading and not judge:
             return Activity(busy=True)
         is_answered = judge is not None and judge.is_answered and bool(judge.pending(self.presence))
-        return Activity(
-            busy=is_working or self.process.is_gone or bool(judge and judge.unsettled), answered=is_answered
-        )
+        return Activity(busy=is_working or bool(judge and judge.unsettled), answered=is_answered)
 
     def _publish(self, activity: Activity) -> None:
         process, publisher = self.process, self._around.publisher
@@ -307,8 +311,3 @@ class Follower:
             settled=self._settled and self._around.publisher.screen(self._settled),
             settle_pending=self._settle_pending,
         )
-
-
-def _ends_with_process(event: object) -> bool:
-    """Read late, such an ending is dated by its last line, which may be from before a /clear."""
-    return isinstance(event, Ending) and event.cause in ("died", "exited")

@@ -1,5 +1,6 @@
 """One process's scan and clock, side by side: read, then judge, and look once more before a verdict."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -17,10 +18,11 @@ class Reading:
         self._pass: Iterator[Piece] | None = None
         self._changed: dict[str, None] = {}
         self._look_began: float | None = None
+        self._behind_since = math.inf
 
     @property
     def has_more(self) -> bool:
-        return bool(self._changed)
+        return bool(self._changed) or self.scan.is_behind
 
     def note(self, path: str) -> None:
         """A file event named this path. It waits for the next pass, so that a flood cannot keep one from ending."""
@@ -44,13 +46,13 @@ class Reading:
         """The process has gone, and may have written more since this look began."""
         self._look_began = None
 
-    def read(self, stop_at: float) -> bool:
+    def read(self, stop_at: float, *, whole: bool) -> bool:
         """Read until that moment of the stopwatch. True once the pass is complete."""
         if self._pass is None:
             for path in self._changed:
                 self.scan.note(path)
             self._changed.clear()
-            self._pass = self._pieces()
+            self._pass = self._pieces(whole or not self.has_read_through)
         for piece in self._pass:
             now = self._clock.now()
             for evidence in piece.evidence:
@@ -63,9 +65,9 @@ class Reading:
         self.judge.link(self.scan.subagents.linked)
         return True
 
-    def _pieces(self) -> Iterator[Piece]:
-        yield from self.scan.read(self._parse_from)
-        if self.judge.pane_teammates:
+    def _pieces(self, whole: bool) -> Iterator[Piece]:
+        yield from self.scan.read(self._parse_from, whole=whole)
+        if self.judge.pane_teammates and not self.scan.is_behind:
             self.scan.find_panes(self.judge.pane_teammates)
             yield from self.scan.read(self._parse_from)
 
@@ -73,4 +75,7 @@ class Reading:
         looked, self._look_began = self._look_began, None
         # A window counts only up to the start of the look: we may have been stopped for a minute since.
         now = stamp() if looked is None else replace(stamp(), now=looked)
+        self._behind_since = min(self._behind_since, now.now) if self.scan.is_behind else math.inf
+        if self.scan.is_behind:  # Runs that plainly ended get their verdicts, but no window passes and nothing settles.
+            presence, now = replace(presence, status="working", gone=None), replace(now, now=self._behind_since)
         return self.judge.judge(presence, now, looked=looked is not None)

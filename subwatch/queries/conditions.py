@@ -59,7 +59,7 @@ class WaitCondition:
 
     def _run_ending(self, match: Match, fresh: set[str]) -> SubagentCompleted | None:
         endings = (run for run in match.runs if isinstance(run, SubagentCompleted) and self.counts(run))
-        return next((run for run in endings if self.after or run.id in fresh or run is match.runs[-1]), None)
+        return next((run for run in endings if self.after or run.id in fresh or run.run == match.runs[-1].run), None)
 
     def _endings(self, match: Match) -> list[SessionSettled | SessionAnswered]:
         kinds = SessionSettled | SessionAnswered if self.until == "turn" else SessionSettled

@@ -1,5 +1,7 @@
 """The index of results: every verdict that is known, sent or not, once each and by what it is about."""
 
+import pickle
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -24,7 +26,8 @@ from subwatch.sessions.process import CliProcess
 SessionResult = SessionSettled | SessionAnswered | SessionCommand
 Run = SubagentStarted | SubagentCompleted
 
-_LONGEST_STRETCH = 10_000
+_LONGEST_STRETCH = 2_000
+_UNPACKED = 1_000
 
 
 class Activity(NamedTuple):
@@ -69,12 +72,40 @@ class ProcessResults:
             del self.stretch[: _LONGEST_STRETCH // 2]
 
 
+class _Runs:
+    """Each subagent's runs, oldest first. A run's completion takes the place of its start.
+
+    All but the latest subagents' are packed, to a fifth of the memory.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[str, list[Run]] = {}
+        self._packed: dict[str, bytes] = {}
+
+    def get(self, agent_id: str) -> list[Run]:
+        packed = self._packed.get(agent_id)
+        runs: list[Run] = pickle.loads(zlib.decompress(packed)) if packed else self._latest.get(agent_id, [])
+        return runs
+
+    def set(self, agent_id: str, runs: list[Run]) -> None:
+        self.pop(agent_id)
+        self._latest[agent_id] = runs
+        if len(self._latest) > _UNPACKED:
+            oldest = next(iter(self._latest))
+            self._packed[oldest] = zlib.compress(pickle.dumps(self._latest.pop(oldest)), 1)
+
+    def pop(self, agent_id: str) -> list[Run]:
+        runs = self.get(agent_id)
+        self._latest.pop(agent_id, None)
+        self._packed.pop(agent_id, None)
+        return runs
+
+
 class ResultIndex:
     def __init__(self) -> None:
         self._processes: dict[CliProcess, ProcessResults] = defaultdict(ProcessResults)
         self._sessions: dict[str, dict[str, SessionResult]] = {}
-        self._runs: dict[str, list[Run]] = {}
-        """By agent id, oldest first. A run's completion takes the place of its start."""
+        self._runs = _Runs()
         self._agents: dict[str, list[str]] = {}
         """By session id."""
         self._launched: dict[str, str] = {}
@@ -108,7 +139,7 @@ class ResultIndex:
 
     def runs(self, target: str) -> list[Run]:
         """Those of the subagent with this id, or that this tool call launched."""
-        return self._runs.get(self._launched.get(target, target), [])
+        return self._runs.get(self._launched.get(target, target))
 
     def runner(self, agent_id: str) -> CliProcess | None:
         return self._runners.get(agent_id)
@@ -116,7 +147,7 @@ class ResultIndex:
     def known(self, event: AboutSession) -> AboutSession | None:
         """The version of this verdict that came first."""
         if isinstance(event, SubagentCompleted):
-            return next((run for run in self._runs.get(event.agent_id, ()) if run.id == event.id), None)
+            return next((run for run in self._runs.get(event.agent_id) if run.id == event.id), None)
         return self._sessions.get(event.session_id, {}).get(event.id)
 
     # Adding
@@ -131,14 +162,14 @@ class ResultIndex:
             self._processes[process].add(event)
 
     def _add_run(self, event: Run, process: CliProcess | None) -> None:
-        if event.agent_id not in self._runs:
+        if not (runs := self._runs.get(event.agent_id)):
             self._agents.setdefault(event.session_id, []).append(event.agent_id)
-        runs = self._runs.setdefault(event.agent_id, [])
         if event.tool_use_id:
             self._launched[event.tool_use_id] = event.agent_id
         if any(run.run == event.run and run.type != event.type == "subagent.started" for run in runs):
             return  # It is over.
-        runs[:] = sorted((*(run for run in runs if run.run != event.run), event), key=lambda run: run.run)
+        runs = sorted((*(run for run in runs if run.run != event.run), event), key=lambda run: run.run)
+        self._runs.set(event.agent_id, runs)
         if runs[-1] is event:
             if runner := self._runners.pop(event.agent_id, None):
                 del self._processes[runner].running[event.agent_id]
@@ -153,5 +184,5 @@ class ResultIndex:
         for session_id in session_ids:
             self._sessions.pop(session_id, None)
             for agent_id in self._agents.pop(session_id, ()):
-                for run in self._runs.pop(agent_id, ()):
+                for run in self._runs.pop(agent_id):
                     self._launched.pop(run.tool_use_id or "", None)

@@ -92,6 +92,11 @@ class Conversation:
         unread = (stat_of(file.tail.path) for file in self._files if file.tail.line == 1)
         return any(stat and stat.st_size > SKIM_BEYOND for stat in unread)
 
+    @property
+    def unread(self) -> int:
+        """Bytes that were left when it last read."""
+        return sum(file.tail.unread for file in self._files)
+
     def offer(self, path: str, window: Window) -> None:
         """Add a transcript that exists."""
         self.is_missing, self.since = False, min(self.since, window.span.since)

@@ -13,6 +13,7 @@ from subwatch.sessions.ownership import Span
 from subwatch.system.files import folders_to_watch
 from subwatch.warnings import Warnings
 
+BACKLOG = 1 << 20
 _CLEAR_LEAD = 1.0
 """The line of a /clear stands in the new session's transcript, but is stamped before that session began."""
 
@@ -25,7 +26,7 @@ class Scan:
         self._main = Conversation(None, warnings)
         self.subagents = Subagents(warnings)
         self._session_id, self._cwd = "", cwd
-        self._survey_due = self._main_due = self._thorough = False
+        self._survey_due = self._main_due = self._thorough = self.is_behind = False
         self.transcript: str | None = None
         """The current session's."""
         self.folders: dict[str, int] = {}
@@ -97,23 +98,36 @@ class Scan:
                 if (opening := opening_of(files.transcript)) and opening.teammate in missing:
                     self.subagents.add_pane(str(opening.teammate), files.transcript, window)
 
-    def read(self, parse_from: float) -> Iterator[Piece]:
-        """What is new. It can be paused between any two pieces."""
-        while self._survey_due or self._main_due or self.subagents.is_due:
+    def read(self, parse_from: float, *, whole: bool = True) -> Iterator[Piece]:
+        """What is new. It can be paused between any two pieces.
+
+        Unless it is to be `whole`, it takes only one piece of a large backlog in the session's transcript, and the
+        subagents that are running or that the piece names. It then `is_behind`.
+        """
+        self._main_due, self.is_behind = self._main_due or self.is_behind, False
+        while (
+            self._survey_due or (self._main_due and not self.is_behind) or self.subagents.is_due(urgent=self.is_behind)
+        ):
             self._warnings.version = self.version
             if self._survey_due:
                 self._survey()
                 yield Piece([])
-            # What runs is known from the subagents' files alone, so they do not wait for a long history.
-            elif self._main_due and not (self.subagents.is_due and self._main.has_long_history):
-                yield from self._read_main(parse_from)
+            elif self._main_due and not self.is_behind and not self._subagents_go_first():
+                yield from self._read_main(parse_from, whole)
             else:
                 yield from self._read_subagent()
 
-    def _read_main(self, parse_from: float) -> Iterator[Piece]:
+    def _subagents_go_first(self) -> bool:
+        """What runs is known from the subagents' files alone, so they do not wait for a long history."""
+        return self.subagents.is_due(urgent=False) and self._main.has_long_history
+
+    def _read_main(self, parse_from: float, whole: bool) -> Iterator[Piece]:
         self._main_due, was_missing = False, self._main.is_missing
         for evidence in self._main.read(parse_from):
             yield self._expecting(Piece(evidence))
+            if not whole and evidence and self._main.unread > BACKLOG:
+                self.is_behind = True
+                break
         if self._main.is_missing and not was_missing:
             self._search(self._session_id)
 

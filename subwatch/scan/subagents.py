@@ -1,5 +1,6 @@
 """The subagents' files of one process. What it costs does not grow with the number that have finished."""
 
+import itertools
 import math
 import os
 import time
@@ -14,7 +15,7 @@ from subwatch.scan.conversation import Conversation, Window, WorkflowJournal
 from subwatch.system.files import listing_stamp, names_in, real_path
 from subwatch.warnings import Warnings
 
-KEPT_OPEN = 200
+KEPT_OPEN = 32
 """How many finished subagents keep their place in their files. An earlier one is read again if it comes back."""
 LARGE_FOLDER = 2000
 _LARGE_FOLDER_INTERVAL = 60.0
@@ -49,6 +50,8 @@ class Subagents:
         self._running: Collection[str] = ()
         self._due: dict[str, bool] = {}
         """Subagents to read, and whether each has a file that is new to us."""
+        self._urgent: dict[str, None] = {}
+        """Those of them that are running, or that a launch or a receipt has named."""
         self._journals_due: dict[WorkflowJournal, None] = {}
         self._in_panes: dict[str, tuple[str, Window]] = {}
         self.linked: set[str] = set()
@@ -57,9 +60,8 @@ class Subagents:
         """The folders where those symlinks point, and where writes through them raise their events."""
         self.lost_a_file = False
 
-    @property
-    def is_due(self) -> bool:
-        return bool(self._due or self._journals_due)
+    def is_due(self, *, urgent: bool) -> bool:
+        return bool(self._urgent if urgent else self._due or self._journals_due)
 
     def list_folder(self, path: str, window: Window, *, thorough: bool) -> None:
         """Look for new files in a folder."""
@@ -93,17 +95,21 @@ class Subagents:
     def look(self, running: Collection[str], *, everything: bool) -> None:
         """Queue those that are running; with `everything`, those that finished last as well."""
         self._running = running
+        self._close_oldest()
         for agent_id in (*running, *(self._open if everything else ())):
             self._due.setdefault(agent_id, False)
+        self._urgent.update(dict.fromkeys(running))
 
     def expect(self, task: str) -> None:
         """A launch or a receipt names this task. If it is a subagent, read it, though no event may have named it."""
         if task in self._read_until:
             self._due.setdefault(task, False)
-        elif task not in self._open and is_id(task):
+        elif task not in self._open and task not in self._due and is_id(task):
             for path in [path for path, folder in self._folders.items() if len(folder.names) > LARGE_FOLDER]:
                 for file in filter(os.path.lexists, paths.agent_files(path, task)):
                     self._found(path, os.path.basename(file))
+        if task in self._due:
+            self._urgent[task] = None
 
     def add_pane(self, agent_id: str, transcript: str, window: Window) -> None:
         """A teammate in a pane of its own has a transcript beside the sessions'."""
@@ -117,19 +123,22 @@ class Subagents:
         if not self._due:
             yield from map(Piece, self._journals_due.popitem()[0].read())
             return
-        has_new_file = self._due.pop(agent_id := next(iter(self._due)))
-        conversation = self._open.pop(agent_id, None)
+        agent_id = next(iter(self._urgent or self._due))
+        has_new_file = self._due.pop(agent_id)
+        self._urgent.pop(agent_id, None)
+        conversation = self._open.get(agent_id)
         if conversation is None:
             has_new_file = True
             conversation = Conversation(agent_id, self._warnings, self._read_until.pop(agent_id, -math.inf))
-        self._open[agent_id] = conversation
+            self._open[agent_id] = conversation
         if has_new_file:
             self._offer_files(conversation, agent_id)
         was_missing = conversation.is_missing
         for evidence in conversation.read(0):
             yield Piece(evidence, agent_id, conversation.since, conversation.is_anothers)
         self.lost_a_file |= conversation.is_missing and not was_missing
-        self._close_oldest()
+        if has_new_file:
+            self._close_oldest()
 
     def _found(self, path: str, name: str) -> None:
         folder = self._folders[path]
@@ -159,6 +168,7 @@ class Subagents:
         return target
 
     def _close_oldest(self) -> None:
-        if len(self._open) > KEPT_OPEN + len(self._running):
-            oldest = next(agent_id for agent_id in self._open if agent_id not in self._running)
-            self._read_until[oldest] = self._open.pop(oldest).latest
+        if (too_many := len(self._open) - len(self._running) - KEPT_OPEN) > 0:
+            idle = (agent_id for agent_id in self._open if agent_id not in self._running and agent_id not in self._due)
+            for agent_id in list(itertools.islice(idle, too_many)):
+                self._read_until[agent_id] = self._open.pop(agent_id).latest

@@ -8,7 +8,7 @@ from subwatch.claude.catalog import Catalog, exists
 from subwatch.claude.glance import Closing
 from subwatch.claude.links import Link, Links
 from subwatch.claude.paths import SessionFiles
-from subwatch.sessions.ownership import Span, share_out
+from subwatch.sessions.ownership import Share, Span, share_out, unowned
 from subwatch.sessions.process import CliProcess, Phase, Role
 from subwatch.sessions.sweep import Sweep
 
@@ -27,10 +27,12 @@ class Holders:
         """The processes that have or had this id, ended ones too."""
         return list(self._by_id.get(session_id, ()))
 
-    def owned(self, session_id: str) -> list[Span]:
+    def owned(self, session_id: str, *, but: CliProcess | None = None) -> list[Span]:
         """What has been read of a session, or will be. A process that ended unread leaves its lines to others."""
         readers = (each for each in self.of(session_id) if each.was_read or each.phase is not Phase.ENDED)
-        return [span for process in readers for span in process.spans if span.session_id == session_id]
+        return [
+            span for process in readers if process is not but for span in process.spans if span.session_id == session_id
+        ]
 
     def sharing(self, *processes: CliProcess) -> list[CliProcess]:
         """These and all that share an id with them, less those that are history."""
@@ -90,7 +92,15 @@ class Holders:
         for process in changed:
             self.changed(process, trace=False)
         self._unshared = {}
+        recalled = (each for process in changed for span in process.spans for each in self.of(span.session_id))
+        for process in [each for each in recalled if each.role is Role.RECALLED and each.phase is not Phase.ENDED]:
+            process.take(Share(process.claims, self.free_parts(process.spans, but=process)))
         return changed
+
+    def free_parts(self, spans: Iterable[Span], *, but: CliProcess | None = None) -> tuple[Span, ...]:
+        """Each span as far as nobody else owns it. History takes no lines from a process that is still being read."""
+        free = (unowned(span, self.owned(span.session_id, but=but)) for span in spans)
+        return tuple(gaps[0] for gaps in free if gaps)
 
     def arrived(self, links: Iterable[Link]) -> list[Link]:
         """A move to the background is noted before its successor is there, and that may never come."""
@@ -117,4 +127,5 @@ def _leave_turn_to_another(process: CliProcess, files: SessionFiles, search: Lin
     claim, opening, link = process.claims[-1], search.opening(files), search.into(files)
     is_successor = link and link.to_background and claim.since <= link.at  # It does go on with no prompt.
     if opening and opening.at < claim.since and not is_successor:
-        process.claim_from(Closing(files.transcript, claim.since).taken_up_at(claim.since, claim.entrypoint))
+        closing, is_idle = Closing(files.transcript, claim.since), process.record.status == "idle"
+        process.claim_from(closing.taken_up_at(claim.since, claim.entrypoint, is_idle=is_idle))

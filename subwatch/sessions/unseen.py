@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from subwatch.claude.catalog import Catalog
-from subwatch.claude.glance import JUST_AFTER, Closing
+from subwatch.claude.glance import Closing
 from subwatch.claude.links import Link, Links
 from subwatch.claude.paths import SessionFiles
 from subwatch.events import event_id
@@ -66,12 +66,8 @@ class Unseen:
         return max(modified_at(files.transcript) if files else 0.0, process.record.status_at or 0.0, process.began)
 
     def _share(self, recalled: list[CliProcess], links: list[Link]) -> None:
-        """They share only what no other process owns, and what has been written by now."""
-        now = self._clock.wall() + JUST_AFTER
         for process, share in zip(recalled, share_out([each.holder() for each in recalled], links), strict=True):
-            written = (replace(span, until=min(span.until, now)) for span in share.spans)
-            free = (unowned(span, self._holders.owned(span.session_id)) for span in written)
-            process.take(Share(share.claims, tuple(gaps[0] for gaps in free if gaps)))
+            process.take(Share(share.claims, self._holders.free_parts(share.spans)))
 
 
 def ids_of(files: SessionFiles, links: Iterable[Link]) -> list[str]:
