@@ -7,6 +7,7 @@ from subwatch.daemon.store import INDEXES
 
 SLICE = 2000
 """Events, or pages, in one step."""
+_A_FEW_SLICES = 5
 _LITTLE = 1 << 20
 _INCREMENTAL = 2
 
@@ -35,23 +36,43 @@ def _expire(db: sqlite3.Connection, before: float) -> Iterator[None]:
 
 
 def _delete_expired(db: sqlite3.Connection) -> Iterator[None]:
+    [(expired, kept)] = db.execute(
+        "SELECT seq + 1 - (SELECT min(seq) FROM events), (SELECT max(seq) FROM events) - seq FROM pruned"
+    )
+    if kept is not None and kept <= _A_FEW_SLICES * SLICE < expired:
+        yield
+        _empty_and_refill(db)
     query = "DELETE FROM events WHERE seq <= min((SELECT seq FROM pruned), (SELECT min(seq) FROM events) + ? - 1)"
     while db.execute(query, (SLICE,)).rowcount == SLICE:
         yield
+
+
+def _empty_and_refill(db: sqlite3.Connection) -> None:
+    """SQLite empties a whole table a hundred times as fast as it takes the same rows out of their indexes."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        db.execute("CREATE TEMP TABLE kept AS SELECT * FROM events WHERE seq > (SELECT seq FROM pruned)")
+        db.execute("DELETE FROM events")
+        db.execute("INSERT INTO events SELECT * FROM kept")
+        db.execute("DROP TABLE kept")
 
 
 def _shrink(db: sqlite3.Connection) -> Iterator[None]:
     free = _pragma(db, "freelist_count")
     if free * _pragma(db, "page_size") < _LITTLE:
         return
-    if _pragma(db, "auto_vacuum") == _INCREMENTAL:
+    used = _pragma(db, "page_count") - free
+    can_shrink = _pragma(db, "auto_vacuum") == _INCREMENTAL
+    # Copying is quickest if little is left. A file that was not made to shrink has to be copied, once; until that
+    # pays, its free pages are reused.
+    if free > used and (used <= _A_FEW_SLICES * SLICE or not can_shrink):
+        yield
+        db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+    elif can_shrink:
         for _ in range(0, free, SLICE):
             yield
             db.executescript(f"PRAGMA incremental_vacuum({SLICE})")
-    elif 2 * free > _pragma(db, "page_count"):
-        # A file that was not made to shrink has to be copied, once. Until that pays, its free pages are reused.
-        yield
-        db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+    yield
     db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
 

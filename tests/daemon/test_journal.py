@@ -120,30 +120,36 @@ def size_of(folder):
 
 
 @pytest.mark.parametrize("as_released", [False, True])
-async def test_a_backlog_is_pruned_between_writes_and_the_disk_comes_back(tmp_path, monkeypatch, as_released):
+@pytest.mark.parametrize(("young", "left"), [(1, [1001, 1]), (600, [*range(1600, 599, -100)])], ids=["few", "many"])
+async def test_a_backlog_is_pruned_between_writes_and_the_disk_comes_back(
+    tmp_path, monkeypatch, as_released, young, left
+):
     with Journal(tmp_path) as journal:
-        await journal.append([note(f"{number:<8000}", 40) for number in range(1000)])
+        await journal.append([note(f"{number:<16000}", 40) for number in range(1000)])
         await journal.keep_note("kept", 1)
     if as_released:
         indexes = "".join(f"DROP INDEX {name};" for name in store.INDEXES if name != "events_by_agent")
         sql(journal.path, indexes + "PRAGMA auto_vacuum = NONE; VACUUM")
-    before, seen, steps = size_of(tmp_path), [], upkeep.steps
+    before, seen, steps, done = size_of(tmp_path), [], upkeep.steps, []
 
     def watched_steps(db, expiry):
         for step in steps(db, expiry):
             seen.append(db.execute("SELECT count(*), (SELECT seq FROM pruned) FROM events").fetchone())
             journal._writer.submit(seen.append, "a write")
             yield step
+        done.append(True)
 
-    monkeypatch.setattr(upkeep, "SLICE", 300)
+    monkeypatch.setattr(upkeep, "SLICE", 100)
     monkeypatch.setattr(upkeep, "steps", watched_steps)
     with Journal(tmp_path) as journal, store.Store(tmp_path) as reader:
-        await journal.append([note("today")])
-        names = "SELECT name FROM sqlite_master"
-        await until(lambda: size_of(tmp_path) < before / 10 and {*store.INDEXES} <= {n for (n,) in reader.rows(names)})
-        assert ([event.message for event in journal.read(1000)], journal._store.notes("kept")) == (["today"], [1])
+        stored = await journal.append([note(f"{number:<3000}") for number in range(young)])
+        await until(lambda: done)
+        assert size_of(tmp_path) < before / 4
+        assert {*store.INDEXES} <= {name for (name,) in reader.rows("SELECT name FROM sqlite_master")}
+        assert (journal.read(1000), reader.notes("kept")) == (stored[:200], [1])
         reader.check_integrity()
-    assert list(dict.fromkeys(seen[::2])) == [(1001, 0), (701, 1000), (401, 1000), (101, 1000), (1, 1000)]
+    assert list(dict.fromkeys(count for count, _ in seen[::2])) == left
+    assert {pruned for _, pruned in seen[::2]} == {0, 1000}
     assert set(seen[1::2]) == {"a write"}
 
 
