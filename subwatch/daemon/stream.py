@@ -21,6 +21,7 @@ _FORMS = (
 _FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 # Some versions of redis-py take the first word of the answer for the name of an exception, and leave it out.
 _CLUSTER = re.compile(r"^(MOVED |ASK )?\d+ \S*:\d+$|cluster is down|slot not served|in cluster mode", re.IGNORECASE)
+_HUNG_UP = re.compile("closed by server|reset by peer|broken pipe|connection lost|timeout reading", re.IGNORECASE)
 
 
 class Stream:
@@ -74,7 +75,7 @@ class Stream:
             return f"the server is a node of a cluster, and --publish needs a single server ({message})"
         if message.startswith("WRONGTYPE"):
             return f"the server's key {self._stream!r} is not a stream; name another with --stream"
-        if re.search("closed by server|reset by peer|timeout reading", message, re.IGNORECASE) and not self._tls:
+        if _HUNG_UP.search(message) and not self._tls:
             return f"{message}; if the server expects TLS, use rediss://"
         if re.search("wrong.version.number|timeout connecting", message, re.IGNORECASE) and self._tls:
             return f"{message}; if the server has no TLS, use redis://"

@@ -185,8 +185,10 @@ async def test_why_a_session_is_blocked_is_a_variable(tmp_path):
     assert "SUBWATCH_REASON=dialog open" in variables
 
 
-async def test_an_action_that_hangs_is_killed_with_its_children(rig, act, tmp_path):
-    await act("sleep 60 & echo $! >>pids; wait", ["Done."], timeout=0.2)
+async def test_an_action_that_hangs_is_killed_with_its_children(rig, act, tmp_path, monkeypatch):
+    monkeypatch.setattr(delivery, "delay_after", lambda failures, longest: 0)  # Until one try has got far enough.
+    (tmp_path / "pids").touch()
+    await act("sleep 600 & echo $! >>pids; wait", ["Done."], timeout=0.2, done=(tmp_path / "pids").read_text)
     assert "killed after 0.2 s" in rig.of("watcher.warning")[0].message
     pids = [int(pid) for pid in (tmp_path / "pids").read_text().split()]
     eventually(lambda: not any(map(probe, pids)))
