@@ -31,6 +31,8 @@ class Link:
     """When the process that left `before` had taken it up, or earlier."""
     delay: float = 0.0
     """How much later than `at` that process may have started."""
+    entrypoint: str | None = "cli"
+    """That of the process that left `before`. Only the terminal UI can go to the background."""
 
 
 class Links:
@@ -143,7 +145,8 @@ class Links:
             return None
         totals = [each for each in self._totals(before) if each.at <= at + _ROUNDING]
         held_since = totals[-1].held_since(opening.cleared[0], totals[:-1]) if totals else 0.0
-        return Link(before.session_id, files.session_id, at, False, max(held_since, self.copied_until(before)))
+        held_since = max(held_since, self.copied_until(before))
+        return Link(before.session_id, files.session_id, at, False, held_since, entrypoint=opening.entrypoint)
 
     def _began(self, files: SessionFiles) -> float:
         moved, opening = self._by_symlink(files), self.opening(files)
@@ -158,9 +161,11 @@ class Links:
             return math.inf
         if any(first - _ROUNDING <= at <= last + _ROUNDING for at in totals_at):
             return 0.0
-        # The totals of a resumed session are dated too early, which leaves only the time of the file.
+        # The totals of a resumed or forked session are dated too early, which leaves only the time of the file.
         theirs = self.opening(before)
-        was_resumed = len(totals_at) > 1 or totals_at[0] < written_at - _FLUSH or theirs is None
+        was_resumed = (
+            len(totals_at) > 1 or totals_at[0] < written_at - _FLUSH or self.copied_until(before) or theirs is None
+        )
         return abs(written_at - last) + _ROUNDING if was_resumed and written_at < last + _FLUSH else math.inf
 
     def _neighbours(self, files: SessionFiles, around: float, written_since: float = 0.0) -> list[SessionFiles]:

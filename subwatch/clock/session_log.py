@@ -193,7 +193,8 @@ class SessionLog:
         if turn and turn.last.file == place.file and not totals.by_later_process:
             turn.cost_usd = totals.cost_usd
         if place.file == self._file:
-            self.totals = self.totals or totals
+            if self.totals is None or self.totals.by_later_process:  # A second CLI may have closed first.
+                self.totals = totals
         elif place.file not in self._files:
             self.totals = replace(totals, by_later_process=False)
         else:

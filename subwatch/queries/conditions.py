@@ -71,7 +71,7 @@ class WaitCondition:
         endings = self._endings(match)
         # The first ending after the mark is the one that is meant, however late we ask.
         if first := next((each for each in endings if self.after or each.id in fresh), None):
-            return first
+            return None if self.after and _may_be_preceded(first, match, index) else first
         if endings and not any(has_moved_on(process, endings[-1], index) for process in match.live):
             return endings[-1]
         activities = (index.of(process).activity for process in match.live)
@@ -116,6 +116,12 @@ class WaitCondition:
 
     def _left_after_mark(self, process: CliProcess) -> bool:
         return self.after is None or process.left_at > self.after.timestamp()
+
+
+def _may_be_preceded(ending: SessionSettled | SessionAnswered, match: Match, index: ResultIndex) -> bool:
+    """An earlier process has gone, and its last verdict is still sitting out a window."""
+    earlier = (each for each in match.live if each.is_gone and each.began < ending.ended_at.timestamp())
+    return any(all(own.id != ending.id for own in index.in_process(process)) for process in earlier)
 
 
 def has_moved_on(process: CliProcess, ending: SessionSettled | SessionAnswered, index: ResultIndex) -> bool:

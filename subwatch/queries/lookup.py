@@ -136,11 +136,13 @@ def _session_ids(loop: Loop, target: Target) -> list[str]:
 
 
 def _recall(loop: Loop, target: Target, given_id: str) -> None:
+    match = target.match()
+    has_only_left = not match.results and all(process.is_gone for process in match.processes)
     for registry in loop.registries.values():
         for session_id in filter(is_id, spellings(given_id)):
             spans = registry.holders.owned(session_id)
             # What followed a process that we know has been seen. Only what came before it can be missing.
-            if not any(span.since <= target.since for span in spans) or target.exited:
+            if not any(span.since <= target.since for span in spans) or target.exited or has_only_left:
                 if files := registry.catalog.first(session_id):
                     _recall_files(registry, files)
                 elif not spans:  # It wrote no transcript, or that has been deleted.

@@ -56,12 +56,13 @@ class Conversation:
 
     __slots__ = (
         "_files",
+        "_has_run_here",
+        "_is_passing_over",
         "_metas",
         "_read_before",
         "_reader",
         "_warnings",
         "agent_id",
-        "is_anothers",
         "is_missing",
         "is_skimming",
         "latest",
@@ -80,8 +81,13 @@ class Conversation:
         self.is_missing = False
         """Its newest file has gone from where it was."""
         self.is_skimming = False
-        self.is_anothers = False
-        """It is a subagent that a process with another entrypoint is running."""
+        self._is_passing_over = False
+        self._has_run_here = False
+
+    @property
+    def is_anothers(self) -> bool:
+        """It is a subagent that only a process with another entrypoint has run since this one came."""
+        return self._is_passing_over and not self._has_run_here
 
     @property
     def version(self) -> str | None:
@@ -123,7 +129,7 @@ class Conversation:
             except OSError as error:
                 self._warnings.unreadable(file.tail.path, error)
         # After the transcript, so that a flag which a resume has cleared is never paired with newer lines.
-        for path in [] if self.is_anothers else list(self._metas):
+        for path in [] if self._is_passing_over else list(self._metas):
             try:
                 yield self._read_meta(path)
             except (FileNotFoundError, NotADirectoryError):
@@ -164,8 +170,10 @@ class Conversation:
         for number, line in chunk.lines():
             if self.agent_id and span.entrypoint and (entrypoint := entrypoint_in(line)):
                 # An earlier process's lines are needed whatever its entrypoint, to number the runs.
-                self.is_anothers = entrypoint != span.entrypoint and (last_time(line) or 0) >= span.since
-            if not self.is_anothers:
+                self._is_passing_over = entrypoint != span.entrypoint and (last_time(line) or 0) >= span.since
+                if entrypoint == span.entrypoint and not self._has_run_here:
+                    self._has_run_here = (last_time(line) or 0) >= span.since
+            if not self._is_passing_over:
                 yield from self._reader.read(line, path, number, chunk.written_at)
 
     def _skim(self, file: _File, chunk: Chunk) -> Iterator[Evidence]:

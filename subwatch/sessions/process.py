@@ -223,6 +223,9 @@ class CliProcess:
         if self.claims and self.claims[-1].since < until < self.claims[-1].until:
             self.claims = (*self.claims[:-1], replace(self.claims[-1], until=until))
 
+    def wrote_until(self, at: float) -> None:
+        self._last_written = max(self._last_written, at)
+
     def note_reading(self, last_line_at: float, *, is_unsettled: bool) -> None:
         """What its files have shown. Lines that are read after it has gone may be those of a later process."""
         self.was_read, self._is_unsettled = True, is_unsettled

@@ -172,6 +172,8 @@ class Registry:
     def _add_missed(self, found: list[SessionFiles]) -> Iterator[SessionFiles]:
         search = Links(self.catalog)
         for files in oldest_first(found, search):
+            if link := search.into(files):  # One that we know may have changed its id since we read its record.
+                self._read_records(*(each.record.pid or 0 for each in self.holders.of(link.before) if not each.is_gone))
             self._share_files()
             for process in self._unseen.writers(files, search, Role.MISSED):
                 self._add(process)
@@ -249,6 +251,7 @@ class Registry:
         while self.holders.trace():
             self.read_new_records()  # A record comes before its files, so the holder of that id may be alive.
         for process in self.holders.share():
+            self._unseen.date_exit(process)
             self._changed.setdefault(process, False)
             self._keys.assign(process, self.catalog)
 

@@ -65,9 +65,15 @@ class Unseen:
         files = self._catalog.first(process.session_ids[-1])
         return max(modified_at(files.transcript) if files else 0.0, process.record.status_at or 0.0, process.began)
 
+    def date_exit(self, process: CliProcess) -> None:
+        """One that was found under its first id may have been followed to a later one, where it wrote last."""
+        if process.record.pid is None and process.session_ids[-1] != process.record.session_id:
+            process.wrote_until(min(self.last_written(process), process.claims[-1].until))
+
     def _share(self, recalled: list[CliProcess], links: list[Link]) -> None:
         for process, share in zip(recalled, share_out([each.holder() for each in recalled], links), strict=True):
             process.take(Share(share.claims, self._holders.free_parts(share.spans)))
+            self.date_exit(process)
 
 
 def ids_of(files: SessionFiles, links: Iterable[Link]) -> list[str]:

@@ -193,6 +193,7 @@ class Process(Parent):
         other._tasks.clear()
 
     def _hand_over(self, session_id: str) -> None:
+        self._attach("session_cron_carry", tasks=[])
         self._write_cost()
         self.block("dialog open")
         for subagent in self._subagents:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tests.agreement.world import Agent, Cli, Speaker
 
 ENTRYPOINTS = ("cli", "cli", "sdk-py")
-SECONDS = (0, 0, 0.1, 0.5, 3, 7)
+SECONDS = (0.0, 0.0, 0.1, 0.5, 3.0, 7.0)
 
 
 class Kind(NamedTuple):
@@ -50,6 +50,12 @@ class Step(NamedTuple):
     kind: str
     subject: str | None = None
     argument: object = None
+
+    @classmethod
+    def parse(cls, text):
+        label, kind, *rest = text.replace(":", "").split()
+        subject = rest.pop(0) if KINDS[kind].subject else None
+        return cls(label, kind, subject, *(type(KINDS[kind].arguments[-1])(word) for word in rest))
 
     def __str__(self):
         return f"{self.label}: " + " ".join(str(part) for part in self[1:] if part is not None)

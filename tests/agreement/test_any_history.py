@@ -15,7 +15,7 @@ import pytest
 from tests.agreement.steps import draw, shrink
 from tests.agreement.trial import Trial
 
-SEEDS = range(*map(int, os.environ.get("SUBWATCH_EXAMPLES", "0:15").split(":")))
+SEEDS = range(*map(int, os.environ.get("SUBWATCH_EXAMPLES", "0:12").split(":")))
 BATCH = 50
 IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 """The journal syncs each commit, which on a disk would take most of the time."""

@@ -59,6 +59,11 @@ class Cli(Speaker):
         return self.has_written(b'"type":"user"')
 
     @property
+    def lookalikes(self):
+        """Those that were alive beside it on one id, and whose lines look just like its own."""
+        return [other for other in self.overlaps if other.entrypoint == self.entrypoint]
+
+    @property
     def wrote_last(self):
         return self.sim.transcript.read_text().rpartition('"entrypoint":')[2].startswith(f'"{self.entrypoint}"')
 
@@ -150,7 +155,7 @@ class World:
 
     def can_clear(self, cli):
         """No line says which of two terminals on one id left it, and an id with no transcript leaves no trace."""
-        shared = any(other.entrypoint == "cli" and cli.session_id in other.ids for other in cli.overlaps)
+        shared = any(cli.session_id in other.ids for other in cli.lookalikes)
         return cli.at_prompt and cli.entrypoint == "cli" and cli.has_transcript and not shared
 
     def clear(self, cli):
@@ -159,8 +164,9 @@ class World:
         cli.log.append("/clear")
 
     def can_exit(self, cli):
-        """The line that shows an orderly exit names no entrypoint, so it goes with the line before it."""
-        return cli.alive and (not cli.stretch or not cli.overlaps or cli.wrote_last)
+        """An exit takes the record along, and its line names no writer. It goes with the entrypoint that wrote last."""
+        is_told_apart = not cli.overlaps or (cli.wrote_last and not cli.lookalikes)
+        return cli.alive and (not cli.stretch or is_told_apart)
 
     def exit(self, cli):
         cli.sim.exit()
@@ -176,8 +182,8 @@ class World:
     # A person
 
     def can_prompt(self, cli):
-        # Only the entrypoint on each line tells two processes apart that work on one id at once.
-        return cli.at_prompt and not any(twin.stretch and twin.entrypoint == cli.entrypoint for twin in self.twins(cli))
+        """While work is open, no line says which of two with one entrypoint was given a prompt."""
+        return cli.at_prompt and not any(other.alive and (other.stretch or cli.stretch) for other in cli.lookalikes)
 
     def prompt(self, cli):
         cli.sim.prompt(text := f"Prompt {self.label}.")
