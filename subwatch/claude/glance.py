@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from subwatch.claude.transcript import TranscriptReader, teammate_in, title_in
 from subwatch.claude.values import Json, count, decode_line, entrypoint_in, mapping, string, text_of, timestamp
-from subwatch.evidence import ApiError, Prompt, Receipt, Reply
+from subwatch.evidence import ApiError, Evidence, Prompt, Receipt, Reply, Resumed
 from subwatch.system.files import modified_at, read_at, read_start
 
 JUST_AFTER = 1e-4
 """Puts a time just past a line's timestamp, which has whole milliseconds."""
 
+_PROMPT_LAG = 0.1
+"""A prompt is stamped within this time of the status that it makes busy."""
 _OPENING_LINES = 4
 _START_SIZES = (16 << 10, 4 << 20)
 _END_SIZES = (256 << 10, 16 << 20)
@@ -177,27 +179,43 @@ class Closing:
         last = next((found for found in reversed(list(_UID.finditer(self._data))) if found[1] in theirs), None)
         return (last_time(self._data[: self._data.find(b"\n", last.end())]) or 0.0) if last else 0.0
 
-    def taken_up_at(self, began: float, entrypoint: str | None, *, is_idle: bool) -> float:
+    def taken_up_at(self, began: float, entrypoint: str | None) -> float:
         """From when on the lines can be those of a process that resumed the session at `began`.
 
         If the model replied after that with no new prompt, or to news of work from before, another process was still
-        at work. Then it is from the next prompt on; or from the end, if there is none and this process `is_idle`.
+        at work. Then it is from the next prompt on, and infinity if there has been none.
         """
-        first = next((offset for offset, at in self._times() if at >= began), len(self._data))
+        is_anothers = False
+        for evidence in self._evidence(began, entrypoint):
+            if is_anothers and _is_asked(evidence):
+                return evidence.place.at
+            is_wake_up = isinstance(evidence, Prompt) and evidence.kind == "aside"
+            if not is_anothers and (_is_asked(evidence) or is_wake_up or _shows_resume(evidence)):
+                return began
+            is_anothers |= isinstance(evidence, Reply | ApiError)
+        return math.inf if is_anothers else began
+
+    def next_prompt_at(self, after: float, entrypoint: str | None) -> float:
+        later = (each for each in self._evidence(after, entrypoint) if _is_asked(each) or _shows_resume(each))
+        return next((evidence.place.at for evidence in later), math.inf)
+
+    def last_of_turn(self, busy_at: float, entrypoint: str | None) -> float:
+        """The time of the last prompt or reply of the turn with which a process became busy, or was busy, then."""
+        last, has_begun = busy_at, False
+        for evidence in self._evidence(busy_at, entrypoint):
+            is_first_prompt = not has_begun and evidence.place.at < busy_at + _PROMPT_LAG
+            if (_is_asked(evidence) and not is_first_prompt) or (has_begun and _shows_resume(evidence)):
+                break
+            if _is_asked(evidence) or isinstance(evidence, Reply | ApiError):
+                last, has_begun = max(last, evidence.place.at), True
+        return last
+
+    def _evidence(self, since: float, entrypoint: str | None) -> Iterator[Evidence]:
+        first = next((offset for offset, at in self._times() if at >= since), len(self._data))
         lines = self._data[self._data.rfind(b"\n", 0, first) + 1 :].split(b"\n")[:-1] if self._reaches_back else []
         reader = TranscriptReader(lambda broken: None, subagent=False, entrypoint=entrypoint)
         found = (each for line in lines for each in reader.read(line, self._transcript, 0, self.written_at))
-        last, is_anothers = began, False
-        for evidence in (each for each in found if each.place.at >= began):
-            is_asked = isinstance(evidence, Prompt) and evidence.kind in ("request", "queued", "skill")
-            if is_asked and is_anothers:
-                return evidence.place.at
-            is_own = isinstance(evidence, Prompt) and evidence.kind in ("request", "queued", "skill", "aside")
-            if not is_anothers and (is_own or (isinstance(evidence, Receipt) and evidence.status == "lost")):
-                return began
-            is_anothers |= isinstance(evidence, Reply | ApiError)
-            last = max(last, evidence.place.at + JUST_AFTER)
-        return last if is_anothers and is_idle else began
+        return (evidence for evidence in found if evidence.place.at >= since)
 
     def _times(self) -> Iterator[tuple[int, float]]:
         """Each timestamp, and where it stands."""
@@ -207,6 +225,14 @@ class Closing:
 
     def _lines_with(self, needle: bytes, field: str) -> Iterator[Json]:
         return (line for _, raw in lines_with(self._data, needle) if field in (line := decode_line(raw)))
+
+
+def _is_asked(evidence: Evidence) -> bool:
+    return isinstance(evidence, Prompt) and evidence.kind in ("request", "queued", "skill")
+
+
+def _shows_resume(evidence: Evidence) -> bool:
+    return isinstance(evidence, Resumed) or (isinstance(evidence, Receipt) and evidence.status == "lost")
 
 
 def lines_with(data: bytes, needle: bytes) -> Iterator[tuple[int, bytes]]:

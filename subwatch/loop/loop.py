@@ -114,6 +114,11 @@ class Loop:
         """When a timer of ours is next due. At rest, never."""
         return min(self.queue.deadline, self.reminders.first, self._triggers.tick_at)
 
+    @property
+    def is_behind(self) -> bool:
+        """There may be processes that we do not know of yet."""
+        return any(registry.is_behind for registry in self.registries.values())
+
     def is_being_confirmed(self, process: CliProcess) -> bool:
         """Has it a verdict in view that only waits because we have just begun to read it, or it has just gone?"""
         follower, now, soon = self.followers.get(process), self.clock.now(), self.windows.api_error
@@ -235,7 +240,7 @@ class Loop:
         self._take_triggers()
         await self._rescan_due()
         registries = self.registries.values()
-        up_to_date = not (self.queue or self._over or self._check_exits or any(each.is_behind for each in registries))
+        up_to_date = not (self.queue or self._over or self._check_exits or self.is_behind)
         if up_to_date:
             for registry in registries:
                 registry.sweep.advance(self.clock.wall())

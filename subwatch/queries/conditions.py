@@ -13,6 +13,7 @@ from subwatch.events import (
     SessionSettled,
     SubagentCompleted,
 )
+from subwatch.loop.loop import Loop
 from subwatch.queries.targets import Match, Target
 from subwatch.results.index import ResultIndex, Run, SessionResult
 from subwatch.results.publisher import Published
@@ -39,9 +40,11 @@ class WaitCondition:
         """On the wall clock: when a session that was killed at an unknown time is taken to have died after the mark."""
         return self.after.timestamp() + RESUME_TIME if self.after else -math.inf
 
-    def met_by(self, target: Target, index: ResultIndex, published: Published, wall: float) -> Event | None:
+    def met_by(self, loop: Loop, target: Target, published: Published) -> Event | None:
         """An ending that has just been `published` counts even if more work has followed it. An older one does not."""
-        match = target.match()
+        if self.after and loop.is_behind:
+            return None  # A process that has yet to be found may have the first ending after the mark.
+        match, index, wall = target.match(), loop.publisher.index, loop.clock.wall()
         fresh = {found.event.id for process in match.processes for found in published.get(process, ()) if found.publish}
         event: Event | None
         if match.runs:

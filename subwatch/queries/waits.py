@@ -6,6 +6,7 @@ fall between "has it finished?" and "tell me when it does".
 
 import asyncio
 import contextlib
+import functools
 import math
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 
@@ -92,7 +93,7 @@ class Wait:
         try:
             for target in [target for target in self._pending if published is None or _touches(target, published)]:
                 self._changed.set()
-                if event := self._condition.met_by(target, loop.publisher.index, published or {}, loop.clock.wall()):
+                if event := self._condition.met_by(loop, target, published or {}):
                     self._finished[target.given] = event
                     self._pending.remove(target)
         except SubwatchError as error:
@@ -125,17 +126,25 @@ def _touches(target: Target, published: Published) -> bool:
 
 @contextlib.contextmanager
 def _listening(loop: Loop, condition: WaitCondition, hear: Callable[[Published | None], None]) -> Iterator[None]:
-    def remind() -> None:
-        hear(None)
+    hear_all = functools.partial(hear, None)
 
+    def hear_all_once_caught_up(published: Published) -> None:
+        if condition.after and loop.is_behind:
+            loop.reminders.set(hear_all, loop.clock.now())
+        hear(published)
+
+    remind = functools.partial(hear, None)
     if (delay := condition.resume_due - loop.clock.wall()) > 0:
         loop.reminders.set(remind, loop.clock.now() + delay + 1e-3)
         loop.wake()
+    if loop.is_behind:
+        loop.reminders.set(hear_all, loop.clock.now())
     try:
-        with loop.publisher.listening(hear):
+        with loop.publisher.listening(hear_all_once_caught_up):
             yield
     finally:
         loop.reminders.set(remind, math.inf)
+        loop.reminders.set(hear_all, math.inf)
 
 
 async def follow(loop: Loop, given: str | int, condition: WaitCondition) -> AsyncIterator[Event]:
@@ -143,7 +152,7 @@ async def follow(loop: Loop, given: str | int, condition: WaitCondition) -> Asyn
     stream = Subscription()
 
     def send(events: list[Event], published: Published) -> None:
-        if last := condition.met_by(target, loop.publisher.index, published, loop.clock.wall()):
+        if last := condition.met_by(loop, target, published):
             position = next((n for n, event in enumerate(events) if event.id == last.id), len(events))
             events[position:] = [last]
         stream.put(events)

@@ -75,24 +75,30 @@ class ProcessResults:
 class _Runs:
     """Each subagent's runs, oldest first. A run's completion takes the place of its start.
 
-    All but the latest subagents' are packed, to a fifth of the memory.
+    All but the latest subagents' are packed, to a tenth of the memory.
     """
 
     def __init__(self) -> None:
         self._latest: dict[str, list[Run]] = {}
         self._packed: dict[str, bytes] = {}
+        self._sample = b""
+        """The first that was packed. The others are much like it."""
 
     def get(self, agent_id: str) -> list[Run]:
-        packed = self._packed.get(agent_id)
-        runs: list[Run] = pickle.loads(zlib.decompress(packed)) if packed else self._latest.get(agent_id, [])
-        return runs
+        if packed := self._packed.get(agent_id):
+            runs: list[Run] = pickle.loads(zlib.decompressobj(zdict=self._sample).decompress(packed))
+            return runs
+        return self._latest.get(agent_id, [])
 
     def set(self, agent_id: str, runs: list[Run]) -> None:
         self.pop(agent_id)
         self._latest[agent_id] = runs
         if len(self._latest) > _UNPACKED:
             oldest = next(iter(self._latest))
-            self._packed[oldest] = zlib.compress(pickle.dumps(self._latest.pop(oldest)), 1)
+            data = pickle.dumps(self._latest.pop(oldest))
+            self._sample = self._sample or data[-4096:]
+            packer = zlib.compressobj(1, memLevel=4, zdict=self._sample)
+            self._packed[oldest] = packer.compress(data) + packer.flush()
 
     def pop(self, agent_id: str) -> list[Run]:
         runs = self.get(agent_id)

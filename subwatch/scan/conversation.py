@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from subwatch.claude import receipts
 from subwatch.claude.glance import has_reply, last_time, lines_with
@@ -129,7 +129,7 @@ class Conversation:
             except OSError as error:
                 self._warnings.unreadable(file.tail.path, error)
         # After the transcript, so that a flag which a resume has cleared is never paired with newer lines.
-        for path in [] if self._is_passing_over else list(self._metas):
+        for path in list(self._metas):
             try:
                 yield self._read_meta(path)
             except (FileNotFoundError, NotADirectoryError):
@@ -191,7 +191,10 @@ class Conversation:
             return []
         self._metas[path] = window, signature(stat)
         meta = parse_meta(read_start(path), Place(path, None, stat.st_mtime), self._broken)
-        return [meta] if meta and meta.place.at < window.span.until else []
+        if meta and (self._is_passing_over or meta.place.at >= window.span.until):
+            # It still describes the runs that were ours, but its flag is about a later one.
+            return [replace(meta, flag=None)] if self.latest > -math.inf and not self.is_anothers else []
+        return [meta] if meta else []
 
     def _broken(self, broken: Broken) -> None:
         self._warnings.broken(broken, self._reader.version)

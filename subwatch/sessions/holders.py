@@ -1,21 +1,23 @@
 """Which processes hold which session ids. It gathers what `ownership` needs, and gives each process its share."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
 from subwatch.claude.catalog import Catalog, exists
-from subwatch.claude.glance import Closing
+from subwatch.claude.glance import JUST_AFTER, Closing
 from subwatch.claude.links import Link, Links
 from subwatch.claude.paths import SessionFiles
 from subwatch.sessions.ownership import Share, Span, share_out, unowned
 from subwatch.sessions.process import CliProcess, Phase, Role
 from subwatch.sessions.sweep import Sweep
+from subwatch.system.time import Clock
 
 
 class Holders:
-    def __init__(self, catalog: Catalog, sweep: Sweep) -> None:
-        self._catalog, self._sweep = catalog, sweep
+    def __init__(self, catalog: Catalog, sweep: Sweep, clock: Clock) -> None:
+        self._catalog, self._sweep, self._clock = catalog, sweep, clock
         self._by_id: dict[str, dict[CliProcess, None]] = defaultdict(dict)
         self._ids: dict[CliProcess, set[str]] = defaultdict(set)
         self._unshared: dict[CliProcess, bool] = {}
@@ -74,7 +76,8 @@ class Holders:
         if not any(self._unshared.values()):
             return False
         search = Links(self._catalog)
-        for process in [process for process in self.sharing(*self._unshared) if self._unshared.get(process)]:
+        untraced = [process for process, trace in self._unshared.items() if trace]
+        for process in [each for each in self.sharing(*untraced) if self._unshared.get(each) or not each.spans]:
             self._links |= {link.after: link for link in self._links_of(process, search)}
         self._unshared = dict.fromkeys(self._unshared, False)
         return any(session_id not in self._by_id for session_id in self._links)
@@ -116,16 +119,27 @@ class Holders:
                     files, since=since, onwards=(process.is_gone and not process.was_killed) or not is_current
                 )
                 if is_current and not process.spans:
-                    _leave_turn_to_another(process, files, search)
+                    self._find_start(process, files, search)
                 if is_current and process.is_gone:
-                    process.claim_until(Closing(files.transcript, since).left_to_another(claim.entrypoint))
+                    _find_end(process, files, since)
         return links
 
+    def _find_start(self, process: CliProcess, files: SessionFiles, search: Links) -> None:
+        """A process that we do not know may have been in mid-turn when this one resumed the session."""
+        claim, opening, link = process.claims[-1], search.opening(files), search.into(files)
+        is_successor = link and link.to_background and claim.since <= link.at + link.delay  # It goes on unprompted.
+        if opening and opening.at < claim.since and not is_successor:
+            start = Closing(files.transcript, claim.since).taken_up_at(claim.since, claim.entrypoint)
+            if start < math.inf or (process.record.status == "idle" and not process.is_gone):
+                process.claim_from(min(start, self._clock.wall() + JUST_AFTER))
 
-def _leave_turn_to_another(process: CliProcess, files: SessionFiles, search: Links) -> None:
-    """A process that we do not know may have been in mid-turn when this one resumed the session."""
-    claim, opening, link = process.claims[-1], search.opening(files), search.into(files)
-    is_successor = link and link.to_background and claim.since <= link.at  # It does go on with no prompt.
-    if opening and opening.at < claim.since and not is_successor:
-        closing, is_idle = Closing(files.transcript, claim.since), process.record.status == "idle"
-        process.claim_from(closing.taken_up_at(claim.since, claim.entrypoint, is_idle=is_idle))
+
+def _find_end(process: CliProcess, files: SessionFiles, since: float) -> None:
+    """It is gone, and a process that we do not know may have followed it."""
+    record = process.record
+    closing = Closing(files.transcript, record.status_at if process.was_killed and record.status_at else since)
+    process.claim_until(closing.left_to_another(record.entrypoint))
+    if process.was_killed and record.status_at and record.status == "idle":
+        process.claim_until(closing.next_prompt_at(record.status_at, record.entrypoint))
+    elif process.was_killed and record.status_at:
+        process.last_line_at = max(process.last_line_at, closing.last_of_turn(record.status_at, record.entrypoint))

@@ -179,8 +179,12 @@ class CliProcess:
             if last_written is None:
                 self.gone_at = self.went_at = self._clock.wall()
             else:
-                self._last_written = last_written
-                self._phase_since -= max(0.0, self._clock.wall() - last_written)
+                self.date_exit(last_written)
+
+    def date_exit(self, last_written: float) -> None:
+        """It went unseen, and its transcript was last written at this time."""
+        self._last_written = min(last_written, self.claims[-1].until) if self.claims else last_written
+        self._phase_since = self._clock.now() - max(0.0, self._clock.wall() - self._last_written)
 
     def end(self) -> None:
         self._enter(Phase.ENDED)
@@ -222,9 +226,6 @@ class CliProcess:
     def claim_until(self, until: float) -> None:
         if self.claims and self.claims[-1].since < until < self.claims[-1].until:
             self.claims = (*self.claims[:-1], replace(self.claims[-1], until=until))
-
-    def wrote_until(self, at: float) -> None:
-        self._last_written = max(self._last_written, at)
 
     def note_reading(self, last_line_at: float, *, is_unsettled: bool) -> None:
         """What its files have shown. Lines that are read after it has gone may be those of a later process."""

@@ -43,7 +43,7 @@ class Registry:
         self.catalog, self.claude, self.sweep = catalog, catalog.claude, sweep
         self._keys, self._exits, self._clock, self._wake = keys, exits, clock, wake
         self.records = Records(self.claude, warnings)
-        self.holders = Holders(catalog, sweep)
+        self.holders = Holders(catalog, sweep, clock)
         self._unseen = Unseen(catalog, self.holders, sweep, clock)
         self.active: dict[CliProcess, None] = {}
         self.ended: deque[CliProcess] = deque()
@@ -251,9 +251,9 @@ class Registry:
         while self.holders.trace():
             self.read_new_records()  # A record comes before its files, so the holder of that id may be alive.
         for process in self.holders.share():
-            self._unseen.date_exit(process)
             self._changed.setdefault(process, False)
             self._keys.assign(process, self.catalog)
+            self._unseen.date_exit(process)
 
     # Removing
 

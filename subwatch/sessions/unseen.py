@@ -46,7 +46,7 @@ class Unseen:
                 record = Record(session_id=files.session_id, cwd=opening.cwd, name=closing.title, entrypoint=entrypoint)
                 process = CliProcess(self._catalog.claude, record, role, self._clock)
                 process.restore(event_id([files.session_id], claim.since), claim.since, (claim,))
-                process.go(Phase.VANISHED, last_written=min(closing.written_at, claim.until))
+                process.go(Phase.VANISHED, last_written=closing.written_at)
                 yield process
 
     def history(self, files: SessionFiles, search: Links, recorded: list[CliProcess]) -> list[CliProcess]:
@@ -61,14 +61,14 @@ class Unseen:
                 self._share(found, links)
         return [process for process in found if process.spans or process in recorded]
 
+    def date_exit(self, process: CliProcess) -> None:
+        """Links may have given it a later id."""
+        if process.is_gone and not process.gone_at:
+            process.date_exit(self.last_written(process))
+
     def last_written(self, process: CliProcess) -> float:
         files = self._catalog.first(process.session_ids[-1])
         return max(modified_at(files.transcript) if files else 0.0, process.record.status_at or 0.0, process.began)
-
-    def date_exit(self, process: CliProcess) -> None:
-        """One that was found under its first id may have been followed to a later one, where it wrote last."""
-        if process.record.pid is None and process.session_ids[-1] != process.record.session_id:
-            process.wrote_until(min(self.last_written(process), process.claims[-1].until))
 
     def _share(self, recalled: list[CliProcess], links: list[Link]) -> None:
         for process, share in zip(recalled, share_out([each.holder() for each in recalled], links), strict=True):
