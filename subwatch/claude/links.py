@@ -143,8 +143,11 @@ class Links:
         before = before or min(fitting, key=lambda other: self._ended_at_clear(other, files), default=None)
         if before is None:
             return None
-        totals = [each for each in self._totals(before) if each.at <= at + _ROUNDING]
-        held_since = totals[-1].held_since(opening.cleared[0], totals[:-1]) if totals else 0.0
+        # Its totals of that moment are the ones that are dated so, or else the last, if nothing was written since.
+        totals, (first, last) = self._totals(before), opening.cleared
+        exact = (n for n, each in enumerate(totals) if first - _ROUNDING <= each.at <= last + _ROUNDING)
+        position = next(exact, len(totals) - 1 if self._written_at(before) < last + _FLUSH else -1)
+        held_since = totals[position].held_since(first, totals[:position]) if position >= 0 else 0.0
         held_since = max(held_since, self.copied_until(before))
         return Link(before.session_id, files.session_id, at, False, held_since, entrypoint=opening.entrypoint)
 

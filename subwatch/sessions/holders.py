@@ -1,14 +1,12 @@
 """Which processes hold which session ids. It gathers what `ownership` needs, and gives each process its share."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 
 from subwatch.claude.catalog import Catalog, exists
-from subwatch.claude.glance import JUST_AFTER, Closing
 from subwatch.claude.links import Link, Links
-from subwatch.claude.paths import SessionFiles
+from subwatch.sessions.bounds import find_end, find_start
 from subwatch.sessions.ownership import Share, Span, share_out, unowned
 from subwatch.sessions.process import CliProcess, Phase, Role
 from subwatch.sessions.sweep import Sweep
@@ -119,27 +117,7 @@ class Holders:
                     files, since=since, onwards=(process.is_gone and not process.was_killed) or not is_current
                 )
                 if is_current and not process.spans:
-                    self._find_start(process, files, search)
+                    find_start(process, files, search, self._clock.wall())
                 if is_current and process.is_gone:
-                    _find_end(process, files, since)
+                    find_end(process, files, since)
         return links
-
-    def _find_start(self, process: CliProcess, files: SessionFiles, search: Links) -> None:
-        """A process that we do not know may have been in mid-turn when this one resumed the session."""
-        claim, opening, link = process.claims[-1], search.opening(files), search.into(files)
-        is_successor = link and link.to_background and claim.since <= link.at + link.delay  # It goes on unprompted.
-        if opening and opening.at < claim.since and not is_successor:
-            start = Closing(files.transcript, claim.since).taken_up_at(claim.since, claim.entrypoint)
-            if start < math.inf or (process.record.status == "idle" and not process.is_gone):
-                process.claim_from(min(start, self._clock.wall() + JUST_AFTER))
-
-
-def _find_end(process: CliProcess, files: SessionFiles, since: float) -> None:
-    """It is gone, and a process that we do not know may have followed it."""
-    record = process.record
-    closing = Closing(files.transcript, record.status_at if process.was_killed and record.status_at else since)
-    process.claim_until(closing.left_to_another(record.entrypoint))
-    if process.was_killed and record.status_at and record.status == "idle":
-        process.claim_until(closing.next_prompt_at(record.status_at, record.entrypoint))
-    elif process.was_killed and record.status_at:
-        process.last_line_at = max(process.last_line_at, closing.last_of_turn(record.status_at, record.entrypoint))

@@ -19,6 +19,8 @@ from typing import NamedTuple
 from subwatch.claude.glance import JUST_AFTER
 from subwatch.claude.links import Link
 
+_ROUNDING = 0.001
+
 
 @dataclass(frozen=True, slots=True)
 class Span:
@@ -36,7 +38,8 @@ class Span:
 class Holder:
     """What is known of a process."""
 
-    began: float
+    began: float | None
+    """None if it is known only by its lines."""
     claims: tuple[Span, ...]
     """The ids that it has held, oldest first."""
     work: tuple[float, float] | None = None
@@ -93,9 +96,11 @@ def _follow(holders: Sequence[Holder], links: list[Link]) -> list[list[Span]]:
         if not link.to_background and (found := _successor(link, holders, claims)):
             held, position = found
             if position == 0 or held[position - 1].session_id != link.before:
-                since = held[position - 1].since if position else holders[_index_of(held, claims)].began
+                began = holders[_index_of(held, claims)].began
+                since = held[position - 1].since if position else link.held_since if began is None else began
                 _insert(held, position, replace(held[position], session_id=link.before, since=since, until=link.at))
     for link in links:  # Then forwards, from each id that a process is known to have held.
+        _leave_to_resumer(link, holders, claims)
         successor, predecessor = _successor(link, holders, claims), _predecessor(link, holders, claims)
         if successor is None:
             if predecessor:
@@ -145,6 +150,15 @@ def _predecessor(link: Link, holders: Sequence[Holder], claims: list[list[Span]]
         if compete(held[n], Span(link.before, link.at, entrypoint=link.entrypoint))
     ]
     return min(found, key=lambda position: abs(position[0][position[1]].since - link.held_since), default=None)
+
+
+def _leave_to_resumer(link: Link, holders: Sequence[Holder], claims: list[list[Span]]) -> None:
+    """A process that exited, and was last heard of before the one that left by this link began, is not that one."""
+    for holder, (held, n) in _claims_on(link.before, holders, claims):
+        last_sign = max(held[n].since, holder.work[1] if holder.work else 0)
+        is_rival = compete(held[n], Span(link.before, link.at, entrypoint=link.entrypoint))
+        if is_rival and holder.gone and n + 1 == len(held) and last_sign < link.held_since - _ROUNDING:
+            held[n] = replace(held[n], until=min(held[n].until, link.held_since))
 
 
 def _insert(held: list[Span], position: int, claim: Span) -> None:

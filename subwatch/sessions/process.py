@@ -15,9 +15,6 @@ from subwatch.sessions.records import identity
 from subwatch.system.process import Process
 from subwatch.system.time import Clock
 
-_START_UP = 1.0
-"""A status that changes this soon after a process began is part of its start, and not of a turn."""
-
 
 class Phase(Enum):
     """
@@ -209,7 +206,12 @@ class CliProcess:
             last_sign = max(work_from, self.record.status_at or 0, self.last_line_at)
             work = work_from, work_until if work_until < math.inf else last_sign
         return Holder(
-            began=self.began, claims=self.claims, work=work, at_rest=at_rest, gone=self.is_gone, has_record=has_record
+            began=self.began if self.record.pid else None,
+            claims=self.claims,
+            work=work,
+            at_rest=at_rest,
+            gone=self.is_gone,
+            has_record=has_record,
         )
 
     def take(self, share: Share) -> bool:
@@ -227,6 +229,11 @@ class CliProcess:
         if self.claims and self.claims[-1].since < until < self.claims[-1].until:
             self.claims = (*self.claims[:-1], replace(self.claims[-1], until=until))
 
+    def note_prompt(self, at: float) -> None:
+        """Its session was prompted then. If this process has changed its status since, that was its turn."""
+        if self._work is None and at <= self._status_at:
+            self._work = at, self._status_at
+
     def note_reading(self, last_line_at: float, *, is_unsettled: bool) -> None:
         """What its files have shown. Lines that are read after it has gone may be those of a later process."""
         self.was_read, self._is_unsettled = True, is_unsettled
@@ -243,12 +250,12 @@ class CliProcess:
 
     def _note_work(self, at: float, *, has_worked: bool) -> None:
         """Its status changed at this time."""
-        record, work = self.record, self._work
+        record, work, self._status_at = self.record, self._work, at
         goes_on = work is not None and (work[1] == math.inf or self._is_unsettled)
         work_from = work[0] if work and goes_on else at
         if record.status not in ("idle", "background"):
             self._work = work_from, math.inf
-        elif has_worked or record.prompted or self._is_unsettled or at > self.began + _START_UP:
+        elif has_worked or record.prompted or self._is_unsettled:
             self._work = work_from, at
         elif work and work[1] == math.inf:
             self._work = None  # It was only starting.

@@ -129,7 +129,9 @@ class Registry:
                 is_new = False
                 process.update(record, unseen_since=self.sweep.seen_until)
                 went_idle = record.status == "idle" and old.status != "idle"
-                self._touch(process, trace=record.session_id != old.session_id, went_idle=went_idle)
+                self._touch(
+                    process, trace=record.session_id != old.session_id or not process.spans, went_idle=went_idle
+                )
             elif record.pid_domain == old.pid_domain:
                 self.declare_gone(process, Phase.KILLED)  # Another process has its pid.
         return record if is_new else None
@@ -177,6 +179,7 @@ class Registry:
             self._share_files()
             for process in self._unseen.writers(files, search, Role.MISSED):
                 self._add(process)
+                self._share_files()
             yield files
 
     def _left_behind(self, session_id: str) -> Iterator[CliProcess]:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from subwatch.claude.catalog import Catalog
-from subwatch.claude.glance import Closing
+from subwatch.claude.glance import JUST_AFTER, Closing
 from subwatch.claude.links import Link, Links
 from subwatch.claude.paths import SessionFiles
 from subwatch.events import event_id
 from subwatch.evidence import Record
+from subwatch.sessions.bounds import find_end, find_start
 from subwatch.sessions.holders import Holders
 from subwatch.sessions.ownership import Share, Span, share_out, unowned
 from subwatch.sessions.process import CliProcess, Phase, Role
@@ -25,35 +26,50 @@ class Unseen:
     def writers(
         self, files: SessionFiles, search: Links, role: Role, beside: Iterable[CliProcess] = ()
     ) -> Iterator[CliProcess]:
-        """A process for each part of a transcript which neither a known one nor one `beside` has."""
+        """A process for each part of a transcript which neither a known one nor one `beside` has.
+
+        Give each its share before asking for the next: it may turn out to have held only some of that part.
+        """
         opening = search.opening(files)
         if opening is None or opening.teammate:
             return
         closing = Closing(files.transcript, self._sweep.seen_until if role is Role.MISSED else 0.0)
         for entrypoint, first_wrote in (*closing.entrypoints(but=opening.entrypoint), (opening.entrypoint, 0.0)):
-            since = self._sweep.unread_since(files.session_id, entrypoint) if role is Role.MISSED else 0.0
-            owned = [*self._holders.owned(files.session_id), *(span for each in beside for span in each.spans)]
-            for gap in unowned(Span(files.session_id, max(since, first_wrote), entrypoint=entrypoint), owned):
-                if gap.since > closing.written_at or gap.until <= opening.at:
-                    continue
-                claim = replace(gap, since=max(gap.since, search.copied_until(files)))
-                # The last to hold a session may have written only its totals, and its exit still ends a wait.
-                if claim.until < math.inf and not closing.has_line(entrypoint, claim.since, claim.until):
-                    continue
-                claim = replace(claim, until=min(claim.until, closing.left_to_another(entrypoint)))
-                if claim.since >= claim.until:
-                    continue
+            unread_since = self._sweep.unread_since(files.session_id, entrypoint) if role is Role.MISSED else 0.0
+            left = Span(
+                files.session_id, max(unread_since, first_wrote), closing.left_to_another(entrypoint), entrypoint
+            )
+            while claim := self._first_unowned(files, left, closing, search, beside):
                 record = Record(session_id=files.session_id, cwd=opening.cwd, name=closing.title, entrypoint=entrypoint)
                 process = CliProcess(self._catalog.claude, record, role, self._clock)
                 process.restore(event_id([files.session_id], claim.since), claim.since, (claim,))
                 process.go(Phase.VANISHED, last_written=closing.written_at)
                 yield process
+                held = (each.until for each in process.claims if each.session_id == files.session_id)
+                left = replace(left, since=max(claim.since + JUST_AFTER, next(held, claim.until)))
+
+    def _first_unowned(
+        self, files: SessionFiles, within: Span, closing: Closing, search: Links, beside: Iterable[CliProcess]
+    ) -> Span | None:
+        owned = [*self._holders.owned(files.session_id), *(span for each in beside for span in each.spans)]
+        opening = search.opening(files)
+        for gap in unowned(within, owned):
+            if gap.since <= closing.written_at and opening and gap.until > opening.at:
+                claim = replace(gap, since=max(gap.since, search.copied_until(files)))
+                # The last to hold a session may have written only its totals, and its exit still ends a wait.
+                if claim.until == math.inf or closing.has_line(claim.entrypoint, claim.since, claim.until):
+                    return claim
+        return None
 
     def history(self, files: SessionFiles, search: Links, recorded: list[CliProcess]) -> list[CliProcess]:
         """Those that held this session or one linked to it, and whose lines nobody owns. Some are `recorded`."""
         held = {process.record.session_id for process in recorded}
         links = [link for link in search.family(files) if link.after in held or self._holders.arrived([link])]
         found = recorded.copy()
+        for process in recorded:
+            if process.claims and (its := self._catalog.first(process.session_ids[-1])):
+                find_start(process, its, search, self._clock.wall())
+                find_end(process, its, 0.0)
         self._share(found, links)
         for member in oldest_first(filter(None, map(self._catalog.first, ids_of(files, links))), search):
             for process in self.writers(member, search, Role.RECALLED, found):
