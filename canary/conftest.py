@@ -25,7 +25,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: sits out one of the CLI's or subwatch's long waits")
+    config.addinivalue_line("markers", "slow: sits out a long wait, or depends on the CLI's own timing")
 
 
 @pytest.fixture

@@ -188,6 +188,8 @@ def _second_opinion(play: Play) -> Faults:
             opinion["cause"] = {"api_error": "api_error", "max_turns": "turn_limit"}.get(result["terminal_reason"])
         if play.mode == "print" and truth.step.cause in ("answered", "api_error", "turn_limit"):
             opinion |= _totals(cli.results, first=cli is play.box.clis[0])
+            if any(getattr(sent.reply, "tool", None) == "Skill" for sent in truth.replies):
+                del opinion["denials"]  # The CLI leaves out those of a skill that forks.
             if ending.model and ending.model not in result["modelUsage"]:
                 yield f"it used {list(result['modelUsage'])}, not {ending.model}"
         for name, value in opinion.items():

@@ -113,22 +113,24 @@ class Stream(Cli):
 class Terminal(Cli):
     """The terminal UI, on a PTY."""
 
-    UNKNOWN_TO_PYTE = re.compile(r"\x1b\[[<=>][0-9;]*[a-zA-Z]|\x1b\[\?[0-9;]*\$?[mnpu]|\x1b[P_].*?\x1b\\")
+    UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[[<=>][0-9;]*[a-zA-Z]|\x1b\[\?[0-9;]*\$?[mnpu]|\x1b[P_].*?\x1b\\")
+    UNFINISHED = re.compile(rb"\x1b(\[[0-9;<=>?$]*|[P_][^\x1b]*\x1b?)?\Z")
+    """A read can end inside one of those sequences."""
 
     def __init__(self, command: list[str], cwd: Path, env: dict[str, str]) -> None:
         ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (40, 100))
         self._screen = pyte.Screen(100, 40)
-        self._parser = pyte.Stream(self._screen)
+        self._parser = pyte.ByteStream(self._screen)
         self._parsed = 0
         self._text = ""
         super().__init__(command, cwd, env, theirs, (ours, theirs))
 
     @property
     def screen(self) -> str:
-        if new := self.output[self._parsed :]:
+        if new := self.UNFINISHED.sub(b"", self.output[self._parsed :]):
             self._parsed += len(new)
-            self._parser.feed(self.UNKNOWN_TO_PYTE.sub("", new.decode(errors="replace")))
+            self._parser.feed(self.UNKNOWN_TO_PYTE.sub(b"", new))
             rows = (self._screen.buffer[y] for y in range(self._screen.lines))
             self._text = "\n".join("".join(row[x].data for x in range(100)).rstrip() for row in rows)
         return self._text
@@ -147,13 +149,14 @@ class Terminal(Cli):
         # Ctrl-U first: a prompt that was refused, or interrupted at once, is put back into the box.
         self.press(f"\x15\x1b[200~{text}\x1b[201~")
         until(lambda: (self._typed or "").startswith(text), f"{text!r} in the input box")
-        self.answer("\r", lambda: text in (self._typed or "") and not self.exited)
+        shown = self.screen.count(text)  # A refused prompt is back in the box at once, but is also quoted above it.
+        self.answer("\r", lambda: text in (self._typed or "") and self.screen.count(text) <= shown and not self.exited)
 
-    def answer(self, keys: str, still_asking: Callable[[], object]) -> None:
+    def answer(self, keys: str, still_asking: Callable[[], object], again_after: float = 3) -> None:
         """Press keys until they are taken: the CLI drops those that come just after a paste or a new dialog."""
         for _ in range(20):
             self.press(keys)
-            if comes_true(lambda: not still_asking(), 3):
+            if comes_true(lambda: not still_asking(), again_after):
                 return
         until(lambda: not still_asking(), f"the CLI to take {keys!r}", 1)
 

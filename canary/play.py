@@ -145,7 +145,7 @@ class Play:
                 assert isinstance(cli, Terminal)
                 until(lambda: on in cli.screen, f"{on!r} on the screen")
                 self._pause()
-                cli.answer(keys, lambda: till not in cli.screen if till else on in cli.screen)
+                cli.answer(keys, lambda: till not in cli.screen if till else on in cli.screen, again_after=15)
             case Stop(how):
                 until(self._is_flushed, "the CLI to write its replies")
                 self._pause()

@@ -151,4 +151,4 @@ class Scenario:
     project: str = "shop"
     subscription: bool = False
     slow: bool = False
-    """It sits out a long wait of the CLI's or of subwatch's, or rests on one of the CLI's timers."""
+    """Keeps it out of the quick set: it sits out a long wait, or the CLI's own timing has a say in what is written."""

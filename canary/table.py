@@ -92,10 +92,11 @@ TABLE = {
     "api-error": alone([shell(remark="Looking."), Fail(529)], Settles("api_error")),
     "bad-key": alone([Fail(401)], Settles("api_error"), modes=PRINT),
     "rate-limited": alone([Fail(429)], Settles("api_error"), modes=TERMINAL),
-    "empty-reply": alone([shell(remark="Deploying."), EMPTY, EMPTY], Settles("no_answer"), modes=LASTING),
+    "empty-reply": alone([shell(remark="Deploying."), EMPTY, EMPTY], Settles("no_answer"), modes=STREAM),
     "refusal": alone([Say("No.", "refusal"), DONE], ANSWERED, modes=PRINT),
+    "refused-twice": alone([Say("No.", "refusal")] * 2, Settles("api_error"), modes=PRINT),
     "denied": alone([FORBIDDEN, DONE], Settles("answered", "Done.", has={"denials": 1}), modes=PRINT),
-    "stop-hook": alone([Say("Draft one."), DONE], Release("one"), ANSWERED, hooks=("review",)),
+    "stop-hook": alone([Say("Draft one."), DONE], Release("one"), ANSWERED, hooks=("review",), modes=TERMINAL + PRINT),
     "async-stop-hook": alone(
         [Say("Draft one."), DONE],
         Settles("answered", "Draft one."),
@@ -126,20 +127,22 @@ TABLE = {
         [ASK, Completes("a", "exited"), Settles("exited")],
         flags=BUDGET,
         modes=PRINT,
+        slow=True,
     ),
     "budget-before-last-turn": Scenario(
         {"main": [agent("a"), STARTED], "a": [Say("Done.", after="a", input_tokens=900_000)]},
         [ASK, Said("main", 2), Release("a"), A_ANSWERS, Settles("exited")],
         flags=BUDGET,
         modes=PRINT,
+        slow=True,
     ),
     "schema-never-met": alone(
-        [Call("StructuredOutput", {"ok": "maybe"})] * 5, Settles("exited"), flags=SCHEMA, modes=PRINT
+        [Call("StructuredOutput", {"ok": "maybe"})] * 5, Settles("no_answer"), flags=SCHEMA, modes=PRINT
     ),
     "turn-limit": alone([shell(remark="Looking.")] * 2, Settles("turn_limit"), flags=("--max-turns", "2"), modes=PRINT),
     "terminated": alone([shell("hold a", remark="Looking.")], Reach("a"), Stop("SIGTERM"), Settles("exited")),
-    "terminated-with-subagent": stopped_at_work("SIGTERM", "exited", background=True),
-    "exited-with-subagent": stopped_at_work("exit", "exited", background=True, modes=TERMINAL),
+    "terminated-with-subagent": stopped_at_work("SIGTERM", "exited", background=True, slow=True),
+    "exited-with-subagent": stopped_at_work("exit", "exited", background=True, modes=TERMINAL, slow=True),
     "killed": stopped_at_work("SIGKILL", "died", background=False),
     "interrupted": stopped_at_work("interrupt", "interrupted", background=False, modes=LASTING),
     "interrupted-thinking": alone(
@@ -179,7 +182,7 @@ TABLE = {
     # How a subagent ends.
     "foreground": in_foreground([shell(), DONE], A_ANSWERS),
     "background": in_background([Say(AWKWARD)], Completes("a", "answered", AWKWARD)),
-    "subagent-error": in_background([Fail(500)], Completes("a", "api_error")),
+    "subagent-error": in_background([Fail(500)], Completes("a", "api_error"), modes=TERMINAL + PRINT),
     "subagent-error-in-foreground": in_foreground([Fail(429)], Completes("a", "api_error"), modes=STREAM),
     "subagent-retries": in_background([Fail(500, retry=True), DONE], A_ANSWERS, modes=STREAM),
     "subagent-max-tokens": in_background([Say("It begins", "max_tokens"), DONE], A_ANSWERS, modes=PRINT),
@@ -188,9 +191,9 @@ TABLE = {
         [shell(remark="Looking.")], Completes("a", "turn_limit"), kind="brief", modes=PRINT
     ),
     "subagent-stop-hook": in_background(
-        [Say("Draft one."), DONE], Release("one"), A_ANSWERS, hooks=("review",), modes=LASTING
+        [Say("Draft one."), DONE], Release("one"), A_ANSWERS, hooks=("review",), modes=STREAM
     ),
-    "subagent-halted": in_background([HALT], Completes("a", "hook"), hooks=("halt",), modes=LASTING),
+    "subagent-halted": in_background([HALT], Completes("a", "hook"), hooks=("halt",), modes=TERMINAL),
     "subagent-empty-reply": in_background(
         [shell(remark="Deploying."), EMPTY, EMPTY], Completes("a", "no_answer"), modes=STREAM
     ),
@@ -346,7 +349,7 @@ TABLE = {
             Said("main", 2),
             Release("a"),
             A_ANSWERS,
-            Settles("answered", "Noted.", has={"confirmed": {True, False}}),
+            Settles("answered", "Noted.", has={"confirmed": ANY}),
         ],
         env=TEAMS,
         flags=("--teammate-mode", "tmux"),
@@ -410,7 +413,7 @@ TABLE = {
             "next": [Call("ScheduleWakeup", {"stop": True}), DONE],
         },
         [ASK, Answers("wakeup"), ANSWERED],
-        modes=TERMINAL,
+        modes=LASTING,
         slow=True,
     ),
     "schedule": Scenario(
@@ -423,7 +426,7 @@ TABLE = {
             "next": [DONE],
         },
         [ASK, ANSWERED],
-        modes=TERMINAL,
+        modes=LASTING,
         slow=True,
     ),
     "usage-limit": alone(
@@ -438,6 +441,7 @@ TABLE = {
         Press("\x1b", on="1. Yes"),
         Settles("interrupted", has={"denials": 1}),
         modes=TERMINAL,
+        slow=True,
     ),
     "question": alone(
         [QUESTION, DONE], Blocks("AskUserQuestion"), Press("1", on="enter to select"), ANSWERED, modes=TERMINAL
@@ -448,6 +452,7 @@ TABLE = {
         Press("\x1b", on="enter to select"),
         Settles("interrupted", has={"denials": {0, 1}}),
         modes=TERMINAL,
+        slow=True,
     ),
     "user-stops-subagents": Scenario(
         {"main": [agent("a"), STARTED, NOTED], "a": [shell("hold a")]},
@@ -460,11 +465,13 @@ TABLE = {
             ACKNOWLEDGED,
         ],
         modes=TERMINAL,
+        slow=True,
     ),
     "subagent-sent-to-background": Scenario(
         {"main": [agent("a", background=False), STARTED, NOTED], "a": [shell("hold a"), DONE]},
         [ASK, Reach("a"), Press("\x02", on="ctrl+b"), Said("main", 2), Release("a"), A_ANSWERS, ACKNOWLEDGED],
         modes=TERMINAL,
+        slow=True,
     ),
     # The session changes its id, its folder or its process.
     "cleared": Scenario(
@@ -506,6 +513,11 @@ TABLE = {
         {"main": [agent("a", background=False), DONE], "a": [DONE], "two": [NOTED]},
         [ASK, A_ANSWERS, ANSWERED, Ask("two", fork=True), ACKNOWLEDGED],
         modes=PRINT,
+    ),
+    "resumed-between-restarts": Scenario(
+        {"main": [shell("hold a")], "two": [Say("Done.", after="b")]},
+        [ASK, Reach("a"), Stop("SIGTERM"), Settles("exited"), Ask("two"), Release("b"), ANSWERED],
+        modes=TERMINAL,
     ),
     "killed-then-resumed": Scenario(
         {

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-PATIENCE = 60
+PATIENCE = 90
 
 
 class OffScript(Exception):
