@@ -4,12 +4,14 @@ import dataclasses
 import json
 import os
 import re
+import runpy
 import select
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 from typing import get_args
+from xml.etree import ElementTree
 
 import platformdirs
 import pytest
@@ -73,6 +75,13 @@ def test_the_readmes_example_prints_a_completion(shop, code):
             assert example.stdout.readline() == "Docs success Written.\n"
         finally:
             example.kill()
+
+
+def test_the_readmes_picture_can_be_drawn_and_needs_no_other_site():
+    picture = runpy.run_path(str(ROOT / "docs/picture.py"))["draw"]()
+    words = " ".join(ElementTree.fromstring(picture).itertext()).split()
+    assert {"blocked", "success", "error", "background"} <= set(words)
+    assert re.findall(r"https?://[^\"]*", picture) == ["http://www.w3.org/2000/svg"]
 
 
 @pytest.mark.parametrize("sample", examples("json", [ROOT / "docs/events.md"]))

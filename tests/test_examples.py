@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -47,9 +48,12 @@ def claude(tmp_path, monkeypatch):
 @contextlib.contextmanager
 def running(*command, **options):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+        watchdog = threading.Timer(180, process.kill)  # So that a line that never comes is a failure, not a hang.
+        watchdog.start()
         try:
             yield process
         finally:
+            watchdog.cancel()
             process.kill()
 
 
