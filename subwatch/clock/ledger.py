@@ -276,7 +276,8 @@ class Ledger:
     def _in_session(self, receipt: Receipt) -> Receipt:
         """What a receipt in the session's transcript shows about its process."""
         session = self.session
-        if receipt.status == "lost" and receipt.place.at >= session.began:
+        # It is queued as the later process starts, and can be delivered long after that.
+        if receipt.status == "lost" and not receipt.delivery and receipt.place.at >= session.began:
             session.add_break(receipt.place, "died")
         elif session.totals and receipt.status == "stopped":
             return replace(receipt, status="exited")

@@ -92,7 +92,8 @@ class SessionLog:
         self._files: set[str] = set()
         self._file: str | None = None
         """The one that is being written. Those of earlier ids are in `_files` too."""
-        self._written_at = -math.inf
+        self._worked_at = -math.inf
+        """The time of the last line of a turn."""
 
     @property
     def current(self) -> SessionTurn | None:
@@ -129,6 +130,7 @@ class SessionLog:
         self._wrote(place)
         if turn is None:
             return
+        self._worked_at = place.at
         turn.add(line, now)
         turn.is_recent |= place.at >= self.report_from
         if place.at <= self.settled_until:
@@ -172,7 +174,6 @@ class SessionLog:
         return self.turns[-1]
 
     def _wrote(self, place: Place) -> None:
-        self._written_at = place.at
         if place.file != self._file:
             self._file, self.totals = place.file, None
             self._files.add(place.file)
@@ -207,7 +208,7 @@ class SessionLog:
 
     def add_break(self, place: Place, how: Exit) -> None:
         """A later process wrote this line. `how` the one before went is for when it left no totals."""
-        if self.breaks and self.breaks[-1].until >= self._written_at and not self.current:
+        if self.breaks and self.breaks[-1].until >= self._worked_at and not self.current:
             self.breaks[-1].certain |= how == "died"
             self.totals = None
             return
@@ -215,7 +216,7 @@ class SessionLog:
         exited_at = self.exited_at if self.exited_at < place.at else 0.0
         if self.totals:
             how = "died" if self.totals.by_later_process else "orderly"
-        self.breaks.append(Break(self._written_at, place.at, how, self.unanswered, certain, exited_at))
+        self.breaks.append(Break(self._worked_at, place.at, how, self.unanswered, certain, exited_at))
         if turn := self.current:
             turn.ended_by = self.breaks[-1]
         elif not self.turns:  # Their turns were not read.

@@ -7,7 +7,18 @@ import pytest
 
 from subwatch import Tally
 from subwatch.clock import Presence
-from subwatch.evidence import FORKED_SKILL, Command, Halt, Interrupt, Moved, Resumed, Shortfall, Structured, ToolResult
+from subwatch.evidence import (
+    FORKED_SKILL,
+    Command,
+    Halt,
+    Interrupt,
+    Moved,
+    Receipt,
+    Resumed,
+    Shortfall,
+    Structured,
+    ToolResult,
+)
 from tests.clock.script import START, USAGE, Script, causes
 
 HOSTS = pytest.mark.parametrize("entrypoint", ["cli", "sdk-py", "claude-desktop", None])
@@ -354,6 +365,20 @@ class TestHowItsProcessWent:
         assert causes(late) == [(cause, None), (cause, None), DONE]
         assert [event.subagents for event in late[1:]] == [Tally(**{late[0].outcome: 1}), Tally()]
         assert late[2].cost_usd == 0.75
+
+    @pytest.mark.parametrize("sign", ["notice", "filler"])
+    def test_what_it_says_of_the_process_before_it_is_no_sign_of_a_later_one(self, sign):
+        script = Script()
+        script.write(Command, "/clear")
+        if sign == "filler":
+            script.write(Resumed)
+        script.prompt()
+        if sign == "notice":
+            script.add(Receipt(place=script.place(), task="a", kind="", status="lost", delivery=True))
+        script.call()
+        judgement = script.clock.judge(Presence("working", gone="killed"), script.stamp(started_at=START), looked=True)
+        [event] = [found.event for found in judgement.findings if found.event.type == "session.settled"]
+        assert (event.cause, event.confirmed, event.pid) == ("died", True, 1)
 
     def test_a_second_clis_exit_ends_nothing_of_a_live_ones(self, script):
         script.spawn("a")
