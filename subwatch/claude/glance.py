@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from subwatch.claude.transcript import TranscriptReader, teammate_in, title_in
 from subwatch.claude.values import Json, count, decode_line, entrypoint_in, mapping, string, text_of, timestamp
-from subwatch.evidence import ApiError, Evidence, Prompt, Receipt, Reply, Resumed
+from subwatch.evidence import ApiError, Evidence, Interrupt, Prompt, Receipt, Reply, Resumed
 from subwatch.system.files import modified_at, read_at, read_start
 
 JUST_AFTER = 1e-4
@@ -192,7 +192,7 @@ class Closing:
             is_wake_up = isinstance(evidence, Prompt) and evidence.kind == "aside"
             if not is_anothers and (_is_asked(evidence) or is_wake_up or _shows_resume(evidence)):
                 return began
-            is_anothers |= isinstance(evidence, Reply | ApiError)
+            is_anothers |= isinstance(evidence, Reply | ApiError | Interrupt)
         return math.inf if is_anothers else began
 
     def next_prompt_at(self, after: float, entrypoint: str | None) -> float:

@@ -31,3 +31,4 @@ def find_end(process: CliProcess, files: SessionFiles, since: float) -> None:
         process.claim_until(closing.next_prompt_at(max(status_at, process.claims[-1].since), record.entrypoint))
     elif status_at:
         process.last_line_at = max(process.last_line_at, closing.last_of_turn(status_at, record.entrypoint))
+        process.next_prompt_at = closing.next_prompt_at(process.last_line_at + JUST_AFTER, record.entrypoint)

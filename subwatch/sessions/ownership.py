@@ -10,6 +10,7 @@ A process can hold several session ids in turn, and several processes can hold o
 5. A process that has never worked gets only what the others have left.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -49,6 +50,8 @@ class Holder:
     gone: bool = False
     has_record: bool = True
     """Without one, it may have changed its id unseen."""
+    next_prompt_at: float = 0.0
+    """If it was killed at work, when its session was next prompted. Its subagents may have written until then."""
 
 
 class Share(NamedTuple):
@@ -204,22 +207,18 @@ class _Bid:
     work_until: float
     at_rest: bool
     gone: bool
+    next_prompt_at: float = 0.0
 
 
 def _bid(index: int, holder: Holder, claim: Span, *, is_last: bool) -> _Bid:
     if not is_last:  # It may have worked under this id right up to the change.
-        return _Bid(
-            index,
-            claim,
-            claim.since,
-            holder.work is not None or claim.handed_over,
-            claim.until,
-            claim.until,
-            True,
-            holder.gone,
-        )
+        has_worked = holder.work is not None or claim.handed_over
+        return _Bid(index, claim, claim.since, has_worked, claim.until, claim.until, True, holder.gone)
     work_from, work_until = (min(at, claim.until) for at in holder.work or (claim.since, claim.since))
-    return _Bid(index, claim, claim.since, holder.work is not None, work_from, work_until, holder.at_rest, holder.gone)
+    has_worked, next_prompt_at = holder.work is not None, holder.next_prompt_at
+    return _Bid(
+        index, claim, claim.since, has_worked, work_from, work_until, holder.at_rest, holder.gone, next_prompt_at
+    )
 
 
 def _contains(outer: _Bid, inner: _Bid) -> bool:
@@ -241,6 +240,7 @@ def _take_turns(bids: list[_Bid]) -> Iterator[tuple[int, Span]]:
     if waiting and (not owners or owners[-1].claim.until < math.inf):
         owners.append(min(waiting, key=lambda bid: (bool(owners) and bid.gone, bid.since)))
     starts = [min(later.since for later in owners[n:]) for n in range(len(owners))]
-    starts[1:] = (max(start, before.work_until + JUST_AFTER) for start, before in zip(starts[1:], owners, strict=False))
+    for n, (before, bid) in enumerate(itertools.pairwise(owners), 1):
+        starts[n] = max(starts[n], before.work_until + JUST_AFTER, min(before.next_prompt_at, bid.work_from))
     for bid, since, until in zip(owners, starts, [*starts[1:], math.inf], strict=False):
         yield bid.holder, replace(bid.claim, since=since, until=min(until, bid.claim.until))

@@ -72,6 +72,8 @@ class CliProcess:
         """The time to give the endings that its exit or death brings about. Zero if we were not there."""
         self.status_changed_at = -math.inf
         """When we last saw its status change, in awake time."""
+        self.next_prompt_at = 0.0
+        """If it was killed at work, when its session was next prompted."""
         self.was_read = False
         self.was_killed = False
         self._phase, self._phase_since = Phase.RUNNING, clock.now()
@@ -212,6 +214,7 @@ class CliProcess:
             at_rest=at_rest,
             gone=self.is_gone,
             has_record=has_record,
+            next_prompt_at=self.next_prompt_at,
         )
 
     def take(self, share: Share) -> bool:

@@ -25,6 +25,18 @@ HISTORIES = {
     "an unseen process exits under a later id, after a mark": """
         a: start sdk-py; 1: prompt a; b: resume a cli; c: background b; 2: refuse_prompt c; d: background c;
         3: prompt d; 4: mark d; 5: exit d""",
+    "a process is killed beside an idle one, which is then prompted": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: prompt a; x: spawn a; 4: kill a; 5: prompt b""",
+    "a turn is interrupted after a second CLI has opened": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: interrupt a; 3: exit a""",
+    "an idle second CLI is killed after the first has finished": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: answer a; 3: exit a; 4: kill b""",
+    "a session that was left in mid-turn is resumed and cleared at once": """
+        a: start cli; 1: prompt a; x: spawn a; 2: exit a; 3: stall 1; b: resume a cli; 4: clear b; 5: prompt b;
+        6: fail b; 7: exit b""",
+    "a host resumes a session and has its first turn while the daemon is down": """
+        a: start sdk-py; 1: prompt a; 2: answer a; 3: look 1; 4: stop_daemon; 5: exit a; b: resume a sdk-py;
+        6: prompt b; 7: start_shell b; 8: answer b""",
 }
 
 

@@ -220,3 +220,30 @@ async def test_a_cli_started_by_a_tool_call_does_not_end_a_wait_on_its_parent(ri
     finally:
         os.kill(child_pid, signal.SIGKILL)
         shell.stdout.close()
+
+
+async def test_a_run_whose_record_was_only_ever_read_empty_is_found(rig):
+    await rig.open()
+    rig.clock.looks = False
+    session = rig.claude.start()
+    session.record.write_bytes(b"")
+    rig.watcher._loop._triggers._changed({str(session.record)})
+    await rig.step()
+    session.prompt()
+    session.answer("Quick.")
+    session.exit()
+    rig.watcher._loop._triggers._changed({str(session.record)})
+    await rig.step(3)
+    assert rig.settled == [("success", "Quick.")]
+
+
+async def test_a_session_id_is_matched_in_either_letter_case(rig):
+    session = await rig.working()
+    rig.watcher.track("job", session_id=session.session_id.upper())
+    session.answer("Done.")
+    await rig.step(1)
+    session.exit()
+    await rig.close()
+    await rig.open()
+    [late] = await rig.soon(rig.watcher.wait(session.session_id.upper()), 1)
+    assert (settled_keys(rig), late.result) == (["job"], "Done.")

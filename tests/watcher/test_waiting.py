@@ -1,8 +1,10 @@
 import asyncio
+import itertools
 
 import pytest
 
 from subwatch import AmbiguousTarget, SessionAnswered, SessionEnded, SubwatchError, UnknownTarget, WaitTimeout
+from subwatch.claude.catalog import Catalog
 from tests.rig import is_waiting, lines_of, withheld
 
 SESSION = "5e551011-0000-4000-8000-000000000000"
@@ -362,3 +364,39 @@ async def test_a_late_wait_finds_a_teammate_by_the_call_that_spawned_it(rig):
     watcher = await rig.open()
     [event] = await rig.soon(watcher.wait(call["id"]), 3)
     assert event.result == "Checked."
+
+
+async def test_old_sessions_are_searched_once_for_all_targets(rig, monkeypatch):
+    agents = []
+    for _ in range(3):
+        session = rig.claude.start()
+        session.prompt()
+        agents.append(session.spawn())
+        agents[-1].answer("Done.")
+        session.answer()
+        session.exit()
+    await rig.open()
+    searches, sessions = [], Catalog.sessions
+    monkeypatch.setattr(Catalog, "sessions", lambda self: searches.append(self) or sessions(self))
+    endings = await rig.soon(rig.watcher.wait(*(agent.agent_id for agent in agents)), 2)
+    assert ([event.agent_id for event in endings], len(searches)) == ([agent.agent_id for agent in agents], 1)
+
+
+async def test_a_timeout_covers_the_search_of_old_sessions(rig, monkeypatch):
+    await rig.open()
+    monkeypatch.setattr(Catalog, "sessions", lambda self: itertools.repeat(self.guess("old", "/shop")))
+    monkeypatch.setattr("subwatch.queries.lookup.SLICE", -1)
+    with pytest.raises(WaitTimeout, match="looking among old sessions"):
+        await rig.watcher.wait("nobody", timeout=0)
+
+
+async def test_a_late_wait_takes_in_the_lines_that_follow_the_removal_of_the_record(rig):
+    session = rig.claude.start(entrypoint="sdk-cli")
+    session.prompt()
+    session.record.unlink()
+    await rig.open()
+    waiting = await rig.task(rig.watcher.wait(session.session_id))
+    await rig.step(0.2)
+    session._final_text("Done.")
+    await rig.step(2)
+    assert waiting.result()[0].result == "Done."

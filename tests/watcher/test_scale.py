@@ -1,0 +1,54 @@
+"""What keeps the cost of a long or busy session down changes no verdict."""
+
+from subwatch.results import index
+from subwatch.scan import scan, subagents
+from subwatch.system import tail
+
+
+async def test_a_subagent_that_finished_long_ago_can_be_resumed_and_asked_about(rig, monkeypatch):
+    monkeypatch.setattr(subagents, "KEPT_OPEN", 1)
+    monkeypatch.setattr(index, "_UNPACKED", 1)
+    session = await rig.working()
+    first, *others = agents = [session.spawn() for _ in range(4)]
+    for agent in agents:
+        agent.answer(agent.agent_id)
+        await rig.step(1)
+    asked = await rig.soon(rig.watcher.wait(*(agent.agent_id for agent in agents)))
+    assert asked == rig.of("subagent.completed")
+    first.resume()
+    first.answer("Again.")
+    await rig.step(1)
+    assert [(event.run, event.result) for event in rig.of("subagent.completed")[len(agents) :]] == [(2, "Again.")]
+    assert len(rig.of("subagent.started")) == len(others) + 2
+
+
+async def test_in_a_large_folder_a_subagent_is_found_by_its_launch_though_no_event_names_it(rig, monkeypatch):
+    monkeypatch.setattr(subagents, "LARGE_FOLDER", 1)
+    monkeypatch.setattr("subwatch.system.notify.FileEvents.on_changes", lambda *_: None)
+    session = await rig.working()
+    session.spawn().answer("One.")
+    await rig.step(1)
+    session.spawn().answer("Two.")
+    await rig.step(1)
+    assert rig.verdicts == [("success", "One."), ("success", "Two.")]
+
+
+async def test_a_backlog_gives_its_first_verdicts_before_it_has_all_been_read_and_settles_once(rig, monkeypatch):
+    monkeypatch.setattr(scan, "BACKLOG", 4000)
+    monkeypatch.setattr(tail, "CHUNK", 2000)
+    session = await rig.working()
+    for number in range(40):
+        session.spawn().answer(str(number))
+    session.answer("All done.")
+    judged, verdicts = [], rig.watcher._loop.publisher.add_findings
+
+    def note(process, findings, activity):
+        judged.append(sum(found.event.type == "subagent.completed" for found in findings))
+        verdicts(process, findings, activity)
+
+    monkeypatch.setattr(rig.watcher._loop.publisher, "add_findings", note)
+    monkeypatch.setattr("subwatch.loop.follower.SLICE", 0)
+    await rig.step(5)
+    assert rig.verdicts == [("success", str(number)) for number in range(40)]
+    assert rig.settled == [("success", "All done.")]
+    assert max(judged) < 20
