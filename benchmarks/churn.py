@@ -17,7 +17,7 @@ def _footprint(daemon: Daemon) -> tuple[float, int, int]:
 
 
 def measure(size: float) -> list[Row]:
-    half, footprints, truth = math.ceil(20_000 * size / _RUNS_A_SESSION), [], {}
+    half, footprints, truth = math.ceil(10_000 * size / _RUNS_A_SESSION), [], {}
     with simulated() as claude, Daemon(claude) as daemon:
         for number in range(1, 2 * half + 1):
             session = claude.start()

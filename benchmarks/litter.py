@@ -7,7 +7,7 @@ from pathlib import Path
 
 _UNUSED_PID = 4_200_000
 _LONG_AGO = 1e9
-_PROMPT = {"type": "user", "message": {"content": "Go"}}
+_PROMPT = {"type": "user", "timestamp": "2001-09-09T01:46:40.000Z", "message": {"content": "Go"}}
 
 
 def _write_old(path: Path, value: object) -> None:
