@@ -135,11 +135,9 @@ class Watcher:
         known = loop.keys.by_key[key].session_ids if key in loop.keys.by_key else ()
         endings = (each.ended_at.timestamp() for held in known for each in loop.publisher.index.in_session(held))
         loop.keys.track(key, session_id, pid, now=self._clock.wall(), last_ended_at=max(endings, default=None))
-        loop.keys_changed()
 
     def untrack(self, key: str) -> None:
         self._loop.keys.untrack(key)
-        self._loop.keys_changed()
 
     async def report_gone(self, session: str | int) -> None:
         """Say that a session's process is gone, where subwatch cannot see that for itself."""
@@ -159,7 +157,7 @@ class Watcher:
         with Target(loop, session) as target:
             if not (live := _known(await lookup.find(loop, target), session).live):
                 raise UnknownTarget(f"{session} has ended")
-            return loop.attach_scanner(loop.followers[live[-1]], scanner)
+            return loop.dispatcher.attach_scanner(loop.followers[live[-1]], scanner)
 
     # Asking
 

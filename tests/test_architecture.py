@@ -26,7 +26,7 @@ MAY_IMPORT = {
     "doctor": TYPES | {*LAYERS, "daemon"},
     "testing": {"system.time", "system.notify"},
 }
-PURE = {"collections", "dataclasses", "math", "typing"}
+PURE = {"collections", "dataclasses", "itertools", "math", "typing"}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
     for path in ROOT.rglob("*.py")

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
@@ -11,6 +10,7 @@ from subwatch.claude.paths import ClaudeDir
 from subwatch.clock.windows import Windows
 from subwatch.errors import SubwatchError
 from subwatch.events import WatcherReady, event_id, moment
+from subwatch.loop.dispatch import Dispatcher
 from subwatch.loop.follower import SLICE, Follower, Surroundings
 from subwatch.loop.queue import Deadlines, RescanQueue
 from subwatch.loop.terminals import Terminals
@@ -21,19 +21,15 @@ from subwatch.sessions.keys import Keys, Tracked
 from subwatch.sessions.process import CliProcess, Role
 from subwatch.sessions.registry import Registry
 from subwatch.sessions.sweep import Sweep
-from subwatch.signals import SignalSource, TerminalBoard
+from subwatch.signals import TerminalBoard
 from subwatch.system.exits import Exits
-from subwatch.system.files import folders_to_watch
 from subwatch.system.time import Clock
 from subwatch.warnings import Warnings
 
 _CLOCK_JUMP = 0.5
 _LONGEST_TURN = 0.02
-_CROWD = 12
 _BREATHER = 0.03
 """When a crowd of files changes at once, let changes gather for this long: one commit then serves more of them."""
-_ROUTINE_DELAY = 2.0
-"""In a crowd, routine writes are read together, at the latest after this."""
 
 
 class Question(Protocol):
@@ -68,7 +64,7 @@ class Loop:
         self._warnings = Warnings(clock)
         self._triggers = Triggers(clock, self._warnings, windows.tick, self.wake)
         self._began = clock.now()
-        self.keys = Keys(self._exits, self._tracked_process_exited)
+        self.keys = Keys(self._exits, self.wake)
         self.publisher = Publisher(storage, only_tracked=only_tracked, results=results)
         self.queue = RescanQueue[Follower](self.wake)
         self.reminders = Deadlines[Callable[[], None]]()
@@ -76,15 +72,18 @@ class Loop:
         self.questions: dict[Question, None] = {}
         self._folders = {path: self._open_folder(path) for path in claude_dirs}
         self.registries = {path: folder.registry for path, folder in self._folders.items()}
-        self.followers: dict[CliProcess, Follower] = {}
         self.terminals = Terminals(board, self._exits, self.wake) if board else None
+        self.dispatcher = Dispatcher(
+            [*self._folders.values()], self._triggers, self.queue, self.keys, self.publisher, self.terminals, clock
+        )
+        self.followers = self.dispatcher.followers
         self.ready: WatcherReady | None = None
         self.failure: BaseException | None = None
         self._busy: set[Follower] = set()
         self._writing: set[Follower] = set()
         self._over: list[Follower] = []
         self._wall_offset = clock.wall() - clock.now()
-        self._look_asked = self._check_exits = self._keys_changed = self._crowded = False
+        self._look_asked = False
         self._asking: list[asyncio.Future[None]] = []
         self._answering: list[asyncio.Future[None]] = []
 
@@ -137,9 +136,9 @@ class Loop:
         storage = self.publisher.storage
         for key in storage.saved_keys():
             self.keys.restore(key)
-        for path, registry in self.registries.items():
+        for path in self.registries:
             self._triggers.check_mount(path)
-            self._watch_folder(registry)
+        self.dispatcher.watch_folders()
         self._arm()
         await self._triggers.steady.wait()
         self._triggers.take_paths()
@@ -167,7 +166,7 @@ class Loop:
                         timer.cancel()
                 await asyncio.sleep(0)  # With work always waiting, the host would never get a turn.
                 await self._turn()
-                if self._crowded and not self.queue:
+                if self.dispatcher.is_crowded and not self.queue:
                     await self.clock.breathe(_BREATHER)
         except Exception as error:
             self.close(error)
@@ -194,40 +193,6 @@ class Loop:
         if self.failure:
             raise self.failure
 
-    # What the host tells it
-
-    def keys_changed(self) -> None:
-        self._triggers.lively = self._check_exits = self._keys_changed = True
-        self.wake()
-
-    def attach_scanner(self, follower: Follower, scanner: SignalSource) -> Callable[[], None]:
-        def look() -> None:
-            if not self.failure and not follower.is_over:
-                self._signalled(follower, is_idle=bool(scanner.signal and scanner.signal.status == "idle"))
-
-        def changed() -> None:  # On whichever thread feeds the scanner.
-            if not self.failure:
-                self._event_loop.call_soon_threadsafe(look)
-
-        def detach() -> None:
-            stop_listening()
-            follower.status.scanners = [other for other in follower.status.scanners if other is not scanner]
-            changed()
-
-        stop_listening = scanner.listen(changed)
-        follower.status.scanners.append(scanner)
-        look()
-        return detach
-
-    def _signalled(self, follower: Follower, *, is_idle: bool) -> None:
-        self.queue.request(follower)
-        if is_idle:
-            self.queue.went_idle(follower, self.clock.now())
-
-    def _tracked_process_exited(self) -> None:
-        self._check_exits = True
-        self.wake()
-
     def _wanted_since(self, process: CliProcess) -> float | None:
         always = [math.inf] if process.key or not self._only_tracked or process.role is Role.RECALLED else []
         return min([*always, *(asked.since for asked in self.questions if asked.may_mean(process))], default=None)
@@ -237,10 +202,15 @@ class Loop:
     async def _turn(self) -> None:
         self._answering, self._asking = self._answering + self._asking, []
         self._follow_wall_clock()
-        self._take_triggers()
+        look, self._look_asked = self._triggers.take_tick(self.clock.now()) | self._look_asked, False
+        if look or self._answering or self.keys.have_changed:
+            self._exits.probe()
+        else:
+            self._exits.read_descriptors()
+        self.dispatcher.dispatch(look=look)
         await self._rescan_due()
         registries = self.registries.values()
-        up_to_date = not (self.queue or self._over or self._check_exits or self.is_behind)
+        up_to_date = not (self.queue or self._over or self.keys.have_changed or self.is_behind)
         if up_to_date:
             for registry in registries:
                 registry.sweep.advance(self.clock.wall())
@@ -258,89 +228,6 @@ class Loop:
         else:
             self.wake()
 
-    def _take_triggers(self) -> None:
-        triggers, terminals = self._triggers, self.terminals
-        look = triggers.take_tick(self.clock.now()) | self._look_asked
-        check_exits, self._look_asked, self._check_exits = self._check_exits, False, False
-        paths = sorted(triggers.take_paths())
-        self._crowded = len(paths) >= _CROWD
-        if look or check_exits or paths or self._answering:
-            self._exits.probe()
-        for registry in self.registries.values():
-            registry.catalog.expire()
-            if any([self._file_changed(registry, path) for path in paths]):  # noqa: C419
-                triggers.lively = True
-            if look:
-                self._look(registry)
-            elif check_exits:
-                registry.sweep.check_records()
-                registry.read_new_records()
-            if check_exits and self.keys.has_lost_one:
-                registry.sweep.request()
-            if self._keys_changed:
-                registry.assign_keys()
-            registry.step()
-        self._keys_changed = False
-        are_new = self._queue_changed()
-        if terminals:
-            terminals.changed(paths)
-            if look or terminals.stale or (are_new and terminals.current):
-                self._refresh_terminals(terminals)
-
-    def _file_changed(self, registry: Registry, path: str) -> bool:
-        """Returns whether it was any concern of ours."""
-        claude, (folder, name) = registry.claude, os.path.split(path)
-        if files := claude.session_of(path):
-            return self._note(list(map(self.followers.get, registry.holders.of(files.session_id))), path)
-        if folder == claude.projects:  # Those whose project is yet to be made are watching the folder above it.
-            return self._note([*self._triggers.wanted_by(path), *self._triggers.wanted_by(folder)], path)
-        if folder == claude.sessions:
-            return registry.record_changed(name)
-        above = path.rstrip("/") + "/"
-        if concerns_all := f"{claude.sessions}/".startswith(above) or f"{claude.projects}/".startswith(above):
-            self._look(registry)
-        return concerns_all
-
-    def _note(self, followers: Sequence[object], path: str) -> bool:
-        for follower in followers:
-            if isinstance(follower, Follower) and follower.reading:
-                follower.reading.note(path)
-                if self._crowded and follower.reading.is_routine(path):
-                    self.queue.request_by(follower, self.clock.now() + _ROUTINE_DELAY)
-                else:
-                    self.queue.request(follower)
-        return any(isinstance(follower, Follower) for follower in followers)
-
-    def _look(self, registry: Registry) -> None:
-        self._watch_folder(registry)
-        registry.look_at_records()
-        for follower in filter(None, map(self.followers.get, registry.active)):
-            self.queue.request_everything(follower)
-
-    def _watch_folder(self, registry: Registry) -> None:
-        claude = registry.claude
-        self._triggers.want(registry, folders_to_watch((claude.path, claude.sessions, claude.projects)))
-
-    def _queue_changed(self) -> bool:
-        """Queue the processes that the registries have changed. Returns whether any is new."""
-        known = len(self.followers)
-        for folder in self._folders.values():
-            for process, went_idle in folder.registry.take_changed().items():
-                if process not in self.followers:
-                    self.followers[process] = Follower(process, folder)
-                self._signalled(self.followers[process], is_idle=went_idle)
-        return len(self.followers) > known
-
-    def _refresh_terminals(self, terminals: Terminals) -> None:
-        for event in terminals.refresh(self.followers, self.clock.wall()):
-            self.publisher.add(event)
-        self._triggers.want(terminals, terminals.watched)
-        for process, follower in self.followers.items():
-            signal = terminal.signal if (terminal := terminals.around(process)) else None
-            if signal != follower.status.wrapped:
-                follower.status.wrapped = signal
-                self._signalled(follower, is_idle=bool(signal and signal.status == "idle"))
-
     async def _rescan_due(self) -> None:
         self.queue.advance(self.clock.now())
         self._alarm.clear()
@@ -352,7 +239,7 @@ class Loop:
             if self.clock.stopwatch() > paused + SLICE:
                 await asyncio.sleep(0)
                 paused = self.clock.stopwatch()
-        self._queue_changed()
+        self.dispatcher.queue_changed()
 
     def _rescan(self, follower: Follower, everything: bool) -> None:
         if follower.is_over:
@@ -391,7 +278,7 @@ class Loop:
         for follower in over:
             self.registries[follower.process.claude.path].end(follower.process)
             self.queue.forget(self.followers.pop(follower.process))
-        self._queue_changed()
+        self.dispatcher.queue_changed()
         publisher.tell_listeners(published)
         for registry in self.registries.values():
             for process, session_ids in registry.forget_ended(self._is_asked_about):
@@ -405,8 +292,6 @@ class Loop:
         return any((tracked.key and each.key == tracked.key) or tracked.spawned(each) for each in ours)
 
     def _arm(self) -> None:
-        if self.terminals and self.terminals.stale:
-            self._triggers.want(self.terminals, folders_to_watch([self.terminals.board.folder]))
         working = self.keys.is_expecting or bool(self._writing)
         self._triggers.arm(self.clock.now(), working=working, unsettled=bool(self._busy))
 

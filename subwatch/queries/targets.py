@@ -61,7 +61,6 @@ class Target:
         self._loop.questions[self] = None
         if self.pid and self.text not in self._loop.keys.by_key:
             self._process = self._loop.keys.follow_pid(self.pid)
-            self._loop.keys_changed()
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -39,8 +39,10 @@ class Tracked:
 
 
 class Keys:
-    def __init__(self, exits: Exits, on_exit: Callable[[], None]) -> None:
-        self._exits, self._on_exit = exits, on_exit
+    def __init__(self, exits: Exits, wake: Callable[[], None]) -> None:
+        self._exits, self._wake = exits, wake
+        self.have_changed = False
+        """A key or a pid has come or gone, or its process has exited."""
         self.by_key: dict[str, Tracked] = {}
         self._by_id: dict[str, Tracked] = {}
         """By session id, in lower case."""
@@ -91,6 +93,7 @@ class Keys:
             self._unsaved.add(key)
             self.release(tracked)
             self._forget_pid(tracked)
+            self._note_change()
             for session_id in tracked.session_ids:
                 self._by_id.pop(session_id.lower(), None)
                 self._origin_unknown.discard(session_id)
@@ -108,7 +111,7 @@ class Keys:
     def exit(self, tracked: Tracked) -> None:
         tracked.exited = True
         self._exited[tracked] = None
-        self._on_exit()
+        self._note_change()
 
     def take_ended(self, wall: float, is_waited_for: Callable[[Tracked], bool]) -> list[ProcessEnded]:
         """The processes that have exited, less those whose sessions have yet to send their last events."""
@@ -119,6 +122,10 @@ class Keys:
             tracked.ended = ProcessEnded(id=fact, time=moment(wall), key=tracked.key, pid=tracked.pid)
             ended.append(tracked.ended)
         return ended
+
+    def take_changed(self) -> bool:
+        changed, self.have_changed = self.have_changed, False
+        return changed
 
     def take_unsaved(self) -> dict[str, SavedKey | None]:
         unsaved, self._unsaved = self._unsaved, set()
@@ -138,6 +145,10 @@ class Keys:
             if tracked.spawned(process) and tracked.since > process.began:  # It may have worked before it was tracked.
                 tracked.since = process.began
                 self._unsaved.add(tracked.key)
+
+    def _note_change(self) -> None:
+        self.have_changed = True
+        self._wake()
 
     def _give_id(self, tracked: Tracked, session_id: str) -> None:
         for changed in filter(None, (self._by_id.get(session_id.lower()), tracked)):
@@ -169,6 +180,7 @@ class Keys:
         found = probe(pid) if pid else None
         tracked.pid, tracked.start = pid, found.start if found else None
         self._follow(tracked)
+        self._note_change()
 
     def _follow(self, tracked: Tracked) -> None:
         if tracked.pid:

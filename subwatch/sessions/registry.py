@@ -161,6 +161,8 @@ class Registry:
             self._add(process)
 
     def _adopt(self, record: Record, liveness: Liveness) -> None:
+        for earlier in self.holders.of(record.session_id):  # It may have been killed a moment ago, for this retry.
+            self._exits.probe_one(earlier)
         written_at, is_dead = self.records.written_at(record), liveness == "dead"
         # However long ago it was killed, a live process on its session could take its work for its own.
         matters = is_dead and any(not other.is_gone for other in self.holders.of(record.session_id))
@@ -224,7 +226,12 @@ class Registry:
         self._touch(process, trace=True)
         self._wake()
 
-    def assign_keys(self) -> None:
+    def follow_keys(self) -> None:
+        """The keys have changed. A process that the host has just started, or lost, may be one that we have missed."""
+        self.sweep.check_records()
+        self.read_new_records()
+        if self._keys.has_lost_one:
+            self.sweep.request()
         for process in (*self.ended, *self.active):
             key = process.key
             self._keys.assign(process, self.catalog)

@@ -53,10 +53,16 @@ class Exits:
 
     def probe(self) -> None:
         """Report now all that have gone. An open descriptor cannot be mistaken, so it alone speaks for its process."""
-        self._read_descriptors()
+        self.read_descriptors()
         if len(self._followed) > len(self._descriptors):
             for key in [key for key in self._followed if key not in self._descriptors]:
                 self._probe(key)
+
+    def probe_one(self, key: object) -> None:
+        if key in self._descriptors:
+            self.read_descriptors()
+        else:
+            self._probe(key)
 
     def close(self) -> None:
         for key in list(self._followed):
@@ -71,12 +77,12 @@ class Exits:
     def _open_descriptor(self, key: object, pid: int) -> None:
         if self._selector is None:
             self._selector = selectors.DefaultSelector()
-            self._loop.add_reader(self._selector.fileno(), self._read_descriptors)
+            self._loop.add_reader(self._selector.fileno(), self.read_descriptors)
         if (descriptor := exit_descriptor(pid)) is not None:
             self._selector.register(descriptor, selectors.EVENT_READ, (key, self._followed[key]))
             self._descriptors[key] = descriptor
 
-    def _read_descriptors(self) -> None:
+    def read_descriptors(self) -> None:
         for ready, _ in self._selector.select(0) if self._selector else ():
             key, followed = ready.data
             if self._followed.get(key) is followed:  # An earlier callback may have given the key another process.
