@@ -50,7 +50,8 @@ class Dispatcher:
         paths, keys_changed = sorted(self._triggers.take_paths()), self._keys.take_changed()
         self.is_crowded = len(paths) >= _CROWD
         for registry in (folder.registry for folder in self._folders):
-            registry.catalog.expire()
+            if look or paths or keys_changed or not self._queue:  # Otherwise this turn only goes on with the last.
+                registry.catalog.expire()
             for path in paths:
                 self._triggers.lively |= self._file_changed(registry, path)
             if look:

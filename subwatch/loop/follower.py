@@ -73,6 +73,12 @@ class Follower:
         """Is it at work, and not merely waiting for a person or keeping a shell open?"""
         return self.presence.status not in ("blocked", "background") or bool(self.judge and self.judge.open_agents)
 
+    @property
+    def folders(self) -> dict[str, int]:
+        """Those whose events matter. A process that was gone when we found it needs none."""
+        is_watched = self.process.role is Role.WATCHED and not self.is_over
+        return self.reading.scan.folders if self.reading and is_watched else {}
+
     def stamp(self) -> Stamp:
         process, clock = self.process, self._around.clock
         who = process.fields()

@@ -262,9 +262,7 @@ class Loop:
         is_busy = self.publisher.activity(follower.process).busy
         _put(self._busy, follower, is_busy)
         _put(self._writing, follower, is_busy and follower.may_write)
-        self._triggers.want(
-            follower, follower.reading.scan.folders if follower.reading and not follower.is_over else {}
-        )
+        self._triggers.want(follower, follower.folders)
 
     async def _publish(self) -> None:
         publisher, over, self._over = self.publisher, self._over, []

@@ -220,6 +220,7 @@ class Registry:
 
     def declare_gone(self, process: CliProcess, phase: Phase) -> None:
         process.go(phase)
+        self.catalog.expire()
         # If its session has been written to since our last look, that may have been a later process.
         if process.went_at and self._unseen.last_written(process) > self._looked_at:
             process.went_at = self._looked_at
