@@ -12,5 +12,5 @@ def make_mark(wall: float) -> str:
 def read_mark(mark: str | None) -> datetime | None:
     try:
         return None if mark is None else datetime.strptime(mark, _FORMAT).replace(tzinfo=UTC)
-    except ValueError:
+    except (TypeError, ValueError):
         raise ValueError(f"{mark!r} is not a mark; take one with Watcher.mark() or `subwatch mark`") from None

@@ -134,7 +134,9 @@ class Watcher:
         loop = self._loop
         known = loop.keys.by_key[key].session_ids if key in loop.keys.by_key else ()
         endings = (each.ended_at.timestamp() for held in known for each in loop.publisher.index.in_session(held))
-        loop.keys.track(key, session_id, pid, now=self._clock.wall(), last_ended_at=max(endings, default=None))
+        loop.keys.track(
+            key, session_id, pid, now=self._clock.wall(), last_ended_at=max(endings, default=None), known=loop.processes
+        )
 
     def untrack(self, key: str) -> None:
         self._loop.keys.untrack(key)
@@ -180,10 +182,15 @@ class Watcher:
 
     async def history(self, since: datetime, *, progress: HistoryProgress | None = None) -> list[SessionSettled]:
         """Every stretch of work that has ended since then, oldest first, read from the CLI's files."""
-        publisher, reader = self._loop.publisher, self._new_loop(storage=Storage(), board=None, only_tracked=True)
-        history = History(reader, since.astimezone())
+        if not isinstance(since, datetime):
+            raise ValueError(f"`since` is a datetime, not {since!r}")
+        publisher, since = self._loop.publisher, since.astimezone()
+        history = History(reader := self._new_loop(storage=Storage(), board=None, only_tracked=True), since)
         async with _running(reader):
-            return list(map(publisher.as_first_given, await history.read(progress)))
+            # We may have seen a kill, of which the files have no time.
+            found = [*map(publisher.as_first_given, await history.read(progress)), *publisher.index.settlings()]
+        endings = {ending.id: ending for ending in found if ending.ended_at >= since}
+        return sorted(endings.values(), key=lambda ending: ending.ended_at)
 
 
 def _known(match: Match, given: str | int) -> Match:

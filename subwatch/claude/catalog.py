@@ -105,14 +105,17 @@ def agents_of(files: SessionFiles) -> set[str]:
     return {agent for folder in agent_folders(files) for name in names(folder) if (agent := paths.agent_in(name))}
 
 
+def agent_files_of(files: SessionFiles) -> list[str]:
+    return [f"{folder}/{name}" for folder in agent_folders(files) for name in names(folder)]
+
+
 def holds_agent(files: SessionFiles, target: str) -> bool:
     """Has this session a subagent with that id, or one that a tool call with that id launched?"""
     if target in agents_of(files):
         return True
     if not paths.is_tool_use_id(target):
         return False
-    found = (f"{folder}/{name}" for folder in agent_folders(files) for name in names(folder) if paths.is_meta(name))
-    metas = [meta for path in found if (meta := _meta_in(path))]
+    metas = [meta for path in agent_files_of(files) if paths.is_meta(path) and (meta := _meta_in(path))]
     # A teammate's meta file does not name its launch. Only the transcript does.
     has_teammate = any(meta.name and not meta.tool_use_id for meta in metas)
     return any(meta.tool_use_id == target for meta in metas) or (has_teammate and _mentions(files.transcript, target))

@@ -39,6 +39,7 @@ class _Key:
     pid: int | None
     start: str | None
     since: float
+    earlier: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

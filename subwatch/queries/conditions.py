@@ -49,6 +49,7 @@ class WaitCondition:
         event: Event | None
         if match.runs:
             event = self._run_ending(match, fresh) or self._cut_off(match.runs[-1], match, index, wall)
+            event = event or (self._session_end(match, index, wall) if self.after and not match.live else None)
         else:
             event = self._session_ending(match, index, fresh) or self._after_exit(match, target, index, wall)
         if event is None and self.blocked:
@@ -91,12 +92,13 @@ class WaitCondition:
             return None
         if endings := self._endings(match):
             return endings[-1]
-        if last := self._last_to_leave(match, index, wall):
-            settled = index.last_settled(last)
-            cut_off = self._cut_off(settled, match, index, wall) if settled and settled in match.results else None
-            if cut_off or last.was_killed or self._left_after_mark(last):
-                return cut_off or index.of(last).ended
-        return tracked.ended if tracked and target.was_searched else None
+        cut_off = next((each for each in reversed(match.results) if isinstance(each, SessionSettled)), None)
+        event = (cut_off and self._cut_off(cut_off, match, index, wall)) or self._session_end(match, index, wall)
+        return event or (tracked.ended if tracked and target.was_searched else None)
+
+    def _session_end(self, match: Match, index: ResultIndex, wall: float) -> Event | None:
+        last = self._last_to_leave(match, index, wall)
+        return index.of(last).ended if last and (last.was_killed or self._left_after_mark(last)) else None
 
     def _cut_off(self, result: Run | SessionSettled, match: Match, index: ResultIndex, wall: float) -> Event | None:
         """Work that ended with its process is dated by its last line, which may be from before the mark."""
@@ -110,7 +112,10 @@ class WaitCondition:
         return None
 
     def _last_to_leave(self, match: Match, index: ResultIndex, wall: float) -> CliProcess | None:
-        """Unless it left before the mark. If nobody saw it go, we cannot be sure of that, and wait for a resume."""
+        """The last process to exit, or None if it did before the mark.
+
+        If nobody saw it go we cannot be sure of that. Then it counts once there has been time for a resume.
+        """
         last = max(match.processes, key=lambda process: (process.left_at, process.began), default=None)
         if last is None or self.after is None or self._left_after_mark(last):
             return last

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from subwatch.claude.catalog import agent_files_of
 from subwatch.claude.links import Links
+from subwatch.claude.paths import SessionFiles
 from subwatch.events import SessionSettled
 from subwatch.loop.loop import Loop
 from subwatch.queries.lookup import in_slices, until_judged
@@ -27,21 +29,21 @@ class History:
         loop.questions[self] = None
 
     def means(self, process: CliProcess) -> bool:
-        return True  # Lines that no process we know of has read would be read again.
+        return True  # Keep every process, or its lines would be recalled twice.
 
     may_mean = means
 
     async def read(self, progress: HistoryProgress | None) -> list[SessionSettled]:
+        """All that ended in the sessions that have been written to since then."""
         loop, since = self._loop, self._since.timestamp()
         await loop.catch_up(look=False)
         recent = []
         for registry in loop.registries.values():
             search = Links(registry.catalog)
-            found = [
-                f
-                async for f in in_slices(loop.clock, registry.catalog.sessions())
-                if modified_at(f.transcript) >= since
-            ]
+            sessions = in_slices(loop.clock, registry.catalog.sessions())
+            # Subagents can write after their session has, and then be killed with it. That leaves a record.
+            killed = {record.session_id for record in registry.records.all()}
+            found = [files async for files in sessions if _written_at(files, files.session_id in killed) >= since]
             recent += [(registry, search, files) for files in oldest_first(found, search)]
         for done, (registry, search, files) in enumerate(recent):
             if done % _BATCH == 0:
@@ -53,5 +55,8 @@ class History:
         await until_judged(loop, lambda: list(loop.followers))
         if progress:
             progress(len(recent), len(recent))
-        endings = {each.id: each for each in loop.publisher.index.settlings() if each.ended_at >= self._since}
-        return sorted(endings.values(), key=lambda event: event.ended_at)
+        return list(loop.publisher.index.settlings())
+
+
+def _written_at(files: SessionFiles, with_subagents: bool) -> float:
+    return max(map(modified_at, [files.transcript, *(agent_files_of(files) if with_subagents else ())]))

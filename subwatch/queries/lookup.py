@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 async def find(loop: Loop, target: Target) -> Match:
-    """All of it, for one target."""
+    """Catch up, look up and search, for one target."""
     await loop.catch_up()
     await look_up(loop, [target])
     await search(loop, [target])
@@ -121,6 +121,7 @@ def _find_exited(loop: Loop, target: Target) -> None:
             found.append((stored.time.timestamp(), stored.session_id, stored))
         if found:
             _, target.session_id, last = max(found, key=lambda each: each[0])
+            target.is_name = field == "name"
             target.exited = last if field == "pid" and isinstance(last, SessionEnded) else None
             return
 

@@ -52,6 +52,8 @@ class Target:
         self.pid = given if isinstance(given, int) else _as_pid(given)
         self.session_id: str | None = None
         """Once a name or a prefix has fitted a session it means that one, even if another comes to fit."""
+        self.is_name = False
+        """A name passes on, though, to a session that starts when that one has exited."""
         self.exited: SessionEvent | None = None
         """The journal's last word on the process, if it was found there by its pid."""
         self.was_searched = False
@@ -95,17 +97,18 @@ class Target:
     def match(self) -> Match:
         """Real ids count first, then keys, names, pids and prefixes."""
         loop = self._loop
-        if found := self._session(self.session_id or self.text):
+        if (found := self._session(self.session_id or self.text)) and not self._name_has_passed_on(found):
             return found
         if runs := self._index.runs(self.text):
             runner = self._index.runner(runs[-1].agent_id)
             return Match([runner] if runner else self._holding(runs[-1].session_id), runs=runs)
-        if self.session_id:
+        if self.session_id and not self._name_has_passed_on(found):
             return Match()
         if tracked := loop.keys.by_key.get(self.text):
             return self._attempt(tracked)
         if named := self._last_of(process for process in loop.processes if process.record.name == self.text):
             rivals = (each for each in loop.processes if each.record.pid == self.pid and not each.is_gone)
+            self.is_name = True
             return self._choose([*named, *rivals])
         if self._process and (spawned := list(filter(self._process.spawned, loop.processes))):
             return Match(spawned, self._results_of(spawned))
@@ -124,6 +127,12 @@ class Target:
         if others:
             raise AmbiguousTarget(f"{self.given!r} fits more than one session: {', '.join(fitting)}")
         return first
+
+    def _name_has_passed_on(self, found: Match) -> bool:
+        if not self.is_name or found.live or any(each.ended_at.timestamp() > self.since for each in found.results):
+            return False
+        began = max((process.began for process in found.processes), default=0)
+        return any(each.record.name == self.text and each.began > began for each in self._loop.processes)
 
     def _choose(self, processes: list[CliProcess]) -> Match:
         if not processes:
@@ -149,17 +158,24 @@ class Target:
 
     def _attempt(self, tracked: Tracked) -> Match:
         """A key that has been tracked again no longer means what earlier attempts did."""
+        keyed = [process for process in self._loop.processes if process.key == tracked.key]
+        earlier = [process for process in keyed if tracked.is_earlier_attempt(process)]
+        their_pids = {process.record.pid for process in earlier} - {None}
+
+        def is_current(result: SessionResult) -> bool:
+            return result.ended_at.timestamp() > tracked.since and result.pid not in their_pids
+
         current = [
             process
-            for process in self._loop.processes
-            if process.key == tracked.key
+            for process in keyed
+            if process not in earlier
             and (
                 process.began >= tracked.since
                 or self._index.of(process).activity.busy
-                or any(each.ended_at.timestamp() > tracked.since for each in self._index.in_process(process))
+                or any(map(is_current, self._index.in_process(process)))
             )
         ]
-        return Match(current, [each for each in self._results_of(current) if each.ended_at.timestamp() > tracked.since])
+        return Match(current, list(filter(is_current, self._results_of(current))))
 
     def _results_of(self, processes: list[CliProcess], session_ids: Iterable[str] = ()) -> list[SessionResult]:
         found = [each for session_id in session_ids for each in self._index.in_session(session_id)]

@@ -11,7 +11,7 @@ import math
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 
 from subwatch.errors import SubwatchError, WaitTimeout
-from subwatch.events import Event, SessionBlocked, SessionEnded
+from subwatch.events import Event, SessionBlocked, SessionEnded, SessionSettled
 from subwatch.loop.loop import Loop
 from subwatch.queries import lookup
 from subwatch.queries.conditions import WaitCondition
@@ -40,6 +40,8 @@ class Wait:
     async def run(self, given: Sequence[str | int], timeout: float | None) -> list[Event]:
         if not given:
             raise ValueError("name at least one target")
+        if not isinstance(timeout, int | float | None):
+            raise ValueError(f"`timeout` is a number of seconds, not {timeout!r}")
         loop, now = self._loop, asyncio.get_running_loop().time
         deadline = math.inf if timeout is None else now() + timeout
         with contextlib.ExitStack() as stack:
@@ -77,15 +79,17 @@ class Wait:
         return not self._pending or blocked or (self._first and bool(self._finished))
 
     async def _until_over(self, deadline: float, give_up: Callable[[], bool] = lambda: False) -> None:
-        with contextlib.suppress(TimeoutError):
-            while True:
-                self._changed.clear()
-                if self._progress:
-                    self._progress(dict(self._finished), self._standings())
-                if self._is_over() or give_up():
-                    return
+        while True:
+            self._changed.clear()
+            if self._progress:
+                self._progress(dict(self._finished), self._standings())
+            if self._is_over() or give_up():
+                return
+            try:
                 async with asyncio.timeout_at(deadline if deadline < math.inf else None):
                     await self._changed.wait()
+            except TimeoutError:
+                return
 
     def _hear(self, published: Published | None) -> None:
         """With None, ask about every target."""
@@ -117,7 +121,8 @@ class Wait:
     def _standing(self, target: Target) -> str:
         if not (match := target.match()):
             return NEVER_SEEN if target.was_searched else "pending, looking among old sessions"
-        return f"pending, waiting for {explain(self._loop, match).waiting_for or 'a later ending'}"
+        otherwise = "its process to exit" if self._condition.until == "ended" and match.live else "a later ending"
+        return f"pending, waiting for {explain(self._loop, match).waiting_for or otherwise}"
 
 
 def _touches(target: Target, published: Published) -> bool:
@@ -185,6 +190,10 @@ def _so_far(loop: Loop, process: CliProcess, condition: WaitCondition) -> list[E
     index = loop.publisher.index
     results, settled = index.of(process), index.last_settled(process)
     events: list[Event] = [results.started] if results.started else []
+    meant = (each for each in index.in_process(process) if isinstance(each, SessionSettled) and condition.counts(each))
+    first = min(meant, key=lambda each: each.ended_at, default=None)
+    if condition.after and first and first not in results.stretch:
+        return events  # A later stretch has begun, and of the one that is meant only the ending is left.
     is_earlier = settled and (not condition.counts(settled) or (results.activity.busy and not condition.after))
     if results.stretch_is_over and is_earlier:
         return events

@@ -172,8 +172,9 @@ class ResultIndex:
             self._agents.setdefault(event.session_id, []).append(event.agent_id)
         if event.tool_use_id:
             self._launched[event.tool_use_id] = event.agent_id
-        if any(run.run == event.run and run.type != event.type == "subagent.started" for run in runs):
-            return  # It is over.
+        is_over = any(run.run == event.run and isinstance(run, SubagentCompleted) for run in runs)
+        if is_over and isinstance(event, SubagentStarted):
+            return
         runs = sorted((*(run for run in runs if run.run != event.run), event), key=lambda run: run.run)
         self._runs.set(event.agent_id, runs)
         if runs[-1] is event:

@@ -18,6 +18,7 @@ class SavedKey:
     pid: int | None
     start: str | None
     since: float
+    earlier: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -29,6 +30,8 @@ class Tracked:
     start: str | None = None
     since: float = -1.0
     """Endings up to this time belong to an earlier attempt."""
+    earlier: tuple[str, ...] = ()
+    """So do the processes and sessions with these ids, even if they work on."""
     exited: bool = False
     ended: ProcessEnded | None = None
 
@@ -36,6 +39,10 @@ class Tracked:
         if self.start is None or not process.lineage:
             return self.pid is not None and self.pid == process.record.pid
         return any((ancestor.pid, ancestor.start) == (self.pid, self.start) for ancestor in process.lineage)
+
+    def is_earlier_attempt(self, process: CliProcess) -> bool:
+        is_named = process.id in self.earlier or process.session_ids[-1] in self.earlier
+        return is_named and process.began < self.since and not self.spawned(process)
 
 
 class Keys:
@@ -65,16 +72,23 @@ class Keys:
         return not self._expecting.isdisjoint(self._exited)
 
     def restore(self, saved: SavedKey) -> None:
-        tracked = Tracked(saved.key, list(saved.session_ids), saved.pid, saved.start, saved.since)
+        tracked = Tracked(saved.key, list(saved.session_ids), saved.pid, saved.start, saved.since, saved.earlier)
         self.by_key[saved.key] = self._by_pid[saved.pid] = tracked
         self._by_id.update((session_id.lower(), tracked) for session_id in saved.session_ids)
         self._origin_unknown.update(saved.session_ids)
         self._follow(tracked)
 
     def track(
-        self, key: str, session_id: str | None, pid: int | None, *, now: float, last_ended_at: float | None
+        self,
+        key: str,
+        session_id: str | None,
+        pid: int | None,
+        *,
+        now: float,
+        last_ended_at: float | None,
+        known: Iterable[CliProcess],
     ) -> None:
-        """`last_ended_at` is the time of the last ending that the key has had."""
+        """`last_ended_at` is the time of the last ending that the key has had, and `known` is every process."""
         tracked = self.by_key.setdefault(key, Tracked(key))
         self._unsaved.add(key)
         if session_id:
@@ -87,6 +101,21 @@ class Keys:
         self._by_pid[pid] = tracked
         # A pid that no longer runs may have done its work already, so then only what the key knew is set aside.
         tracked.since = now if tracked.start else earlier
+        tracked.earlier = self._earlier_attempts(tracked, session_id, known)
+
+    def _earlier_attempts(
+        self, tracked: Tracked, session_id: str | None, known: Iterable[CliProcess]
+    ) -> tuple[str, ...]:
+        """All that the key meant until now, and those on the given session that a running pid is to follow."""
+        given = (session_id or "").lower()
+        ids = [held for held in tracked.session_ids if held.lower() != given]
+        for process in known:
+            is_on_session = process.session_ids[-1].lower() == given
+            if is_on_session:
+                self._exits.probe_one(process)  # The host may have killed it a moment ago.
+            if (process.is_gone and tracked.start) if is_on_session else process.key == tracked.key:
+                ids.append(process.id)
+        return tuple(ids)
 
     def untrack(self, key: str) -> None:
         if tracked := self.by_key.pop(key, None):
@@ -145,6 +174,9 @@ class Keys:
             if tracked.spawned(process) and tracked.since > process.began:  # It may have worked before it was tracked.
                 tracked.since = process.began
                 self._unsaved.add(tracked.key)
+            if tracked.spawned(process) and not set(tracked.earlier).isdisjoint(process.session_ids):  # It resumed one.
+                tracked.earlier = tuple(name for name in tracked.earlier if name not in process.session_ids)
+                self._unsaved.add(tracked.key)
 
     def _note_change(self) -> None:
         self.have_changed = True
@@ -192,4 +224,6 @@ def _saved(key: str, tracked: Tracked | None) -> SavedKey | None:
     if tracked is None:
         return None
     ids = tuple(tracked.session_ids)
-    return SavedKey(key=key, session_ids=ids, pid=tracked.pid, start=tracked.start, since=tracked.since)
+    return SavedKey(
+        key=key, session_ids=ids, pid=tracked.pid, start=tracked.start, since=tracked.since, earlier=tracked.earlier
+    )

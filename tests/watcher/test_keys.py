@@ -247,3 +247,35 @@ async def test_a_session_id_is_matched_in_either_letter_case(rig):
     await rig.open()
     [late] = await rig.soon(rig.watcher.wait(session.session_id.upper()), 1)
     assert (settled_keys(rig), late.result) == (["job"], "Done.")
+
+
+async def test_an_earlier_attempt_that_works_on_does_not_end_the_wait_for_the_retry(rig):
+    await rig.restart()
+    first = rig.claude.start()
+    rig.watcher.track("job", session_id=first.session_id, pid=first.pid)
+    first.prompt()
+    await rig.step(1)
+    retry = rig.claude.start()
+    rig.watcher.track("job", session_id=retry.session_id, pid=retry.pid)
+    retry.prompt()
+    await rig.step(1)
+    await rig.restart()
+    waiting = await rig.task(rig.watcher.wait("job"))
+    first.answer("First.")
+    await rig.step(1)
+    retry.answer("Retry.")
+    await rig.step(1)
+    assert waiting.result()[0].result == "Retry."
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+async def test_an_attempt_that_was_killed_just_now_does_not_end_the_wait_for_the_retry(rig, resumes):
+    first = await rig.working()
+    rig.watcher.track("job", session_id=first.session_id, pid=first.pid)
+    await rig.step(1)
+    first.kill()
+    retry = rig.claude.resume(first) if resumes else rig.claude.start()
+    rig.watcher.track("job", session_id=retry.session_id, pid=retry.pid)
+    waiting = await rig.task(rig.watcher.wait("job"))
+    await rig.turn(retry, "Retry.")
+    assert waiting.result()[0].result == "Retry."

@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+from datetime import UTC, datetime
 
 import pytest
 
@@ -263,11 +264,20 @@ async def test_a_session_that_ends_unprompted_ends_the_wait(rig):
 
 
 @pytest.mark.parametrize(
-    ("targets", "options"), [((), {}), (("",), {}), ((0,), {}), (("a",), {"until": "done"}), (("a",), {"after": "now"})]
+    ("targets", "options"),
+    [
+        ((), {}),
+        (("",), {}),
+        ((0,), {}),
+        (("a",), {"until": "done"}),
+        (("a",), {"after": "now"}),
+        (("a",), {"after": 5}),
+        (("a",), {"timeout": "5"}),
+    ],
 )
 async def test_bad_arguments_are_refused(rig, targets, options):
     await rig.open()
-    with pytest.raises(ValueError, match=r"target|until|mark"):
+    with pytest.raises(ValueError, match=r"target|until|mark|timeout"):
         await rig.watcher.wait(*targets, **options)
 
 
@@ -400,3 +410,70 @@ async def test_a_late_wait_takes_in_the_lines_that_follow_the_removal_of_the_rec
     session._final_text("Done.")
     await rig.step(2)
     assert waiting.result()[0].result == "Done."
+
+
+@pytest.mark.parametrize("end", ["exit", "kill"])
+@pytest.mark.parametrize("seen", [True, False])
+async def test_a_name_passes_on_to_the_next_session_that_has_it(rig, end, seen):
+    if seen:
+        await rig.open()
+    old = rig.claude.start(name="shop")
+    await rig.turn(old, "Old.")
+    getattr(old, end)()
+    await rig.step(3) if seen else await rig.open()
+    waiting = await rig.task(rig.watcher.wait("shop", after=rig.watcher.mark()))
+    new = rig.claude.start(name="shop")
+    new.prompt()
+    await rig.step(10)
+    new.answer("New.")
+    await rig.step(1)
+    assert waiting.result()[0].result == "New."
+
+
+async def test_a_wait_for_a_subagents_next_run_ends_with_its_session(rig):
+    session = await rig.working()
+    agent = session.spawn()
+    agent.answer("Done.")
+    session.answer()
+    await rig.step(1)
+    waiting = await rig.task(rig.watcher.wait(agent.agent_id, after=rig.watcher.mark()))
+    await rig.step(1)
+    session.exit()
+    await rig.step(1)
+    assert isinstance(waiting.result()[0], SessionEnded)
+
+
+async def test_follow_with_a_mark_gives_nothing_of_the_work_after_the_ending_that_is_meant(rig):
+    watcher, session = await rig.open(), rig.claude.start()
+    mark = watcher.mark()
+    await rig.turn(session, "First.")
+    await rig.turn(session, "Second.")
+
+    async def results():
+        return [
+            event.result async for event in watcher.follow(session.session_id, after=mark) if hasattr(event, "result")
+        ]
+
+    assert await rig.soon(results()) == ["First."]
+
+
+@pytest.mark.parametrize("seen", [True, False])
+async def test_history_has_a_kill_that_came_long_after_the_sessions_own_last_line(rig, seen):
+    if seen:
+        await rig.open()
+    session, agent = await rig.delegating()
+    await rig.step(60)
+    since = datetime.fromtimestamp(rig.clock.wall(), UTC)
+    await rig.step(1) if seen else agent.call()
+    session.kill()
+    await rig.step(3) if seen else await rig.open()
+    assert [event.outcome for event in await rig.soon(rig.watcher.history(since), 3)] == ["lost"]
+
+
+async def test_an_error_in_a_progress_callback_is_not_taken_for_a_timeout(rig):
+    def progress(*_):
+        raise TimeoutError("the host's own")
+
+    await rig.open()
+    with pytest.raises(TimeoutError, match="own"):
+        await rig.watcher.wait("nobody", progress=progress)
