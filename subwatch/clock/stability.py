@@ -78,7 +78,7 @@ class StabilityClock:
             process = replace(process, gone=None, status="working")
         self._runs.exit = self._exit(process, stamp)
         if self._runs.exit == "orderly":
-            stamp = replace(stamp, gone_at=stamp.gone_at or self._log.exited_at)
+            stamp = replace(stamp, gone_at=max(stamp.gone_at, self._log.exited_at))
         found = list(self._runs.judge(process, stamp, looked))
         found += [flushed_by] if flushing else self._stretches.judge(process, stamp, looked)
         findings = [each for each in found if isinstance(each, Finding)]

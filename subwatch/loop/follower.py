@@ -95,8 +95,9 @@ class Follower:
     def rescan(self, *, everything: bool) -> float | None:
         """Returns when to rescan next, or None if there is more to read at once."""
         process, around = self.process, self._around
-        if process.is_gone and not process.gone_at and process.role is not Role.RECALLED and around.registry.is_behind:
-            return None  # It exited while we were down. Others with its session id may have too, so find those first.
+        were_away = not process.gone_at or not around.registry.has_caught_up
+        if process.is_gone and were_away and process.role is not Role.RECALLED and around.registry.is_behind:
+            return None  # Others with its session id may have exited while we were down, so find those first.
         judgement = self._read_and_judge(everything)
         # A whole turn can pass before its lines are flushed, or read.
         lines_by = process.status_changed_at + around.windows.idle
@@ -175,10 +176,10 @@ class Follower:
     def _wait_for_successor(self, reading: Reading) -> Judgement | None:
         """If the session went to the background, its work is the successor's to judge. That takes a moment to start."""
         now, due = self._around.clock.now(), reading.judge.successor_due(self.presence)
-        if due is None or self.process.role is not Role.WATCHED:
+        if due is None:
             return None
         self._around.registry.trace(self.process)
-        if now >= due:
+        if now >= due or self.process.role is not Role.WATCHED:
             return None
         reading.abandon_look()
         return Judgement([], min(due, now + _SUCCESSOR_POLL), over=False)

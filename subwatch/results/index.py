@@ -132,7 +132,11 @@ class ResultIndex:
         for span in process.spans or process.claims:
             since, until = moment(span.since), moment(min(span.until, 1e11))
             ours = (each for each in self.in_session(span.session_id) if each.entrypoint == span.entrypoint)
-            yield from (each for each in ours if since < each.ended_at <= until)
+            for each in ours:
+                # A prompt that a hook turns away begins and ends at one time, which may be where two spans meet.
+                is_instant = isinstance(each, SessionSettled) and each.started_at == each.ended_at
+                if since <= each.ended_at < until if is_instant else since < each.ended_at <= until:
+                    yield each
 
     def last_settled(self, process: CliProcess) -> SessionSettled | None:
         settled = (each for each in self.in_process(process) if isinstance(each, SessionSettled))

@@ -12,7 +12,10 @@ def find_start(process: CliProcess, files: SessionFiles, search: Links, now: flo
     """It resumed the session. Another may have been in mid-turn then, and this one may have had a turn since."""
     claim, record, opening, link = process.claims[-1], process.record, search.opening(files), search.into(files)
     is_successor = link and link.to_background and claim.since <= link.at + link.delay  # It goes on with no prompt.
-    if opening is None or opening.at >= claim.since or is_successor:
+    if opening is None:
+        return
+    if opening.at >= claim.since or is_successor:
+        process.note_prompt(max(opening.at, claim.since))
         return
     closing = Closing(files.transcript, claim.since)
     start = closing.taken_up_at(claim.since, claim.entrypoint)
@@ -22,9 +25,9 @@ def find_start(process: CliProcess, files: SessionFiles, search: Links, now: flo
 
 
 def find_end(process: CliProcess, files: SessionFiles, since: float) -> None:
-    """It is gone, and was there until that time at least. A record that a kill left behind says how it stood."""
+    """It is gone, and was there until that time at least. Its last record says how it stood."""
     record = process.record
-    status_at = record.status_at if process.was_killed else None
+    status_at = record.status_at if process.was_killed or record.status == "working" else None
     closing = Closing(files.transcript, status_at or since)
     process.claim_until(closing.left_to_another(record.entrypoint))
     if status_at and record.status == "idle":

@@ -236,8 +236,8 @@ def _take_turns(bids: list[_Bid]) -> Iterator[tuple[int, Span]]:
         else:
             owners.append(bid)
     owners.reverse()
-    waiting = [bid for bid in bids if not bid.has_worked]
-    if waiting and (not owners or owners[-1].claim.until < math.inf):
+    held_until = owners[-1].claim.until if owners else -math.inf
+    if waiting := [bid for bid in bids if not bid.has_worked and bid.claim.until > held_until]:
         owners.append(min(waiting, key=lambda bid: (bool(owners) and bid.gone, bid.since)))
     starts = [min(later.since for later in owners[n:]) for n in range(len(owners))]
     for n, (before, bid) in enumerate(itertools.pairwise(owners), 1):

@@ -1,6 +1,7 @@
 """One CLI process, from its first sighting to `session.ended`."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from subwatch.claude.paths import ClaudeDir
 from subwatch.clock import Presence
 from subwatch.events import event_id
 from subwatch.evidence import Record
-from subwatch.sessions.ownership import Holder, Share, Span
+from subwatch.sessions.ownership import Holder, Share, Span, compete
 from subwatch.sessions.records import identity
 from subwatch.system.process import Process
 from subwatch.system.time import Clock
@@ -159,7 +160,9 @@ class CliProcess:
             self.gone_at, self.went_at = None, 0.0
         if came_back or (record.status, record.status_at) != (old.status, old.status_at):
             self._status_since = self.status_changed_at = self._clock.now()
-            self._note_work(record.status_at or self._clock.wall(), has_worked=old.status == "working")
+            # Outside the terminal, which opens dialogs, a new `idle` in place of an old one means a whole turn.
+            missed_turn = old.status == record.status == "idle" and record.entrypoint != "cli" and not came_back
+            self._note_work(record.status_at or self._clock.wall(), has_worked=old.status == "working" or missed_turn)
         if record.session_id != old.session_id and self.claims:
             self._change_id(record, max(unseen_since, self.last_line_at, self.claims[-1].since))
 
@@ -231,6 +234,14 @@ class CliProcess:
     def claim_until(self, until: float) -> None:
         if self.claims and self.claims[-1].since < until < self.claims[-1].until:
             self.claims = (*self.claims[:-1], replace(self.claims[-1], until=until))
+
+    def keep_out_of(self, judged: Iterable[Span]) -> None:
+        """Another has ended with these spans. If this one went before it, or never worked, it gets none of them."""
+        for span in (span for span in judged if self.claims and compete(span, self.claims[-1])):
+            if self._work is None and not self.spans and span.until < math.inf:
+                self.claim_from(span.until)
+            elif self.is_gone and self.spans and self.spans[-1].until <= span.since:
+                self.claim_until(span.since)
 
     def note_prompt(self, at: float) -> None:
         """Its session was prompted then. If this process has changed its status since, that was its turn."""

@@ -52,6 +52,8 @@ class Registry:
         self._looked_at = clock.wall()
         self._missed: Iterator[SessionFiles] | None = None
         self._changed: dict[CliProcess, bool] = {}
+        self.has_caught_up = False
+        """It has found every process that came and went before it was made."""
 
     def take_changed(self) -> dict[CliProcess, bool]:
         """The processes that need a rescan, and whether each has just gone idle."""
@@ -77,6 +79,7 @@ class Registry:
         elif self.sweep.is_due and (found := self.sweep.step()):
             self.read_new_records()  # A record comes before its transcript, so their writers may be alive.
             self._missed = self._add_missed(found)
+        self.has_caught_up |= not self.is_behind
 
     def look_at_records(self) -> None:
         self.sweep.check_records()
@@ -242,6 +245,8 @@ class Registry:
     def learn_origin(self, process: CliProcess, transcript: str | None) -> None:
         if process.origin is None and transcript and (opening := opening_of(transcript)):
             process.origin = opening.uid
+            if process.was_read and opening.at < process.began:  # A copy has come, and may show what it took over.
+                self.trace(process)
             self._keys.assign(process, self.catalog)
 
     def _exited(self, process: CliProcess) -> None:
@@ -285,6 +290,7 @@ class Registry:
         self._exits.forget(process)
         self.ended.append(process)
         for other in others:
+            other.keep_out_of(process.spans)
             self._touch(other, trace=not other.spans)
 
     def forget_ended(self, is_asked_about: Callable[[CliProcess], bool]) -> Iterator[tuple[CliProcess, list[str]]]:

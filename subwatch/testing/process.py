@@ -1,5 +1,6 @@
 """A simulated CLI process: its record, its session's transcript, and how it takes up another's work."""
 
+import copy
 import re
 import subprocess
 import sys
@@ -162,7 +163,7 @@ class Process(Parent):
 
     def _resume_from(self, other: "Process") -> None:
         if other.session_id == self.session_id or self._history:
-            self._cut_off = list(other._calls) if other._in_turn else other._cut_off
+            self._cut_off = list(other._calls) if other._in_turn else copy.copy(other._cut_off)
 
     def _close_cut_off_turn(self) -> None:
         if self._cut_off is not None:

@@ -15,18 +15,22 @@ import pytest
 from tests.agreement.steps import draw, shrink
 from tests.agreement.trial import Trial
 
-SEEDS = range(*map(int, os.environ.get("SUBWATCH_EXAMPLES", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("SUBWATCH_EXAMPLES", "0:200").split(":")))
 BATCH = 50
 IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 """The journal syncs each commit, which on a disk would take most of the time."""
 
 
-def attempt(seed, steps=None):
-    """Take these steps, or the seed's own. Returns those that were taken, and what went wrong."""
+def attempt(seed, steps=None, *, all_of_them=False):
+    """Take the seed's own steps, or those of these that could be drawn. Returns them, and what went wrong."""
     with tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder:
         trial = Trial(Path(folder), seed)
+        if steps is None:
+            steps = draw(random.Random(seed), trial)
+        elif not all_of_them:
+            steps = (step for step in steps if trial.can(step.kind, step.subject))
         try:
-            asyncio.run(trial.run(draw(random.Random(seed), trial) if steps is None else steps))
+            asyncio.run(trial.run(steps))
         except Exception as error:
             return trial.taken, error
     return trial.taken, None

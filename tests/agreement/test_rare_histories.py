@@ -37,14 +37,45 @@ HISTORIES = {
     "a host resumes a session and has its first turn while the daemon is down": """
         a: start sdk-py; 1: prompt a; 2: answer a; 3: look 1; 4: stop_daemon; 5: exit a; b: resume a sdk-py;
         6: prompt b; 7: start_shell b; 8: answer b""",
+    "an exit is seen before the transcript that it cut off": """
+        a: start sdk-py; 1: look 0.5; 2: prompt a; 3: exit a; b: resume a cli; 4: prompt b; 5: answer b""",
+    "a host's first turn ends at once, and it is killed": """
+        a: start sdk-py; 1: prompt a; 2: halt a; 3: kill a; b: resume a sdk-py; 4: prompt b; 5: exit b""",
+    "an idle second CLI outlives one that is killed": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: answer a; 3: prompt a; x: spawn_in_foreground a; 4: look 7;
+        5: kill a""",
+    "a process finishes and exits unseen, and a second CLI is prompted": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: prompt a; 4: look 0; 5: answer a; 6: exit a;
+        7: prompt b""",
+    "two processes in turn are killed, with an idle one between": """
+        a: start cli; 1: prompt a; 2: kill a; b: resume a cli; 3: exit b; c: resume b cli; 4: prompt c; 5: kill c""",
+    "a session in the background is opened in a second CLI": """
+        a: start cli; 1: prompt a; x: spawn a; 2: fail a; b: background a; 3: answer x; 4: answer b;
+        c: resume b cli; 5: prompt c""",
+    "a resumed process exits before a restarted watcher has found the one before it": """
+        a: start cli; 1: prompt a; 2: exit a; b: resume a cli; 3: stop_daemon; 4: start_daemon; c: background b;
+        5: exit c""",
+    "an exit comes after a mark, and a resume after that": """
+        a: start cli; 1: look 0.5; 2: prompt a; 3: mark a; 4: exit a; b: resume a cli""",
+    "a session is resumed and sent to the background just after an exit": """
+        a: start cli; 1: prompt a; 2: exit a; 3: look 0; b: resume a cli; c: background b""",
+    "a resumed session's first prompt is turned away": """
+        a: start cli; 1: prompt a; 2: kill a; b: resume a cli; 3: refuse_prompt b; 4: prompt b""",
+    "a killed idle CLI lies in the middle of another's lines": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: prompt a; 4: kill b; 5: answer a; 6: exit a;
+        c: resume b sdk-py; d: resume c cli; 7: prompt d""",
+    "a session in the background is prompted as the daemon starts": """
+        a: start cli; 1: stop_daemon; 2: prompt a; 3: fail a; b: background a; 4: start_daemon; 5: prompt b;
+        6: answer b; 7: refuse_prompt b""",
+    "two hosts take turns between two looks": """
+        a: start sdk-py; 1: look 7; 2: prompt a; 3: answer a; b: resume a sdk-py; 4: prompt b; 5: fail b;
+        6: prompt a; 7: answer a""",
 }
 
 
 @pytest.mark.parametrize("seed", [0, 3], ids=["quick", "slow machine"])
 @pytest.mark.parametrize("name", HISTORIES)
 def test_every_way_of_asking_gives_the_true_endings(name, seed):
-    steps = list(map(Step.parse, HISTORIES[name].split(";")))
-    taken, error = attempt(seed, steps)
+    _, error = attempt(seed, map(Step.parse, HISTORIES[name].split(";")), all_of_them=True)
     if error:
         raise error
-    assert taken == steps

@@ -11,10 +11,13 @@ from datetime import UTC, datetime
 
 from subwatch import Ending, Journal, SessionSettled, SubagentCompleted, Watcher
 from subwatch.testing import ManualClock, SimulatedClaude
-from tests.agreement.world import DIED, Agent, Speaker, Verdict, World
+from tests.agreement.world import DIED, EXITED, Agent, Cli, Speaker, Verdict, World
 
 LONGER_THAN_ANY_WINDOW = 11
 """Of those that these steps can open."""
+
+
+SAME_EVERYWHERE = ("id", "error", "started_at", "usage", "denials", "model", "subagents")
 
 
 class SlowMachine(ManualClock):
@@ -46,6 +49,7 @@ def verdict_of(ending):
 @dataclass
 class Mark:
     subject: Speaker
+    cli: Cli
     target: str
     mark: str
     position: int
@@ -58,7 +62,7 @@ class Trial:
         self.folder, self.state = folder / "claude", folder / "state"
         self.clock = SlowMachine(seed) if seed % 4 == 3 else ManualClock(look=False)
         self.began = datetime.fromtimestamp(self.clock.wall(), UTC)
-        self.world = World(SimulatedClaude(self.folder, clock=self.clock, seed=seed))
+        self.world = World(SimulatedClaude(self.folder, clock=self.clock, seed=seed), self.clock)
         self.events = []
         self.marks = []
         self.taken = []
@@ -74,8 +78,7 @@ class Trial:
             self._begin(self._collect(self.live.events()))
             await self.start_daemon(None)
             for step in steps:
-                if self.can(step.kind, step.subject):
-                    await self._take(step)
+                await self._take(step)
             await self._compare()
 
     def can(self, kind, subject):
@@ -129,12 +132,13 @@ class Trial:
     async def mark(self, subject):
         """Take a mark, and begin to wait after it."""
         if isinstance(subject, Agent):
-            target, position = subject.sim.agent_id, subject.run + (not subject.running)
+            cli, target, position = subject.cli, subject.sim.agent_id, subject.run + (not subject.running)
         else:
-            target, position = subject.session_id, len(subject.log)
+            cli, target, position = subject, subject.session_id, len(subject.log)
         self.clock.jump(0.002)
         mark = self.live.mark()
-        self.marks.append(Mark(subject, target, mark, position, self._begin(self.live.wait(target, after=mark))))
+        live_wait = self._begin(self.live.wait(target, after=mark))
+        self.marks.append(Mark(subject, cli, target, mark, position, live_wait))
         self.clock.jump(0.002)
         await asyncio.sleep(0)
 
@@ -208,11 +212,12 @@ class Trial:
             key = mark.target, mark.position
         else:
             log, _ = self._log_from(mark.subject, mark.position)
-            key = next((entry for entry in log if entry in self.world.verdicts), None)
-            # A kill leaves no time. If a resume follows it, the kill may as well have come before the mark.
-            if not (log[:1] == [key] and self._is_alone(mark.subject, later_ones=self.world.verdicts[key] == DIED)):
-                return None
-        return key if key in self.world.verdicts else None
+            key = log[0] if log and self._is_alone(mark.subject, later_ones=False) else None
+        # A kill leaves no time, and only a session's first process dates its exit. So where another process has the
+        # session, those may as well have come before the mark.
+        verdict = self.world.verdicts.get(key)
+        is_undated = verdict == DIED or (verdict == EXITED and not (mark.cli.is_first and not mark.cli.successor))
+        return key if verdict and (not is_undated or self._is_alone(mark.cli)) else None
 
     def _log_from(self, cli, position):
         """What it and its successors in the background have logged, and the last of those processes."""
@@ -236,8 +241,9 @@ class Trial:
         [live] = [sent for sent in _endings(self.events) if key_of(sent) == key]
         if not isinstance(event, Ending) or (key_of(event), verdict_of(event)) != (key, verdict_of(live)):
             raise Disagreement(who, f"{self._show(event)}, not {self._show(live)}")
-        if event.id != live.id:
-            raise Disagreement(who, f"{self._show(event)} has another id than it had live")
+        for name in SAME_EVERYWHERE:
+            if (here := getattr(event, name, None)) != (there := getattr(live, name, None)):
+                raise Disagreement(who, f"{self._show(event)} has {name} {here}, but live it had {there}")
 
     def _check_each(self, who, events):
         """None of them is false, early or told twice."""
@@ -263,7 +269,7 @@ class Trial:
     async def _answers(self, questions):
         """Let the clock run until each has returned."""
         tasks = {who: self._begin(question) for who, question in questions.items()}
-        for seconds in (0, 0, *[0.5] * 100):
+        for seconds in (0, 0, *[1] * 30):
             if all(task.done() for task in tasks.values()):
                 return [task.result() for task in tasks.values()]
             await self.clock.advance(seconds)

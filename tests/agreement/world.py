@@ -20,6 +20,11 @@ HALTED = Verdict("stopped", "hook")
 EXITED = Verdict("stopped", "exited")
 DIED = Verdict("lost", "died")
 
+START_UP = 0.3
+"""The real CLI takes at least this long to start."""
+HANDOVER = 10
+"""A process that starts this soon after a move to the background may be taken for the one that the session moved to."""
+
 
 @dataclass(eq=False)
 class Speaker:
@@ -47,6 +52,10 @@ class Cli(Speaker):
     """The process that goes on from it in the background."""
     overlaps: list = field(default_factory=list)
     """The processes that were ever alive beside it on one id."""
+    is_first: bool = False
+    """It took up no earlier process's session."""
+    only_looks: bool = False
+    """It opened beside a lookalike at work, or beside a process with subagents."""
     log: list = field(default_factory=list)
     """In order: the prompt of each stretch that has ended, and the name of each local command."""
 
@@ -66,6 +75,12 @@ class Cli(Speaker):
     @property
     def wrote_last(self):
         return self.sim.transcript.read_text().rpartition('"entrypoint":')[2].startswith(f'"{self.entrypoint}"')
+
+    @property
+    def seems_to_exit(self):
+        """A second CLI has closed since the last reply. A stop or a prompt now looks as if this one had exited."""
+        after_last_reply = self.sim.transcript.read_text().rpartition('"assistant"')[2] if self.overlaps else ""
+        return "cost-state" in after_last_reply
 
     def has_written(self, text):
         return self.sim.transcript.exists() and text in self.sim.transcript.read_bytes()
@@ -93,8 +108,9 @@ class Agent(Speaker):
 
 
 class World:
-    def __init__(self, claude):
+    def __init__(self, claude, clock):
         self.claude = claude
+        self.clock = clock
         self.named = {}
         self.verdicts = {}
         """By a session's prompt, or by a subagent's id and run."""
@@ -119,7 +135,7 @@ class World:
         return sum(cli.alive for cli in self.clis) < 2
 
     def start(self, _, entrypoint):
-        self._add(self.claude.start(entrypoint=entrypoint), entrypoint)
+        self._add(self.claude.start(entrypoint=entrypoint), entrypoint).is_first = True
 
     def can_resume(self, cli):
         is_last = cli is [other for other in self.clis if cli.session_id in other.ids][-1]
@@ -127,10 +143,14 @@ class World:
 
     def resume(self, cli, entrypoint):
         """Beside a live process, this is a second one on the same id."""
+        self.clock.stall(START_UP + HANDOVER * any(other.successor is cli for other in self.clis))
         resumed = self._add(self.claude.resume(cli.sim, entrypoint=entrypoint), entrypoint)
         for twin in self.twins(resumed):
             twin.overlaps.append(resumed)
             resumed.overlaps.append(twin)
+        resumed.only_looks = any(
+            twin.children or (twin.stretch and twin in resumed.lookalikes) for twin in resumed.overlaps
+        )
         for agent in self.agents:
             if agent.parent is cli and not cli.alive:
                 agent.parent = resumed
@@ -154,8 +174,8 @@ class World:
             agent.parent = successor
 
     def can_clear(self, cli):
-        """No line says which of two terminals on one id left it, and an id with no transcript leaves no trace."""
-        shared = any(cli.session_id in other.ids for other in cli.lookalikes)
+        """No line says which of two processes on one id left it, and an id with no transcript leaves no trace."""
+        shared = any(cli.session_id in other.ids for other in cli.overlaps)
         return cli.at_prompt and cli.entrypoint == "cli" and cli.has_transcript and not shared
 
     def clear(self, cli):
@@ -173,7 +193,8 @@ class World:
         self._gone(cli, EXITED)
 
     def can_kill(self, cli):
-        return cli.alive
+        """Where two with one entrypoint take turns, no line says whose turn was cut off."""
+        return cli.alive and not (cli.stretch and any(other.log for other in cli.lookalikes))
 
     def kill(self, cli):
         cli.sim.kill()
@@ -183,6 +204,12 @@ class World:
 
     def can_prompt(self, cli):
         """While work is open, no line says which of two with one entrypoint was given a prompt."""
+        if (
+            cli.only_looks
+            or (cli.stretch and cli.seems_to_exit)
+            or any(twin.children or twin.shell for twin in self.twins(cli))
+        ):
+            return False
         return cli.at_prompt and not any(other.alive and (other.stretch or cli.stretch) for other in cli.lookalikes)
 
     def prompt(self, cli):
@@ -206,7 +233,9 @@ class World:
         cli.log.append("/compact")
 
     def can_interrupt(self, cli):
-        return cli.in_turn and not any(child.children for child in cli.children)
+        stops_subagents = cli.children and cli.entrypoint != "cli"
+        is_flat = not any(child.children for child in cli.children)
+        return cli.in_turn and is_flat and not (stops_subagents and cli.seems_to_exit)
 
     def interrupt(self, cli):
         cli.sim.interrupt()
@@ -247,7 +276,10 @@ class World:
 
     def can_spawn(self, speaker):
         """Only in a terminal does a child's end wake the subagent that launched it."""
-        return speaker.can_speak and (isinstance(speaker, Cli) or speaker.cli.entrypoint == "cli")
+        if isinstance(speaker, Agent):
+            return speaker.can_speak and speaker.cli.entrypoint == "cli"
+        # A notice names no entrypoint, so it does not say which of two processes at work it is for.
+        return speaker.can_speak and not any(twin.stretch for twin in self.twins(speaker))
 
     def spawn(self, speaker, background=True):
         child = Agent(self.label, speaker.sim.spawn(self.label, background=background), True, [], speaker, background)
@@ -256,13 +288,13 @@ class World:
 
     # A session
 
-    can_spawn_in_foreground = can_work
+    can_spawn_in_foreground = can_spawn
 
     def spawn_in_foreground(self, cli):
         self.spawn(cli, background=False)
 
     def can_start_shell(self, cli):
-        return cli.can_speak and not cli.shell
+        return self.can_spawn(cli) and not cli.shell
 
     def start_shell(self, cli):
         cli.shell = cli.sim.start_shell()
@@ -277,14 +309,14 @@ class World:
     # A subagent
 
     def can_stop(self, agent):
-        return agent.in_turn and agent.background and not agent.children
+        return agent.in_turn and agent.background and not agent.children and not agent.cli.seems_to_exit
 
     def stop(self, agent):
         agent.sim.stop()
         self._end_turn(agent, INTERRUPTED)
 
     def can_send_message(self, agent):
-        return not agent.running and agent.parent.can_speak and agent.ended_under == agent.cli.session_id
+        return not agent.running and self.can_spawn(agent.parent) and agent.ended_under == agent.cli.session_id
 
     def send_message(self, agent):
         agent.sim.resume()
