@@ -27,6 +27,7 @@ Exit = Literal["orderly", "killed", "died", "unknown"]
 """How a process went. `killed` is shown by the record that it left, and `died` by what a later process wrote."""
 
 _ASKING = ("request", "queued", "skill")
+_OVERTAKEN = 10.0
 
 
 @dataclass(slots=True)
@@ -139,6 +140,15 @@ class SessionLog:
 
     def _turn_for_prompt(self, prompt: Prompt, now: float) -> SessionTurn | None:
         turn = self.current
+        if (
+            turn
+            and prompt.kind == "request"
+            and turn.prompt is None
+            and 0 < turn.first.at - prompt.place.at < _OVERTAKEN
+        ):
+            # While an older CLI is still creating the file, a quick reply can be written before its prompt.
+            turn.first, turn.prompt, turn.opener = prompt.place, prompt.text, prompt.kind
+            return None
         after_totals = self.totals is not None and self.totals.place.file == prompt.place.file
         over_open_call = prompt.kind in _ASKING and turn is not None and bool(turn.calls) and not turn.finished
         if (after_totals and prompt.kind != "aside") or over_open_call:

@@ -13,6 +13,7 @@ from subwatch.evidence import (
     Halt,
     Interrupt,
     Moved,
+    Prompt,
     Receipt,
     Resumed,
     Shortfall,
@@ -108,6 +109,16 @@ class TestEveryPromptGetsAnEnding:
         script.answer()
         script.wait()
         assert script.endings() == [("hook", None), ("interrupted", None), DONE]
+
+    def test_a_prompt_that_is_written_after_its_first_reply_is_that_turns(self):
+        script = Script()
+        prompt = Prompt(script.place(), "request", "Go.")
+        call = script.call()
+        script.add(prompt)
+        script.write(ToolResult, call)
+        script.say("Done.")
+        script.exit()
+        assert (script.endings(), script.events[0].prompt) == ([DONE], "Go.")
 
     def test_a_command_and_its_note_replace_no_answer(self, script):
         script.answer()
