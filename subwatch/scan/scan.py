@@ -169,4 +169,6 @@ class Scan:
 def _fits(window: Window, span: Span | None) -> bool:
     if span is None or span.since != window.span.since or span.until <= window.last_taken:
         return False
+    if span.handed_over != window.span.handed_over:
+        return False  # What was read as an interrupt may have been the move.
     return not (window.has_dropped and span.until > window.span.until)

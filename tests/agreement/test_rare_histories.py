@@ -70,6 +70,8 @@ HISTORIES = {
     "two hosts take turns between two looks": """
         a: start sdk-py; 1: look 7; 2: prompt a; 3: answer a; b: resume a sdk-py; 4: prompt b; 5: fail b;
         6: prompt a; 7: answer a""",
+    "a session goes to the background and exits there between two looks": """
+        a: start cli; 1: look 0.5; 2: prompt a; x: spawn a; 3: answer a; b: background a; 4: exit b""",
 }
 
 

@@ -78,7 +78,7 @@ class Cli(Speaker):
 
     @property
     def seems_to_exit(self):
-        """A second CLI has closed since the last reply. A stop or a prompt now looks as if this one had exited."""
+        """A second CLI has closed since the last reply. A stop or a new turn now looks as if this one had exited."""
         after_last_reply = self.sim.transcript.read_text().rpartition('"assistant"')[2] if self.overlaps else ""
         return "cost-state" in after_last_reply
 
@@ -300,7 +300,7 @@ class World:
         cli.shell = cli.sim.start_shell()
 
     def can_end_shell(self, cli):
-        return cli.shell
+        return cli.shell and not cli.seems_to_exit
 
     def end_shell(self, cli):
         cli.sim.end_shell(cli.shell)
