@@ -90,6 +90,8 @@ class Runs:
                 first, has_returned = child.turns[0].first, child.meta.foreground and child.turns[-1].finished
                 if turn.first.at <= first.at <= turn.last.at + STAMP_SKEW and not has_returned:
                     launches.append(Launch(first, child.id, "agent"))
+            elif child.verdict and child.verdict.cut_off and not child.turns and child.id not in turn.launches:
+                launches.append(Launch(turn.last, child.id, "agent"))  # It was resumed, and has just been judged.
         return launches
 
     def _end_of(self, task: str) -> Ended | None:

@@ -72,6 +72,8 @@ HISTORIES = {
         6: prompt a; 7: answer a""",
     "a session goes to the background and exits there between two looks": """
         a: start cli; 1: look 0.5; 2: prompt a; x: spawn a; 3: answer a; b: background a; 4: exit b""",
+    "an exit cuts off a subagent that waits for a child that it has resumed": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: stop y; 3: send_message y; 4: answer x; 5: exit a""",
 }
 
 

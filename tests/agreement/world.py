@@ -78,7 +78,7 @@ class Cli(Speaker):
 
     @property
     def seems_to_exit(self):
-        """A second CLI has closed since the last reply. A stop or a new turn now looks as if this one had exited."""
+        """A second CLI has closed since the last reply. A stop, a kill or a new turn now looks like this one's exit."""
         after_last_reply = self.sim.transcript.read_text().rpartition('"assistant"')[2] if self.overlaps else ""
         return "cost-state" in after_last_reply
 
@@ -194,7 +194,7 @@ class World:
 
     def can_kill(self, cli):
         """Where two with one entrypoint take turns, no line says whose turn was cut off."""
-        return cli.alive and not (cli.stretch and any(other.log for other in cli.lookalikes))
+        return cli.alive and not (cli.stretch and (cli.seems_to_exit or any(other.log for other in cli.lookalikes)))
 
     def kill(self, cli):
         cli.sim.kill()
