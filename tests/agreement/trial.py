@@ -114,6 +114,9 @@ class Trial:
         return not self._daemon
 
     async def start_daemon(self, _):
+        # The live watcher may learn of an exit meanwhile. How far it gets must not depend on the journal's thread.
+        for _ in range(50):
+            await asyncio.sleep(0)
         self._daemon = contextlib.AsyncExitStack()
         self.journal = self._daemon.enter_context(Journal(self.state))
         watcher = Watcher(self.folder, clock=self.clock, journal=self.journal)
