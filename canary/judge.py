@@ -190,7 +190,7 @@ def _second_opinion(play: Play) -> Faults:
             opinion |= _totals(cli.results, first=cli is play.box.clis[0])
             if any(getattr(sent.reply, "tool", None) == "Skill" for sent in truth.replies):
                 del opinion["denials"]  # The CLI leaves out those of a skill that forks.
-            if ending.model and ending.model not in result["modelUsage"]:
+            if ending.model and ending.model not in {name.partition("[")[0] for name in result["modelUsage"]}:
                 yield f"it used {list(result['modelUsage'])}, not {ending.model}"
         for name, value in opinion.items():
             if value != (given := getattr(ending, name)):

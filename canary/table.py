@@ -519,6 +519,27 @@ TABLE = {
         [ASK, Reach("a"), Stop("SIGTERM"), Settles("exited"), Ask("two"), Release("b"), ANSWERED],
         modes=TERMINAL,
     ),
+    "resumed-with-shell": Scenario(
+        {"main": [DONE], "two": [shell("hold a", background=True), STARTED, NOTED]},
+        [ASK, ANSWERED, Stop("exit"), Ask("two"), Answers("shell"), Release("a"), ACKNOWLEDGED],
+        modes=STREAM,
+        slow=True,
+    ),
+    "resumed-then-cleared": Scenario(
+        {"main": [agent("a"), STARTED], "a": [shell("hold a")], "two": [shell("hold b")]},
+        [
+            *[ASK, Said("main", 2), Reach("a"), Stop("SIGTERM"), Completes("a", "exited"), Settles("exited")],
+            *[Ask("/clear"), Written("<command-name>/clear"), Ask("two"), Reach("b"), Stop("SIGKILL"), Settles("died")],
+        ],
+        modes=TERMINAL,
+        slow=True,
+    ),
+    "killed-with-monitor": Scenario(
+        {"main": [load("Monitor"), monitor("hold a"), STARTED], "two": [NOTED]},
+        [ASK, Answers("monitor"), Stop("SIGKILL"), Settles("died"), Ask("two"), ACKNOWLEDGED],
+        modes=STREAM,
+        slow=True,
+    ),
     "killed-then-resumed": Scenario(
         {
             "main": [Together([agent("a"), agent("b")]), STARTED],
