@@ -256,7 +256,7 @@ class Loop:
             self._over.append(follower)
             self.registries[follower.process.claude.path].mark_read(follower.process)
         elif deadline is None:
-            self.queue.put_back(follower)
+            self.queue.put_back(follower, urgent=follower.judge is not None)
         else:
             self.queue.schedule(follower, deadline)
         is_busy = self.publisher.activity(follower.process).busy

@@ -53,6 +53,7 @@ class RescanQueue(Generic[T]):
         self._wake = wake
         self._urgent: dict[T, None] = {}
         self._routine: dict[T, None] = {}
+        self._put_back: dict[T, bool] = {}
         self._everything: set[T] = set()
         self._deadlines = Deadlines[T]()
         self._routine_deadlines = Deadlines[T]()
@@ -85,17 +86,17 @@ class RescanQueue(Generic[T]):
         return self._deadlines.get(item)
 
     def forget(self, item: T) -> None:
-        for table in (self._urgent, self._routine, self._last_idle):
+        for table in (self._urgent, self._routine, self._put_back, self._last_idle):
             table.pop(item, None)
         for deadlines in (self._deadlines, self._routine_deadlines, self._idle_edges):
             deadlines.set(item, math.inf)
         self._everything.discard(item)
 
     def __contains__(self, item: T) -> bool:
-        return item in self._urgent or item in self._routine
+        return item in self._urgent or item in self._routine or item in self._put_back
 
     def __len__(self) -> int:
-        return len(self._urgent) + len(self._routine)
+        return len(self._urgent) + len(self._routine) + len(self._put_back)
 
     @property
     def deadline(self) -> float:
@@ -103,6 +104,9 @@ class RescanQueue(Generic[T]):
 
     def advance(self, now: float) -> None:
         """Queue those whose time has come."""
+        put_back, self._put_back = self._put_back, {}
+        for item, urgent in put_back.items():
+            (self.request if urgent else self._request_routine)(item)
         for item in self._idle_edges.take(now):
             self._last_idle[item] = now
             self._everything.add(item)
@@ -121,9 +125,10 @@ class RescanQueue(Generic[T]):
         self._everything.discard(item)
         return item, everything
 
-    def put_back(self, item: T) -> None:
-        """It has more to read. It goes behind all others, so that a long read starves nobody."""
-        self._request_routine(item)
+    def put_back(self, item: T, *, urgent: bool) -> None:
+        """It has more to read. It goes last, and not before `advance`, so that a long read starves nobody."""
+        self._put_back[item] = urgent
+        self._wake()
 
     def _request_routine(self, item: T) -> None:
         if item not in self._urgent:

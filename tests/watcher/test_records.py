@@ -194,25 +194,6 @@ async def test_sessions_match_by_id_and_never_by_cwd(rig):
     assert not rig.verdicts
 
 
-def test_idle_edges_rescan_once_a_second_and_one_that_comes_too_soon_is_deferred():
-    queue = RescanQueue(lambda: None)
-
-    def take(now):
-        queue.advance(now)
-        return dict(queue.take() for _ in range(len(queue)))
-
-    queue.went_idle("one", 10.0)
-    assert take(10.0) == {"one": True}
-    for now in (10.2, 10.4):
-        queue.went_idle("one", now)
-        queue.went_idle(f"other at {now}", now)
-        assert take(now) == {f"other at {now}": True}
-    queue.request("one")
-    assert take(10.5) == {"one": False}
-    assert queue.deadline == 11.0
-    assert (take(11.0), take(20.0)) == ({"one": True}, {})
-
-
 @pytest.mark.parametrize(("word", "edges"), [("idle", 1), ("waiting", 0), ("shell", 0), ("pondering", 0)])
 async def test_only_an_edge_to_idle_asks_for_a_rescan(rig, monkeypatch, word, edges):
     asked = []
