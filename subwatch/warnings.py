@@ -5,6 +5,7 @@ import logging
 import structlog
 
 from subwatch.claude.pins import Broken
+from subwatch.claude.values import MOST_STRUCTURE
 from subwatch.events import WatcherWarning, warning
 from subwatch.system.tail import LONGEST_LINE
 from subwatch.system.time import Clock
@@ -39,14 +40,15 @@ class Warnings:
         self.say(broken.pin.kind, broken.message(version or self.version), broken.pin.remedy)
 
     def unreadable(self, path: str, error: OSError) -> None:
-        remedy = "Make it a file or folder that this user can read. It is tried again on each tick."
+        remedy = "Make it a file or folder that this user can read. It is tried again every few seconds."
         self.say("unreadable", f"Cannot read {path}: {error.strerror}.", remedy)
 
-    def overlong(self, path: str) -> None:
-        message = f"Skipped a line of more than {LONGEST_LINE >> 20} MB in {path}."
+    def line_too_large(self, path: str) -> None:
+        limits = f"{LONGEST_LINE >> 20} MB in all, or {MOST_STRUCTURE >> 20} MB outside its strings"
+        message = f"Skipped a line in {path} that has more than {limits}."
         self.say("line_too_long", message, "If it held an answer, read that from the file.", about=path)
 
     def crashed(self, what: str, error: Exception) -> None:
         log.exception("scan failed", subject=what)
-        message = f"Scanning {what} failed with {type(error).__name__}. It is tried again on each tick."
+        message = f"Scanning {what} failed with {type(error).__name__}. It is tried again every few seconds."
         self.say("scan_failed", message, "This is a fault in subwatch. Report it, with the logged traceback.")

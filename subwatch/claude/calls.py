@@ -69,18 +69,21 @@ Found = Iterator[Launch | Receipt]
 
 
 def work_in(result: Result) -> Found:
-    tool = result.tool or _guess_tool(result.details)
+    tool = result.tool or _guess_tool(result)
     if tool in AGENT_TOOLS:
         yield from _agent(result)
     elif not result.is_error and (read := _mcp if tool.startswith("mcp__") else _READERS.get(tool)):
         yield from read(result)
 
 
-def _guess_tool(details: Json) -> str:
+def _guess_tool(result: Result) -> str:
     """For a result whose call lies in a part of the file that was not read."""
+    details = result.details
+    if not details:  # A command's result has some, so this is not what a command printed.
+        return "mcp__" if _MCP_TASK.match(result.text) else ""
     if details.get("status") == "forked":
         return "Skill"
-    if "agentId" in details and "status" in details:
+    if ("agentId" in details and "status" in details) or details.get("status") == "teammate_spawned":
         return "Agent"
     if "task_id" in details and "task_type" in details:
         return "TaskStop"

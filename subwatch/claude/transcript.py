@@ -1,7 +1,7 @@
 """The lines of a transcript, a session's or a subagent's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from subwatch.claude import calls, receipts
@@ -19,6 +19,7 @@ from subwatch.claude.values import (
     text_in,
     text_of,
     timestamp,
+    was_refused,
 )
 from subwatch.events import Error, Usage, moment
 from subwatch.evidence import (
@@ -27,12 +28,10 @@ from subwatch.evidence import (
     Evidence,
     Halt,
     Interrupt,
-    Launch,
     Moved,
     Named,
     Place,
     Prompt,
-    Receipt,
     Reply,
     Resumed,
     Shortfall,
@@ -42,16 +41,6 @@ from subwatch.evidence import (
     TurnLimit,
     pruned,
 )
-
-NEEDLES = (
-    receipts.ENVELOPE.encode(),
-    b'"status":"completed"',
-    b'"status":"forked"',
-    b"idle_notification",
-    b'"backgroundTaskId"',
-    b'"task_type"',
-)
-"""In a session's transcript, a line with none of these holds nothing that `outlasts_its_turn`."""
 
 _TEAMMATE = ("<teammate-message ", "Another Claude session sent a message")
 _ROLES = ("user", "assistant")
@@ -80,6 +69,7 @@ class TranscriptReader:
         "_times",
         "_writer",
         "entrypoint",
+        "refused",
         "version",
     )
 
@@ -87,6 +77,8 @@ class TranscriptReader:
         self.entrypoint = entrypoint
         """If set, the lines of a process with another entrypoint are skipped."""
         self.version: str | None = None
+        self.refused = 0
+        """How many lines were too dense to parse."""
         self._report = report
         self._session = None if subagent else SessionLines(report)
         self._writer: object = None
@@ -102,11 +94,17 @@ class TranscriptReader:
         self._alone = False
         """The current reply has just one call."""
 
+    @property
+    def open_calls(self) -> Collection[str]:
+        """The ids of the last reply's calls that have no result yet."""
+        return self._calls.keys()
+
     def read(self, data: bytes, file: str, number: int, written_at: float) -> Iterator[Evidence]:
         """`written_at` stands in for a timestamp that is missing."""
         line = decode_line(data)
         kind = line.get("type")
         if kind not in _KINDS:
+            self.refused += not line and was_refused(data)
             self._is_copy |= kind == "fork-context-ref"
             if "uuid" in line and mapping(line.get("message")).get("role") in _ROLES:
                 self._report(Broken(Pin.LINE_SHAPE, f"a message in a line of type {word(kind)}", file))
@@ -307,11 +305,6 @@ def _note(line: Json, text: str, place: Place) -> Iterator[Evidence]:
         yield Prompt(place, "aside")
     if wants_schema:
         yield Shortfall(place, "schema")
-
-
-def outlasts_its_turn(evidence: Evidence) -> bool:
-    """What must be taken even from history that is only skimmed: a run's receipt, and a shell that may still run."""
-    return isinstance(evidence, Receipt) or (isinstance(evidence, Launch) and evidence.kind == "shell")
 
 
 def title_in(data: bytes) -> str | None:

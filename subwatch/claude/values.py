@@ -51,6 +51,11 @@ def decode_line(line: bytes, *, journal: bool = False) -> Json:
     return mapping(decode(line[start:])) if start > 0 else {}
 
 
+def was_refused(line: bytes) -> bool:
+    """For a line of which `decode_line` gave nothing: was that because it is too dense?"""
+    return len(line) > MOST_STRUCTURE and not line.startswith(_REQUEST_LOG) and _is_too_dense(line)
+
+
 def entrypoint_in(line: bytes) -> str | None:
     """The entrypoint of the process that wrote this line, without parsing it. The CLI writes it near the end."""
     match = _ENTRYPOINT.match(line, max(0, line.rfind(b'"entrypoint"')))

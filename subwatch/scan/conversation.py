@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from subwatch.claude import receipts
-from subwatch.claude.glance import has_reply, last_time, lines_with
+from subwatch.claude import receipts, skim
+from subwatch.claude.glance import has_reply, last_time
 from subwatch.claude.meta import parse_meta
 from subwatch.claude.pins import Broken
-from subwatch.claude.transcript import NEEDLES, TranscriptReader, outlasts_its_turn
+from subwatch.claude.transcript import TranscriptReader
 from subwatch.claude.values import entrypoint_in
 from subwatch.evidence import Evidence, Place, Receipt, Totals
 from subwatch.sessions.ownership import Span
@@ -19,7 +19,7 @@ from subwatch.system.tail import Chunk, Tail, count_lines
 from subwatch.warnings import Warnings
 
 SKIM_BEYOND = 4 << 20
-"""Of a session's history, all but this many last bytes are searched for receipts, and not parsed."""
+"""Of a session's history, all but this many last bytes are skimmed, and not parsed."""
 
 
 @dataclass(slots=True)
@@ -139,7 +139,7 @@ class Conversation:
 
     def _read_file(self, file: _File, parse_from: float) -> Iterator[list[Evidence]]:
         tail, last_with_reply = file.tail, None
-        rewinds, overlong = tail.rewinds, tail.overlong
+        rewinds, skipped = tail.rewinds, tail.overlong + self._reader.refused
         for chunk in tail.chunks():
             if tail.rewinds != rewinds:
                 rewinds, file.repeats_until = tail.rewinds, self.latest
@@ -147,14 +147,14 @@ class Conversation:
             self.is_skimming = far_from_end and (last_time(chunk.data) or 0) < parse_from
             if self.is_skimming:
                 last_with_reply = chunk if has_reply(chunk.data) else last_with_reply
-                yield self._admitted(file, self._skim(file, chunk))
+                yield self._admitted(file, self._skim(file, chunk, parse_from))
                 continue
             if last_with_reply:  # The last turn may lie behind megabytes of other lines.
                 yield self._admitted(file, self._parse(file, last_with_reply))
                 last_with_reply = None
             yield self._admitted(file, self._parse(file, chunk))
-        if tail.overlong != overlong:
-            self._warnings.overlong(tail.path)
+        if tail.overlong + self._reader.refused > skipped:
+            self._warnings.line_too_large(tail.path)
 
     def _admitted(self, file: _File, found: Iterator[Evidence]) -> list[Evidence]:
         main = self.agent_id is None
@@ -176,13 +176,11 @@ class Conversation:
             if not self._is_passing_over:
                 yield from self._reader.read(line, path, number, chunk.written_at)
 
-    def _skim(self, file: _File, chunk: Chunk) -> Iterator[Evidence]:
-        lines = dict(found for needle in NEEDLES for found in lines_with(chunk.data, needle))
+    def _skim(self, file: _File, chunk: Chunk, until: float) -> Iterator[Evidence]:
         number, counted = chunk.first_line, 0
-        for start in sorted(lines):
+        for start, line in skim.lines_worth_reading(chunk.data, self._reader.open_calls):
             number, counted = number + count_lines(chunk.data[counted:start]), start
-            evidence = self._reader.read(lines[start], file.tail.path, number, chunk.written_at)
-            yield from filter(outlasts_its_turn, evidence)
+            yield from skim.still_matters(self._reader.read(line, file.tail.path, number, chunk.written_at), until)
 
     def _read_meta(self, path: str) -> list[Evidence]:
         stat = os.stat(path)

@@ -107,6 +107,15 @@ async def test_an_overlong_line_is_skipped_with_one_warning(rig, monkeypatch):
     assert rig.warnings == ["line_too_long"]
 
 
+@pytest.mark.parametrize(("kind", "warnings"), [("user", ["line_too_long"]), ("api-request-blob", [])])
+async def test_a_line_too_dense_to_parse_is_skipped_with_a_warning_if_it_could_matter(rig, kind, warnings):
+    agent = (await rig.working()).spawn()
+    with agent.transcript.open("a") as file:
+        file.write(f'{{"type":"{kind}","data":[{"{}," * (1 << 20)}{{}}]}}\n')
+    agent.answer("Done.")
+    assert ((await rig.verdict_after(0)).result, rig.warnings) == ("Done.", warnings)
+
+
 @pytest.mark.parametrize(
     "make",
     [os.mkfifo, os.mkdir, lambda path: os.symlink("/dev/zero", path), lambda path: os.symlink(path, path)],

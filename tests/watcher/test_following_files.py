@@ -7,6 +7,7 @@ import pytest
 from subwatch import Tally, Watcher
 from subwatch.scan import conversation
 from subwatch.system import tail
+from subwatch.testing import SimulatedSession
 from tests.rig import append, edit_json, no_flag
 
 
@@ -295,21 +296,54 @@ async def test_a_long_history_is_skimmed_for_its_receipts_and_its_last_turn(rig,
     assert sum(b"x" * 300 in line for line in parsed) < 12
 
 
-@pytest.mark.parametrize("ended", [False, True])
-async def test_a_shell_that_was_launched_in_skimmed_history_still_holds_its_session(rig, monkeypatch, ended):
+OPEN_WORK = {
+    "shell": (SimulatedSession.start_shell, SimulatedSession.end_shell),
+    "monitor": (SimulatedSession.start_monitor, SimulatedSession.end_monitor),
+    "MCP call": (SimulatedSession.start_mcp_call, SimulatedSession.end_mcp_call),
+    "wake-up": (lambda session: session.schedule_wakeup(3600), SimulatedSession.cancel),
+    "schedule": (lambda session: session.schedule(3600), SimulatedSession.cancel),
+    "recurring schedule": (lambda session: session.schedule(1, recurring=True), SimulatedSession.cancel),
+}
+
+
+def confirmations(rig):
+    return [settled.confirmed for settled in rig.of("session.settled")]
+
+
+async def attach_after_much_talk(rig, monkeypatch, session, chunk=1500):
     monkeypatch.setattr(conversation, "SKIM_BEYOND", 2000)
-    monkeypatch.setattr(tail, "CHUNK", 1500)
-    session = rig.claude.start(entrypoint="claude-vscode")
-    session.prompt()
-    shell = session.start_shell()
-    if ended:
-        session.end_shell(shell)
+    monkeypatch.setattr(tail, "CHUNK", chunk)
     for _ in range(20):
         session.say("x" * 1000)
+    rig.clock.jump(100)
     await rig.open()
     session.answer("Serving.")
-    await rig.step(60)
-    assert (len(rig.of("session.answered")), len(rig.settled)) == (not ended, ended)
+    await rig.step(1)
+    await rig.step(600)
+
+
+@pytest.mark.parametrize("chunk", [100, 4000], ids=["a line at a time", "many lines at once"])
+@pytest.mark.parametrize("ended", [False, True])
+@pytest.mark.parametrize("kind", OPEN_WORK)
+async def test_work_that_was_launched_in_skimmed_history_still_holds_its_session(rig, monkeypatch, kind, ended, chunk):
+    start, end = OPEN_WORK[kind]
+    session = rig.claude.start(entrypoint="claude-vscode")
+    session.prompt()
+    task = start(session)
+    if ended:
+        end(session, task)
+    await attach_after_much_talk(rig, monkeypatch, session, chunk)
+    assert (len(rig.of("session.answered")), confirmations(rig)) == (not ended, [True] * ended)
+
+
+async def test_a_schedule_that_fired_in_skimmed_history_holds_nothing(rig, monkeypatch):
+    session = rig.claude.start()
+    session.prompt()
+    task = session.schedule(1)
+    session.answer()
+    session.fire(task)
+    await attach_after_much_talk(rig, monkeypatch, session)
+    assert (rig.of("session.answered"), confirmations(rig)) == ([], [True])
 
 
 async def test_what_is_running_is_announced_before_a_long_history_has_been_read(rig, monkeypatch):
