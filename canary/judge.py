@@ -93,7 +93,7 @@ def _ending(play: Play, ending: Event, truth: Truth, live: Ending) -> Faults:
             value = getattr(live, name)
         if value != (given := getattr(ending, name)):
             yield f"{truth.step} has {name} {given!r}, not {value!r} (rule {ending.rule})"
-    failures = [sent.reply for sent in truth.replies if isinstance(sent.reply, Fail)]
+    failures = [sent.reply for sent in truth.replies if isinstance(sent.reply, Fail) and not sent.reply.retry]
     if truth.step.cause == "api_error" and failures:
         status, resets = failures[-1].status, failures[-1].resets_in is not None
         if not ending.error or (ending.error.status, bool(ending.error.resets_at)) != (status, resets):
