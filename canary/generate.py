@@ -57,6 +57,7 @@ class Part:
     """How its last turn ended."""
     result: str | None = None
     has: Json = field(default_factory=dict)
+    in_turn: bool = False
 
     @property
     def depth(self) -> int:
@@ -136,7 +137,7 @@ class _Author:
                 self._turn(self.session)
             while self.work:
                 if self._chance(0.12):
-                    self._stop(in_turn=False)
+                    self._stop(at_rest=True)
                 self._finish(self.rng.choice(self.work))
         except _StretchOver:
             pass
@@ -153,17 +154,19 @@ class _Author:
         elif self.mode != "print" and self._chance(0.2):
             self.steps.append(Stop("exit"))
 
-    def _stop(self, *, in_turn: bool) -> NoReturn:
+    def _stop(self, *, at_rest: bool) -> NoReturn:
         ways = ["SIGTERM", "SIGKILL"]
         if self.mode == "terminal":
-            ways += ["SIGHUP"] if in_turn else ["SIGHUP", "exit"]
+            ways += ["SIGHUP", "exit"] if at_rest else ["SIGHUP"]
             # Esc leaves background work alone.
             ways += ["interrupt"] * 2 * (not self.work and not any(part.background for part in self.running))
         elif all(work.subagent for work in self.work):
             ways += ["interrupt"] * 2
         how = self.rng.choice(ways)
         self.steps += [*(Reach(work.gate) for work in self.work), Stop(how)]
-        for part in [*reversed(self.running), self.session]:
+        # An interrupt between turns spoils an answer, but a turn that has failed keeps its own ending.
+        stands = (self.mode, how) == ("stream", "interrupt") and not self.session.in_turn
+        for part in self.running + ([] if stands and self.session.cause != "answered" else [self.session]):
             part.cause, part.result = STOPS[how], None
             if (self.mode, how) == ("print", "interrupt"):  # SIGINT also ends the process, at times with no marker.
                 part.has["cause"] = {"interrupted", "exited"}
@@ -175,6 +178,7 @@ class _Author:
     # A turn.
 
     def _turn(self, part: Part) -> None:
+        part.in_turn = True
         for _ in range(self.rng.choice([0, 1, 1, 2] if self.script[part.name][1:] else [1, 2, 2, 3])):
             self._act(part)
         # What the CLI does when a subagent fails with work of its own open is not scripted here.
@@ -308,7 +312,7 @@ class _Author:
 
     def _ends(self, part: Part, cause: Cause, *replies: Reply) -> None:
         self.script[part.name] += replies
-        part.cause, part.result = cause, None
+        part.cause, part.result, part.in_turn = cause, None, False
         self.steps.append(Said(part.name, len(self.script[part.name])))
 
     def _answer(self, part: Part) -> None:
@@ -344,7 +348,7 @@ class _Author:
             [[shell(f"hold {gate}", remark="Nearly.")], [shell(), Say("Late.", after=gate)]]
         )
         self.steps.append(Reach(gate))
-        self._stop(in_turn=True)
+        self._stop(at_rest=False)
 
     # Who wakes whom.
 

@@ -225,6 +225,7 @@ TABLE = {
         },
         [
             ASK,
+            Written("hold a"),
             Reach("a"),
             Release("stop"),
             Completes("a", "interrupted"),
