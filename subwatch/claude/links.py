@@ -31,6 +31,8 @@ class Link:
     """When the process that left `before` had taken it up, or earlier."""
     delay: float = 0.0
     """How much later than `at` that process may have started."""
+    lag: float = 0.0
+    """How much earlier than `at` a record may date it."""
     entrypoint: str | None = "cli"
     """That of the process that left `before`. Only the terminal UI can go to the background."""
 
@@ -56,7 +58,8 @@ class Links:
         while left:
             member = left.pop()
             for link in filter(None, (self.into(member), *(self._out_of(member, since) if onwards else ()))):
-                links[link.after] = link
+                if link.after not in links or link.after == member.session_id:  # The new side dates a move best.
+                    links[link.after] = link
                 left += filter(None, map(self._catalog.first, sorted({link.before, link.after} - seen)))
                 seen |= {link.before, link.after}
         return list(links.values())
@@ -149,7 +152,8 @@ class Links:
         position = next(exact, len(totals) - 1 if self._written_at(before) < last + _FLUSH else -1)
         held_since = totals[position].held_since(first, totals[:position]) if position >= 0 else 0.0
         held_since = max(held_since, self.copied_until(before))
-        return Link(before.session_id, files.session_id, at, False, held_since, entrypoint=opening.entrypoint)
+        lag = at - opening.cleared[0]
+        return Link(before.session_id, files.session_id, at, False, held_since, lag=lag, entrypoint=opening.entrypoint)
 
     def _began(self, files: SessionFiles) -> float:
         moved, opening = self._by_symlink(files), self.opening(files)

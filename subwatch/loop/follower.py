@@ -260,10 +260,15 @@ class Follower:
         return Reading(scan, judge, around.clock, parse_from)
 
     def _reported_runs(self, agent_id: str) -> list[Run]:
-        """What has been said of a subagent, less the runs that a later process has given it."""
+        """What has been said of a subagent, less the runs that a later process, or one beside this, has given it."""
         process = self.process
         runs = [] if process.role is Role.RECALLED else self._around.publisher.reported_runs(agent_id)
-        return [run for run in runs if run.started_at.timestamp() < process.spans[-1].until]
+        first, last = process.spans[0], process.spans[-1]
+        return [
+            run
+            for run in runs
+            if run.started_at.timestamp() < (last.until if run.entrypoint == last.entrypoint else first.since)
+        ]
 
     # Publishing
 

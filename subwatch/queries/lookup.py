@@ -14,6 +14,7 @@ from subwatch.events import SessionEnded, SessionEvent
 from subwatch.loop.follower import SLICE
 from subwatch.loop.loop import Loop
 from subwatch.queries.targets import Match, Target, spellings
+from subwatch.sessions.ownership import Span
 from subwatch.sessions.process import CliProcess, Phase
 from subwatch.sessions.registry import Registry
 from subwatch.system.files import modified_at
@@ -136,6 +137,10 @@ def _session_ids(loop: Loop, target: Target) -> list[str]:
     return [*(tracked.session_ids if tracked else [target.session_id or target.text]), *unread]
 
 
+def _covers(span: Span, since: float) -> bool:
+    return span.since <= since and (since < span.until or since == math.inf)
+
+
 def _recall(loop: Loop, target: Target, given_id: str) -> None:
     match = target.match()
     has_only_left = not match.results and all(process.is_gone for process in match.processes)
@@ -143,7 +148,7 @@ def _recall(loop: Loop, target: Target, given_id: str) -> None:
         for session_id in filter(is_id, spellings(given_id)):
             spans = registry.holders.owned(session_id)
             # What followed a process that we know has been seen. Only what came before it can be missing.
-            if not any(span.since <= target.since for span in spans) or target.exited or has_only_left:
+            if not any(_covers(span, target.since) for span in spans) or target.exited or has_only_left:
                 if files := registry.catalog.first(session_id):
                     _recall_files(registry, files)
                 elif not spans:  # It wrote no transcript, or that has been deleted.

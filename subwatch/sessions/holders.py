@@ -75,8 +75,10 @@ class Holders:
             return False
         search = Links(self._catalog)
         untraced = [process for process, trace in self._unshared.items() if trace]
-        for process in [each for each in self.sharing(*untraced) if self._unshared.get(each) or not each.spans]:
-            self._links |= {link.after: link for link in self._links_of(process, search)}
+        for process in self.sharing(*untraced):
+            # Where another has come, the lines that follow one that is gone may have changed too.
+            if self._unshared.get(process) or not process.spans or process.is_gone:
+                self._links |= {link.after: link for link in self._links_of(process, search)}
         self._unshared = dict.fromkeys(self._unshared, False)
         return any(session_id not in self._by_id for session_id in self._links)
 

@@ -111,6 +111,8 @@ def _follow(holders: Sequence[Holder], links: list[Link]) -> list[list[Span]]:
         elif (position := successor[1]) > 0:
             held = successor[0]
             held[position - 1] = replace(held[position - 1], until=min(held[position - 1].until, link.at))
+            if link.to_background:
+                _drop_handed_over(held, held[position - 1], holders, claims)
         elif link.to_background:
             _take_over(successor[0], predecessor[0] if predecessor else [], link, links)
     return claims
@@ -149,7 +151,7 @@ def _predecessor(link: Link, holders: Sequence[Holder], claims: list[list[Span]]
     found = [
         (held, n)
         for holder, (held, n) in _claims_on(link.before, holders, claims)
-        if held[n].since <= link.at <= held[n].until and may_have_left(holder, held, n)
+        if held[n].since <= link.at <= held[n].until + link.lag and may_have_left(holder, held, n)
         if compete(held[n], Span(link.before, link.at, entrypoint=link.entrypoint))
     ]
     return min(found, key=lambda position: abs(position[0][position[1]].since - link.held_since), default=None)
@@ -162,6 +164,13 @@ def _leave_to_resumer(link: Link, holders: Sequence[Holder], claims: list[list[S
         is_rival = compete(held[n], Span(link.before, link.at, entrypoint=link.entrypoint))
         if is_rival and holder.gone and n + 1 == len(held) and last_sign < link.held_since - _ROUNDING:
             held[n] = replace(held[n], until=min(held[n].until, link.held_since))
+
+
+def _drop_handed_over(successor: list[Span], taken: Span, holders: Sequence[Holder], claims: list[list[Span]]) -> None:
+    """A watcher that stopped in the middle of a move may have stored the same claim for both processes."""
+    for holder, (held, n) in list(_claims_on(taken.session_id, holders, claims)):
+        if held is not successor and holder.gone and holder.began is not None and held[n].since == taken.since:
+            held.clear()
 
 
 def _insert(held: list[Span], position: int, claim: Span) -> None:

@@ -1,7 +1,6 @@
 """One CLI process, from its first sighting to `session.ended`."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, Literal
@@ -235,10 +234,12 @@ class CliProcess:
         if self.claims and self.claims[-1].since < until < self.claims[-1].until:
             self.claims = (*self.claims[:-1], replace(self.claims[-1], until=until))
 
-    def keep_out_of(self, judged: Iterable[Span]) -> None:
-        """Another has ended with these spans. If this one went before it, or never worked, it gets none of them."""
-        for span in (span for span in judged if self.claims and compete(span, self.claims[-1])):
-            if self._work is None and not self.spans and span.until < math.inf:
+    def keep_out_of(self, ended: "CliProcess") -> None:
+        """Another has ended. This one gets none of its spans, unless it worked on both sides."""
+        for span in (span for span in ended.spans if self.claims and compete(span, self.claims[-1])):
+            came_in_its_time = self.claims[-1].since < ended.last_line_at
+            comes_later = came_in_its_time and self.spans[-1].since >= span.until if self.spans else self._work is None
+            if comes_later and span.until < math.inf:
                 self.claim_from(span.until)
             elif self.is_gone and self.spans and self.spans[-1].until <= span.since:
                 self.claim_until(span.since)

@@ -290,7 +290,7 @@ class Registry:
         self._exits.forget(process)
         self.ended.append(process)
         for other in others:
-            other.keep_out_of(process.spans)
+            other.keep_out_of(process)
             self._touch(other, trace=not other.spans)
 
     def forget_ended(self, is_asked_about: Callable[[CliProcess], bool]) -> Iterator[tuple[CliProcess, list[str]]]:

@@ -207,7 +207,7 @@ class Process(Parent):
         self._history = [*self._load(other.transcript), *other._history]
         self._in_turn, self._calls, self._tasks = other._in_turn, other._calls, other._tasks
         running = [subagent for subagent in other._subagents if subagent._in_turn or subagent._tasks]
-        targets = [subagent.transcript.resolve() for subagent in running]
+        targets = [subagent._last_file.resolve() for subagent in running]
         self._adopt(other, running)
         for subagent, target in zip(running, targets, strict=True):
             self._disk.link(subagent.transcript, target)

@@ -166,6 +166,10 @@ class SimulatedSubagent(Parent):
     def _write_meta(self, **flags: bool) -> None:
         self._disk.replace(self.transcript.with_suffix(".meta.json"), self._meta | flags)
 
+    def _append(self, line: Json) -> None:
+        self._last_file = self.transcript
+        super()._append(line)
+
     def _own_fields(self) -> Json:
         return {"isSidechain": True, "agentId": self.agent_id}
 

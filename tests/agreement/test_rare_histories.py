@@ -74,6 +74,34 @@ HISTORIES = {
         a: start cli; 1: look 0.5; 2: prompt a; x: spawn a; 3: answer a; b: background a; 4: exit b""",
     "an exit cuts off a subagent that waits for a child that it has resumed": """
         a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: stop y; 3: send_message y; 4: answer x; 5: exit a""",
+    "a move to the background is found again from its old side": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: answer x; 4: look 0.5;
+        y: spawn_in_foreground b; 5: look 3; 6: mark x; 7: exit b""",
+    "a session that was cleared twice is asked about after a restart": """
+        a: start cli; 1: prompt a; 2: look 0; 3: answer a; 4: clear a; 5: look 0.1; 6: clear a; 7: exit a; 8: look 0;
+        9: stop_daemon""",
+    "a resumed session goes to the background at once": """
+        a: start cli; 1: prompt a; x: spawn a; 2: exit a; b: resume a cli; c: background b; 3: prompt c""",
+    "a resume follows a kill that a restarted watcher has just found": """
+        a: start cli; 1: prompt a; 2: kill a; 3: stop_daemon; 4: start_daemon; b: resume a cli; 5: prompt b;
+        6: start_shell b; 7: answer b""",
+    "a second CLI's turn follows a kill that left a subagent": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: prompt a; x: spawn a; 4: kill a; 5: prompt b;
+        6: answer b""",
+    "a mark falls between a killed process and a live one": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: kill a; 3: exit b; c: resume b sdk-py; 4: prompt c;
+        5: mark c; 6: answer c; 7: exit c; d: resume c cli""",
+    "another process's subagent ends beside an idle one": """
+        a: start sdk-py; 1: prompt a; x: spawn a; 2: answer x; b: resume a cli; 3: stop_daemon; 4: send_message x;
+        5: interrupt a; 6: start_daemon; 7: stop_daemon; 8: prompt b; 9: answer b""",
+    "the daemon stops in the middle of a move to the background": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: look 7; b: background a; 4: stop_daemon;
+        5: start_daemon; 6: stop_daemon""",
+    "a waiting subagent goes through a /clear and a move": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer x; 3: answer a; 4: clear a; b: background a""",
+    "two terminals take turns after a third was killed": """
+        a: start cli; 1: prompt a; 2: kill a; b: resume a cli; c: resume b cli; 3: prompt b; 4: answer b;
+        5: refuse_prompt c; 6: prompt c""",
 }
 
 

@@ -54,6 +54,8 @@ class Mark:
     mark: str
     position: int
     """The subagent's next run to end, or how long the process's log was."""
+    was_open: bool
+    """False for a subagent that was between runs."""
     live_wait: asyncio.Task
 
 
@@ -141,7 +143,7 @@ class Trial:
         self.clock.jump(0.002)
         mark = self.live.mark()
         live_wait = self._begin(self.live.wait(target, after=mark))
-        self.marks.append(Mark(subject, cli, target, mark, position, live_wait))
+        self.marks.append(Mark(subject, cli, target, mark, position, getattr(subject, "running", True), live_wait))
         self.clock.jump(0.002)
         await asyncio.sleep(0)
 
@@ -220,7 +222,8 @@ class Trial:
         # session, those may as well have come before the mark.
         verdict = self.world.verdicts.get(key)
         is_undated = verdict == DIED or (verdict == EXITED and not (mark.cli.is_first and not mark.cli.successor))
-        return key if verdict and (not is_undated or self._is_alone(mark.cli)) else None
+        # A wait for a subagent's next run ends with its process, even if a later one resumes it.
+        return key if verdict and ((mark.was_open and not is_undated) or self._is_alone(mark.cli)) else None
 
     def _log_from(self, cli, position):
         """What it and its successors in the background have logged, and the last of those processes."""

@@ -55,7 +55,7 @@ class Cli(Speaker):
     is_first: bool = False
     """It took up no earlier process's session."""
     only_looks: bool = False
-    """It opened beside a lookalike at work, or beside a process with subagents."""
+    """It opened beside a lookalike at work or a process with subagents, or saw a lookalike cut off."""
     log: list = field(default_factory=list)
     """In order: the prompt of each stretch that has ended, and the name of each local command."""
 
@@ -65,7 +65,7 @@ class Cli(Speaker):
 
     @property
     def has_transcript(self):
-        return self.has_written(b'"type":"user"')
+        return self.has_written('"type":"user"')
 
     @property
     def lookalikes(self):
@@ -82,8 +82,9 @@ class Cli(Speaker):
         after_last_reply = self.sim.transcript.read_text().rpartition('"assistant"')[2] if self.overlaps else ""
         return "cost-state" in after_last_reply
 
-    def has_written(self, text):
-        return self.sim.transcript.exists() and text in self.sim.transcript.read_bytes()
+    def has_written(self, *texts):
+        lines = self.sim.transcript.read_text().splitlines() if self.sim.transcript.exists() else []
+        return any(all(text in line for text in texts) for line in lines)
 
     @property
     def at_prompt(self):
@@ -95,8 +96,8 @@ class Agent(Speaker):
     parent: Speaker = None
     background: bool = True
     run: int = 1
-    ended_under: str | None = None
-    """The session id under which its last run ended."""
+    ended_under: tuple | None = None
+    """The session id and entrypoint under which its last run ended."""
 
     @property
     def cli(self):
@@ -157,7 +158,7 @@ class World:
 
     def can_fork(self, cli):
         """Only a reply names the session that it was copied from."""
-        return cli.has_written(b'"model":"claude')
+        return cli.has_written('"model":"claude', f'"session_id":"{cli.session_id}"')
 
     def fork(self, cli):
         self._add(self.claude.fork(cli.sim), cli.entrypoint)
@@ -316,7 +317,8 @@ class World:
         self._end_turn(agent, INTERRUPTED)
 
     def can_send_message(self, agent):
-        return not agent.running and self.can_spawn(agent.parent) and agent.ended_under == agent.cli.session_id
+        here = agent.cli.session_id, agent.cli.entrypoint
+        return not agent.running and self.can_spawn(agent.parent) and agent.ended_under == here
 
     def send_message(self, agent):
         agent.sim.resume()
@@ -342,7 +344,7 @@ class World:
     def _end_run(self, agent, verdict):
         self.verdicts[agent.sim.agent_id, agent.run] = verdict
         agent.in_turn = False
-        agent.ended_under = agent.cli.session_id
+        agent.ended_under = agent.cli.session_id, agent.cli.entrypoint
         agent.parent.children.remove(agent)
 
     def _settle(self, cli, verdict):
@@ -355,5 +357,7 @@ class World:
             if agent.running and agent.cli is cli:
                 self._end_run(agent, verdict)
         cli.alive, cli.in_turn, cli.shell = False, False, None
+        for other in cli.lookalikes:
+            other.only_looks |= bool(cli.stretch)
         if cli.stretch:
             self._settle(cli, verdict)

@@ -467,7 +467,10 @@ async def test_history_has_a_kill_that_came_long_after_the_sessions_own_last_lin
     await rig.step(1) if seen else agent.call()
     session.kill()
     await rig.step(3) if seen else await rig.open()
-    assert [event.outcome for event in await rig.soon(rig.watcher.history(since), 3)] == ["lost"]
+    asking = await rig.task(rig.watcher.history(since))
+    while not asking.done():  # Its reader waits for file events of its own, which a thread sets up.
+        await rig.step(0.5)
+    assert [event.outcome for event in asking.result()] == ["lost"]
 
 
 async def test_an_error_in_a_progress_callback_is_not_taken_for_a_timeout(rig):
