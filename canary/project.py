@@ -26,6 +26,7 @@ _REVIEW = (
 
 HOOKS = {
     "halt": _hook("""! grep -q 'echo halt' || echo '{"continue": false, "stopReason": "Halted."}'""", "PostToolUse"),
+    "halt-at-end": _hook("""echo '{"continue": false, "stopReason": "Halted."}'""", "SubagentStop"),
     "refuse": _hook("! grep -q '@@refused' || { echo 'Not that.' >&2; exit 2; }", "UserPromptSubmit"),
     "review": _hook(_REVIEW, "Stop", "SubagentStop"),
     "review-later": _hook(_REVIEW, "Stop", asyncRewake=True),

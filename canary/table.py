@@ -170,6 +170,12 @@ TABLE = {
         [Ask("/audit"), Release("a"), Completes("audit", "answered", "Done."), ANSWERED],
         modes=PRINT,
     ),
+    "skill-cut-off": Scenario(
+        {"audit": [shell("hold a")]},
+        [Ask("/audit"), Reach("a"), Stop("SIGTERM"), Completes("audit", "exited"), Settles("exited")],
+        modes=HEADLESS,
+        slow=True,
+    ),
     "skill-typed": Scenario(
         {"audit": [Say("Done.", after="a")], "": [NOTED]},
         [Ask("/audit"), Release("a"), Completes("audit", "answered", "Done."), ACKNOWLEDGED],
@@ -179,6 +185,7 @@ TABLE = {
         {"main": [DONE], "two": [NOTED]},
         [ASK, ANSWERED, Ask("/compact"), Handled("/compact"), Ask("two"), ACKNOWLEDGED],
     ),
+    "unknown-command": alone([DONE], ANSWERED, Ask("/nosuch"), Handled("/nosuch"), modes=TERMINAL, slow=True),
     # How a subagent ends.
     "foreground": in_foreground([shell(), DONE], A_ANSWERS),
     "background": in_background([Say(AWKWARD)], Completes("a", "answered", AWKWARD)),
@@ -194,6 +201,7 @@ TABLE = {
         [Say("Draft one."), DONE], Release("one"), A_ANSWERS, hooks=("review",), modes=STREAM
     ),
     "subagent-halted": in_background([HALT], Completes("a", "hook"), hooks=("halt",), modes=TERMINAL),
+    "subagent-halted-at-end": in_background([DONE], Completes("a", "hook"), hooks=("halt-at-end",), slow=True),
     "subagent-empty-reply": in_background(
         [shell(remark="Deploying."), EMPTY, EMPTY], Completes("a", "no_answer"), modes=STREAM
     ),

@@ -151,6 +151,14 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
+class Submitted:
+    """A host has sent a `/name`. If that is a skill which forks and is then cut off, no other line says so."""
+
+    place: Place
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Totals:
     """The CLI summed up its cost, as it does at an orderly exit, a /clear and a move to the background.
 
@@ -255,7 +263,7 @@ class Meta:
         return not (self.description or self.tool_use_id or self.name or self.agent_type == "workflow-subagent")
 
 
-Evidence = Line | Launch | Receipt | Meta | Moved | Command | Totals | Resumed | Named
+Evidence = Line | Launch | Receipt | Meta | Moved | Command | Submitted | Totals | Resumed | Named
 
 
 def pruned(value: object, depth: int = 64) -> object:

@@ -109,6 +109,11 @@ def agent_files_of(files: SessionFiles) -> list[str]:
     return [f"{folder}/{name}" for folder in agent_folders(files) for name in names(folder)]
 
 
+def skill_transcripts(files: SessionFiles) -> Iterator[str]:
+    metas = (_meta_in(path) for path in sorted(agent_files_of(files)) if paths.is_meta(path))
+    return (meta.transcript for meta in metas if meta and meta.is_skill and meta.transcript)
+
+
 def holds_agent(files: SessionFiles, target: str) -> bool:
     """Has this session a subagent with that id, or one that a tool call with that id launched?"""
     if target in agents_of(files):

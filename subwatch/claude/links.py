@@ -4,10 +4,10 @@ import functools
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from subwatch.claude.catalog import Catalog, agents_of, linked_transcripts
-from subwatch.claude.glance import JUST_AFTER, Closing, opening_of
+from subwatch.claude.catalog import Catalog, agents_of, linked_transcripts, skill_transcripts
+from subwatch.claude.glance import JUST_AFTER, Closing, Opening, opening_of
 from subwatch.claude.paths import SessionFiles, session_holding
 from subwatch.system.files import modified_at
 
@@ -42,7 +42,7 @@ class Links:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self.opening = functools.cache(lambda files: opening_of(files.transcript))
+        self.opening = functools.cache(lambda files: opening_of(files.transcript) or _opening_of_skill(files))
         self.into = functools.cache(self._into)
         self.copied_until = functools.cache(self._copied_until)
         self._written_at = functools.cache(lambda files: modified_at(files.transcript) or modified_at(files.subagents))
@@ -179,6 +179,12 @@ class Links:
         others = (other for other in self._catalog.sessions_in(files.project) if other != files)
         recent = (other for other in others if self._written_at(other) >= written_since)
         return sorted(recent, key=lambda other: abs(self._written_at(other) - around))[:_NEIGHBOURS]
+
+
+def _opening_of_skill(files: SessionFiles) -> Opening | None:
+    """The prompt of `claude -p /skill` is written only when the skill is over. Until then its lines must serve."""
+    opening = next(filter(None, map(opening_of, skill_transcripts(files))), None)
+    return opening and replace(opening, is_original=True)
 
 
 def _is_copy(files: SessionFiles, closing: Closing, other: SessionFiles, others_closing: Closing) -> bool:

@@ -10,7 +10,18 @@ from subwatch.claude.calls import AGENT_TOOLS, WAKE_UP, Result
 from subwatch.claude.pins import Broken, Pin, Report, word
 from subwatch.claude.schedules import Schedules
 from subwatch.claude.values import Json, decode, mapping, string
-from subwatch.evidence import FORKED_SKILL, Command, Evidence, Halt, Launch, Place, Prompt, Receipt, ToolResult
+from subwatch.evidence import (
+    FORKED_SKILL,
+    Command,
+    Evidence,
+    Halt,
+    Launch,
+    Place,
+    Prompt,
+    Receipt,
+    Submitted,
+    ToolResult,
+)
 
 CONTINUATION = "usage-limit"
 """The task id of the CLI's plan to go on when a usage limit lifts."""
@@ -20,6 +31,7 @@ _MOST_REMEMBERED = 256
 _HEAD = 10_000
 _COMMAND_PART = re.compile(r"<(local-command-\w+|command-name|bash-input|bash-std\w+)>")
 _BARE_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
+_UNKNOWN_COMMAND = re.compile(r"Unknown command: (/[\w:-]{1,200})")
 _WILL_CONTINUE = re.compile(r"limit reached.{0,60}continu(e|ing) automatically", re.IGNORECASE)
 _WILL_NOT_CONTINUE = re.compile(r"Automatic continue (cancelled|stopped|was)")
 
@@ -48,6 +60,8 @@ class SessionLines:
             self._take(next(iter(self._waiting)))
         self._take(text)  # One with the same words may have been absorbed by a turn, or withdrawn.
         self._waiting[key := text[:_PROMPT_START]] = place.at
+        if _BARE_COMMAND.match(text):
+            yield Submitted(place, key)
         for firing in self._schedules.queued(key, place):
             self._queued.add(key)  # A scheduled `/skill` looks like a person's prompt, and must join its stretch.
             yield firing
@@ -138,6 +152,8 @@ class SessionLines:
             if not text.startswith("Operation stopped by hook"):  # The prompt itself was not kept.
                 yield from self.request(text.partition("Original prompt: ")[2], place)
             yield Halt(place)
+        elif unknown := _UNKNOWN_COMMAND.match(text):
+            yield Command(place, unknown[1])
         elif _WILL_CONTINUE.search(text):
             self._continuing = True
             yield Launch(place, CONTINUATION, "wakeup", None, "Go on when the usage limit lifts", due_at=self.resets_at)

@@ -25,6 +25,7 @@ from subwatch.evidence import (
     Receipt,
     Reply,
     Resumed,
+    Submitted,
     Totals,
 )
 
@@ -138,6 +139,8 @@ class Ledger:
             case Command():
                 self.latest = max(self.latest, evidence.place.at)
                 self.session.add_command(evidence)
+            case Submitted():
+                self.session.submitted = evidence
             case Totals():
                 self.session.add_totals(evidence)
             case Resumed():

@@ -20,6 +20,7 @@ from subwatch.evidence import (
     PromptKind,
     Receipt,
     Reply,
+    Submitted,
     Totals,
 )
 
@@ -83,6 +84,8 @@ class SessionLog:
         self.tasks: deque[Task] = deque()
         """By their launch, until a stretch takes them."""
         self.commands: list[Command] = []
+        self.submitted: Submitted | None = None
+        """The last `/name` that a host sent."""
         self.breaks: list[Break] = []
         self.earlier_totals: list[Totals] = []
         """From before this process began."""
@@ -197,7 +200,7 @@ class SessionLog:
 
     def add_totals(self, totals: Totals) -> None:
         place = totals.place
-        if place.at < self.began and self._file is None:
+        if max(place.at, totals.written_after) < self.began and self._file is None:
             self.earlier_totals.append(totals)
             return
         turn = self.current

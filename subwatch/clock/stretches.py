@@ -115,6 +115,8 @@ class Stretches:
             turn.answer, turn.error, turn.interrupted = before.answer, before.error, before.interrupted
         else:
             turn.answer = done.event.result or ""
+        if done.serves_command and log.submitted and log.submitted.place.at <= done.started_at:
+            turn.prompt = log.submitted.text
         turn.final, turn.awaits_reply = turn.answer is not None, False
         turn.ended_by = log.break_after(done.ended_at) if done.cut_off else None
         log.turns.appendleft(turn)

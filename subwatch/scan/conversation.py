@@ -12,7 +12,7 @@ from subwatch.claude.meta import parse_meta
 from subwatch.claude.pins import Broken
 from subwatch.claude.transcript import TranscriptReader
 from subwatch.claude.values import entrypoint_in
-from subwatch.evidence import Evidence, Place, Receipt, Totals
+from subwatch.evidence import Evidence, Place, Receipt, Submitted, Totals
 from subwatch.sessions.ownership import Span
 from subwatch.system.files import read_start, signature, stat_of
 from subwatch.system.tail import Chunk, Tail, count_lines
@@ -34,14 +34,17 @@ class Window:
     """Something was passed over for being later than the span."""
 
     def admits(self, evidence: Evidence, *, main: bool) -> bool:
-        """Of what came earlier we need the subagents' lines and the receipts, to number their runs, and the totals."""
+        """Of what came earlier we need the subagents' lines and the receipts, to number their runs, and the totals.
+
+        A `claude -p` also queues its prompt a moment before its record says that it started.
+        """
         at = evidence.place.at
         if self.span.until <= at < math.inf:
             self.has_dropped = True
             return False
         if self.last_taken < at < math.inf:
             self.last_taken = at
-        return at >= self.own_from or not main or isinstance(evidence, Receipt | Totals)
+        return at >= self.own_from or not main or isinstance(evidence, Receipt | Totals | Submitted)
 
 
 @dataclass(slots=True)

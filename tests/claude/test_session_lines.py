@@ -122,6 +122,9 @@ class TestCommands:
         assert [command.name for command in read(typed, user(output))] == ["!"]
         assert prompts(typed, user(output, turnPosition={})) == [("request", "!ls")]
 
+    def test_a_command_that_the_terminal_does_not_know_is_dealt_with_too(self):
+        assert [command.name for command in read(system("informational", "Unknown command: /nosuch"))] == ["/nosuch"]
+
     def test_a_forked_skill_is_a_prompt_that_its_output_answers(self):
         prompt, receipt, result = read(user("/audit"), system("local_command", self.OUTPUT))
         assert (prompt.kind, receipt.status, result.answer) == ("skill", "completed", "Ok")

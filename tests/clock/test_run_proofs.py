@@ -2,7 +2,7 @@
 
 import pytest
 
-from subwatch.evidence import Halt, Interrupt, Launch, Prompt, Receipt, Shortfall
+from subwatch.evidence import Halt, Interrupt, Launch, Meta, Prompt, Receipt, Shortfall
 from tests.clock.script import Script
 
 
@@ -12,6 +12,16 @@ def script():
     script.prompt()
     script.spawn("a")
     return script
+
+
+def test_the_flag_can_overtake_the_line_of_a_stop_hook_that_halts(script):
+    script.say("Done.", agent="a")
+    script.add(Meta(place=script.place("a"), transcript="a", description="Job", flag="completed"), "a")
+    script.wait(0.1)
+    script.write(Halt, agent="a")
+    script.receipt("a", text="Done.")
+    script.wait()
+    assert script.runs() == [("hook", None)]
 
 
 @pytest.mark.parametrize(

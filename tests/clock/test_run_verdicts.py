@@ -33,7 +33,7 @@ async def test_the_meta_flag_is_a_receipt(rig):
     agent = session.spawn(background=False)
     with withheld(session.transcript):
         agent.answer("Done.")
-    assert (await rig.verdict_after(0)).confirmed
+    assert (await rig.verdict_after(0.4)).confirmed
 
 
 async def test_an_answer_without_end_turn_stands_at_once_if_the_receipt_quotes_it(rig):

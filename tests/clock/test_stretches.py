@@ -13,12 +13,14 @@ from subwatch.evidence import (
     Halt,
     Interrupt,
     Moved,
+    Place,
     Prompt,
     Receipt,
     Resumed,
     Shortfall,
     Structured,
     ToolResult,
+    Totals,
 )
 from tests.clock.script import START, USAGE, Script, causes
 
@@ -485,3 +487,13 @@ def test_a_turn_takes_no_more_steps_after_many_runs(script, between):
     for number in range(300):
         turn(str(number))
     assert steps("late") <= early * 1.1
+
+
+def test_totals_with_no_line_before_them_are_this_processs_if_it_had_begun_by_then():
+    script = Script()
+    script.spawn("skill", description=None)
+    script.call(agent="skill")
+    script.add(Totals(Place(script.file, None, START - 1), 0.5, True, written_after=script.now))
+    script.go("vanished")
+    script.wait()
+    assert script.runs() == [("exited", None)]

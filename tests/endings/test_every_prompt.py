@@ -79,6 +79,19 @@ async def test_a_skill_that_serves_a_headless_prompt_gives_the_session_its_answe
     assert verdict(await settled(rig, session)) == ("success", "answered", "No findings.")
 
 
+@pytest.mark.parametrize(("how", "outcome", "cause"), [("exit", "stopped", "exited"), ("kill", "lost", "died")])
+async def test_a_headless_skill_that_is_cut_off_ends_its_session_though_no_prompt_was_written(rig, how, outcome, cause):
+    await rig.open()
+    session = rig.claude.start(entrypoint="sdk-cli")
+    skill = session.run_skill()
+    skill.call()
+    await rig.step(1)
+    getattr(session, how)()
+    assert verdict(await completed(rig, skill)) == (outcome, cause, None)
+    ending = await settled(rig, session)
+    assert (ending.outcome, ending.cause, ending.prompt) == (outcome, cause, "/audit")
+
+
 async def test_a_skill_that_is_typed_in_a_terminal_holds_the_session_until_it_ends(rig):
     await rig.open()
     session = rig.claude.start()
