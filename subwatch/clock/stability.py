@@ -69,7 +69,7 @@ class StabilityClock:
             self._log.lived_since(stamp.started_at)
         elif own_end := self._log.first_break_since(stamp.started_at):
             # The process that we know of went back then. What followed is a later one's, which left no record.
-            if process.gone == "killed" and own_end.how == "unknown":
+            if process.gone == "killed" and own_end.how != "killed":  # Totals before the break were another's.
                 own_end.how = "died"
             process = replace(process, status=None, gone="vanished")
         process, flushed_by = self._believed(process), process.since + self._windows.flush

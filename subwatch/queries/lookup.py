@@ -138,7 +138,7 @@ def _session_ids(loop: Loop, target: Target) -> list[str]:
 
 
 def _covers(span: Span, since: float) -> bool:
-    return span.since <= since and (since < span.until or since == math.inf)
+    return span.since <= since and math.inf in (span.until, since)
 
 
 def _recall(loop: Loop, target: Target, given_id: str) -> None:

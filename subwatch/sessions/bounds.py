@@ -30,6 +30,8 @@ def find_end(process: CliProcess, files: SessionFiles, since: float) -> None:
     status_at = record.status_at if process.was_killed or record.status == "working" else None
     closing = Closing(files.transcript, status_at or since)
     process.claim_until(closing.left_to_another(record.entrypoint))
+    if record.pid and record.status == "idle" and not process.spans:
+        process.was_only_open = closing.next_prompt_at(process.claims[-1].since, record.entrypoint) == math.inf
     if status_at and record.status == "idle":
         process.claim_until(closing.next_prompt_at(max(status_at, process.claims[-1].since), record.entrypoint))
     elif status_at:

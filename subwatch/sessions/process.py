@@ -76,6 +76,8 @@ class CliProcess:
         """If it was killed at work, when its session was next prompted."""
         self.was_read = False
         self.was_killed = False
+        self.was_only_open = False
+        """It is gone, and its session has had no prompt since it came."""
         self._phase, self._phase_since = Phase.RUNNING, clock.now()
         self._status_since = clock.now()
         if record.status != "working" and record.status_at:  # It need not hold again for as long as it has already.
@@ -205,7 +207,9 @@ class CliProcess:
     def holder(self) -> Holder:
         work, has_record = self._work, self._phase in (Phase.RUNNING, Phase.KILLED)
         at_rest = self.record.status == "idle" or (self.record.status == "background" and not self.is_gone)
-        if self.is_gone and (work or not has_record):  # With its record went all news of a last turn.
+        if self.is_gone and (
+            work or not (has_record or self.was_only_open)
+        ):  # With its record went all news of a last turn.
             work_from, work_until = work or (self.began + JUST_AFTER,) * 2
             last_sign = max(work_from, self.record.status_at or 0, self.last_line_at)
             work = work_from, work_until if work_until < math.inf else last_sign

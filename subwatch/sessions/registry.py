@@ -168,7 +168,8 @@ class Registry:
             self._exits.probe_one(earlier)
         written_at, is_dead = self.records.written_at(record), liveness == "dead"
         # However long ago it was killed, a live process on its session could take its work for its own.
-        matters = is_dead and any(not other.is_gone for other in self.holders.of(record.session_id))
+        is_unread = written_at >= self.sweep.last_read(record.session_id, record.entrypoint)
+        matters = is_dead and is_unread and any(not other.is_gone for other in self.holders.of(record.session_id))
         if not is_dead or matters or written_at >= self.sweep.unread_since(record.session_id, record.entrypoint):
             role = Role.MISSED if is_dead else Role.WATCHED
             process = CliProcess(self.claude, record, role, self._clock, written_at=written_at)

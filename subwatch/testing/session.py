@@ -34,6 +34,7 @@ class SimulatedSession(Process):
     def refuse_prompt(self, text: str = "Go.", reason: str = "No secrets, please.") -> None:
         """A prompt comes, and a hook turns it away."""
         self._submit(text)
+        self._close_cut_off_turn()
         content = f"UserPromptSubmit operation blocked by hook:\n[check]: {reason}\n\nOriginal prompt: {text}"
         ending = {"ending": {"kind": "blocked_by_hook", "reason": reason}, "promptKept": False}
         self._system("informational", content=content, preventContinuation=True, promptSubmitEnding=ending)

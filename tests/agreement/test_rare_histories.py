@@ -102,6 +102,17 @@ HISTORIES = {
     "two terminals take turns after a third was killed": """
         a: start cli; 1: prompt a; 2: kill a; b: resume a cli; c: resume b cli; 3: prompt b; 4: answer b;
         5: refuse_prompt c; 6: prompt c""",
+    "an idle second CLI closes just after the first is killed": """
+        a: start cli; 1: prompt a; x: spawn a; b: resume a cli; 2: look 7; y: spawn x; 3: kill a; 4: exit b""",
+    "a second CLI closes between a kill and a resume": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: prompt a; 4: kill a; 5: exit b;
+        c: resume b cli; 6: prompt c; 7: exit c""",
+    "a restarted watcher finds a killed process that it has already judged": """
+        a: start cli; 1: prompt a; 2: kill a; 3: look 0.1; 4: stop_daemon; b: resume a sdk-py; c: resume b cli;
+        5: prompt c; 6: exit c""",
+    "a mark falls in the lines of a process of another kind, which has exited": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: kill a; 3: exit b; c: resume b sdk-py; 4: prompt c;
+        5: mark c; 6: answer c; 7: exit c; d: resume c cli; 8: prompt d""",
 }
 
 

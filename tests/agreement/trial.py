@@ -217,7 +217,9 @@ class Trial:
             key = mark.target, mark.position
         else:
             log, _ = self._log_from(mark.subject, mark.position)
-            key = log[0] if log and self._is_alone(mark.subject, later_ones=False) else None
+            # Until its successor is prompted, nothing shows that a session which was resumed has moved on.
+            is_hidden = mark.subject.successor and not mark.subject.is_first
+            key = log[0] if log and not is_hidden and self._is_alone(mark.subject, later_ones=False) else None
         # A kill leaves no time, and only a session's first process dates its exit. So where another process has the
         # session, those may as well have come before the mark.
         verdict = self.world.verdicts.get(key)
