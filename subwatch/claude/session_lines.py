@@ -25,7 +25,9 @@ from subwatch.evidence import (
 
 CONTINUATION = "usage-limit"
 """The task id of the CLI's plan to go on when a usage limit lifts."""
+PROMPT_STOPPED = "Operation stopped by hook"
 
+_PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook"
 _PROMPT_START = 200
 _MOST_REMEMBERED = 256
 _HEAD = 10_000
@@ -117,7 +119,9 @@ class SessionLines:
         elif part != "local-command-caveat":
             command, typed = self._command, self._typed
             self._command = self._typed = None
-            if typed:
+            if typed and (unknown := _UNKNOWN_COMMAND.match(receipts.tag(part, text) or "")):
+                yield Command(place, unknown[1])
+            elif typed:
                 yield from self._skill(typed, text, place)
             elif command and "turnPosition" in line:  # Recent versions have the model reply to a shell's output.
                 yield from self.request(command, place)
@@ -148,8 +152,8 @@ class SessionLines:
             yield from self._schedules.fired(string(line.get("taskId")), place)
         elif subtype != "informational":
             return
-        elif line.get("preventContinuation") is True:
-            if not text.startswith("Operation stopped by hook"):  # The prompt itself was not kept.
+        elif line.get("preventContinuation") is True or text.startswith(_PROMPT_BLOCKED):
+            if not text.startswith(PROMPT_STOPPED):  # The prompt itself was not kept.
                 yield from self.request(text.partition("Original prompt: ")[2], place)
             yield Halt(place)
         elif unknown := _UNKNOWN_COMMAND.match(text):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from subwatch.claude import calls, receipts
 from subwatch.claude.pins import Broken, Pin, Report, word
-from subwatch.claude.session_lines import SessionLines
+from subwatch.claude.session_lines import PROMPT_STOPPED, SessionLines
 from subwatch.claude.values import (
     Json,
     amount,
@@ -241,6 +241,8 @@ class TranscriptReader:
             yield Prompt(place, "message")
         elif line.get("isMeta") or line.get("turnCompanion") or not session:
             yield from _note(line, text, place)
+        elif text.startswith(PROMPT_STOPPED) and "promptSource" not in line:  # The oldest versions write only this.
+            yield Halt(place)
         else:
             yield from session.request(text, place, queued=line.get("promptSource") == "queued")
 

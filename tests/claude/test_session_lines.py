@@ -124,6 +124,11 @@ class TestCommands:
 
     def test_a_command_that_the_terminal_does_not_know_is_dealt_with_too(self):
         assert [command.name for command in read(system("informational", "Unknown command: /nosuch"))] == ["/nosuch"]
+        in_older_versions = (
+            user("/nosuch"),
+            user("<local-command-stdout>Unknown command: /nosuch</local-command-stdout>"),
+        )
+        assert [command.name for command in read(*in_older_versions)] == ["/nosuch"]
 
     def test_a_forked_skill_is_a_prompt_that_its_output_answers(self):
         prompt, receipt, result = read(user("/audit"), system("local_command", self.OUTPUT))
@@ -292,3 +297,22 @@ class TestCostlyLines:
     def test_text_that_looks_like_values_is_read(self):
         text = '{"a":"\\"},' * values.MOST_STRUCTURE
         assert values.decode_line(encode({"text": text})) == {"text": text}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [system("informational", "UserPromptSubmit operation blocked by hook:\nNo.\n\nOriginal prompt: Go.")],
+        [user("Go."), user("Operation stopped by hook: No.")],
+    ],
+    ids=["blocked", "stopped"],
+)
+def test_the_oldest_versions_tell_of_a_refused_prompt_only_in_words(lines):
+    prompt, halt = read(*lines)
+    assert (prompt.text, type(halt)) == ("Go.", Halt)
+
+
+def test_a_person_can_type_those_words():
+    assert prompts(user("Operation stopped by hook: why?", promptSource="typed")) == [
+        ("request", "Operation stopped by hook: why?")
+    ]
