@@ -27,7 +27,7 @@ def find_start(process: CliProcess, files: SessionFiles, search: Links, now: flo
 def find_end(process: CliProcess, files: SessionFiles, since: float) -> None:
     """It is gone, and was there until that time at least. Its last record says how it stood."""
     record = process.record
-    status_at = record.status_at if process.was_killed or record.status == "working" else None
+    status_at = record.status_at if process.was_killed or record.status != "idle" else None
     closing = Closing(files.transcript, status_at or since)
     process.claim_until(closing.left_to_another(record.entrypoint))
     if record.pid and record.status == "idle" and not process.spans:

@@ -74,10 +74,10 @@ class Registry:
         if self.records.backlog:
             self._apply(self.records.read_batch())
         elif self._missed:
+            self.read_new_records()  # A record comes before its transcript, so their writers may be alive.
             if len(list(itertools.islice(self._missed, _MISSED_A_STEP))) < _MISSED_A_STEP:
                 self._missed = None
         elif self.sweep.is_due and (found := self.sweep.step()):
-            self.read_new_records()  # A record comes before its transcript, so their writers may be alive.
             self._missed = self._add_missed(found)
         self.has_caught_up |= not self.is_behind
 

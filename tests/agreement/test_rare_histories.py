@@ -113,6 +113,15 @@ HISTORIES = {
     "a mark falls in the lines of a process of another kind, which has exited": """
         a: start cli; 1: prompt a; b: resume a cli; 2: kill a; 3: exit b; c: resume b sdk-py; 4: prompt c;
         5: mark c; 6: answer c; 7: exit c; d: resume c cli; 8: prompt d""",
+    "the totals of a /clear are all that is left to read of an id": """
+        a: start cli; 1: prompt a; x: spawn a; 2: look 7; 3: fail a; 4: clear a; 5: answer x; 6: look 0;
+        y: spawn a; 7: mark y; 8: exit a""",
+    "a process comes and is cleared while a restarted watcher looks for missed ones": """
+        a: start sdk-py; 1: stop_daemon; 2: prompt a; 3: interrupt a; 4: kill a; 5: start_daemon; b: resume a cli;
+        6: prompt b; 7: mark b; 8: answer b; 9: clear b""",
+    "a second CLI finishes its shell and exits unseen": """
+        a: start cli; 1: prompt a; 2: fail a; b: resume a cli; 3: prompt b; 4: start_shell b; 5: answer b;
+        6: look 7; 7: end_shell b; 8: halt b; 9: exit b; 10: prompt a""",
 }
 
 

@@ -194,8 +194,9 @@ class World:
         self._gone(cli, EXITED)
 
     def can_kill(self, cli):
-        """Where two with one entrypoint take turns, no line says whose turn was cut off."""
-        return cli.alive and not (cli.stretch and (cli.seems_to_exit or any(other.log for other in cli.lookalikes)))
+        """Where two take turns, no line says whose turn was cut off."""
+        takes_turns = any(other.log for other in cli.lookalikes) or (cli.overlaps and not cli.wrote_last)
+        return cli.alive and not (cli.stretch and (cli.seems_to_exit or takes_turns))
 
     def kill(self, cli):
         cli.sim.kill()
