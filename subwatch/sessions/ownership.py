@@ -101,6 +101,8 @@ def _follow(holders: Sequence[Holder], links: list[Link]) -> list[list[Span]]:
             if position == 0 or held[position - 1].session_id != link.before:
                 began = holders[_index_of(held, claims)].began
                 since = held[position - 1].since if position else link.held_since if began is None else began
+                if began is None:  # It cannot have had the new id before the /clear.
+                    held[position] = replace(held[position], since=max(held[position].since, link.at - link.lag))
                 _insert(held, position, replace(held[position], session_id=link.before, since=since, until=link.at))
     for link in links:  # Then forwards, from each id that a process is known to have held.
         _leave_to_resumer(link, holders, claims)

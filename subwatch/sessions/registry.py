@@ -277,7 +277,9 @@ class Registry:
     def mark_read(self, process: CliProcess) -> None:
         """It is gone, and all its lines have been read."""
         process.close_spans()
-        if process.role is not Role.RECALLED:
+        # A restart would pass over the lines of an earlier process that still owes its verdict.
+        others = (each for each in self.holders.sharing(process) if each is not process and each.role is Role.MISSED)
+        if process.role is not Role.RECALLED and not any(each.began < process.began for each in others):
             self.sweep.mark_read(process.spans)
 
     def end(self, process: CliProcess) -> None:

@@ -122,6 +122,11 @@ HISTORIES = {
     "a second CLI finishes its shell and exits unseen": """
         a: start cli; 1: prompt a; 2: fail a; b: resume a cli; 3: prompt b; 4: start_shell b; 5: answer b;
         6: look 7; 7: end_shell b; 8: halt b; 9: exit b; 10: prompt a""",
+    "an unseen process is cleared and sent to the background": """
+        a: start sdk-py; 1: prompt a; 2: kill a; b: resume a cli; 3: clear b; c: background b; 4: prompt c;
+        5: exit c""",
+    "the daemon stops while an unseen process still owes its verdict": """
+        a: start cli; 1: prompt a; 2: exit a; b: resume a cli; c: background b; 3: look 0.5; 4: stop_daemon""",
 }
 
 
