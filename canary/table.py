@@ -43,6 +43,7 @@ BUDGET = ("--max-budget-usd", "0.5")
 RECEIPT = f"<task-notification><task-id>{id_of('a')}</task-id><status>completed</status></task-notification>"
 OK = {"ok": True}
 TEAMS = {"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1"}
+MUCH_LATER = Call("ScheduleWakeup", {"delaySeconds": 3600, "reason": "Wait", "prompt": "Look again.", "noop": False})
 QUESTION = Call(
     "AskUserQuestion",
     {
@@ -93,6 +94,7 @@ TABLE = {
     "bad-key": alone([Fail(401)], Settles("api_error"), modes=PRINT),
     "rate-limited": alone([Fail(429)], Settles("api_error"), modes=TERMINAL),
     "empty-reply": alone([shell(remark="Deploying."), EMPTY, EMPTY], Settles("no_answer"), modes=STREAM),
+    "blank-reply": alone([shell(remark="Deploying."), *[Say(" \n")] * 2], Settles("no_answer"), modes=PRINT),
     "refusal": alone([Say("No.", "refusal"), DONE], ANSWERED, modes=PRINT),
     "refused-twice": alone([Say("No.", "refusal")] * 2, Settles("api_error"), modes=PRINT),
     "denied": alone([FORBIDDEN, DONE], Settles("answered", "Done.", has={"denials": 1}), modes=PRINT),
@@ -424,6 +426,12 @@ TABLE = {
         [ASK, Answers("wakeup"), ANSWERED],
         modes=LASTING,
         slow=True,
+    ),
+    "wake-up-called-off": alone(
+        [MUCH_LATER, STARTED], Answers("wakeup"), Stop("interrupt"), Settles("interrupted"), modes=TERMINAL, slow=True
+    ),
+    "exited-before-wake-up": alone(
+        [MUCH_LATER, STARTED], Answers("wakeup"), Stop("exit"), Settles("exited"), modes=TERMINAL, slow=True
     ),
     "schedule": Scenario(
         {

@@ -7,16 +7,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from subwatch.claude.calls import WAKE_UP
+from subwatch.claude.values import Json
 from subwatch.evidence import Launch, Place, Receipt
 
 _EARLIEST = 120.0
 """The CLI spreads firings out, and may bring one forward by less than this."""
+_AT_ONCE = 1.0
 
 
 class Schedules:
     def __init__(self) -> None:
         self._pending: dict[str, tuple[Launch, str]] = {}
         """Each with its prompt."""
+        self._called_off: Launch | None = None
         self._known_by_prompt = False
         """The firing whose lines are now coming has been counted."""
 
@@ -42,6 +45,23 @@ class Schedules:
         likeliest = WAKE_UP if task or WAKE_UP in self._pending else next(one_shots, None)
         if not counted and (known := self._pending.get(task or "") or self._pending.get(likeliest or "")):
             yield self._fire(known[0], place)
+
+    def escaped(self, place: Place) -> Iterator[Receipt]:
+        """Esc in the terminal calls off a wake-up, and leaves the schedules."""
+        if wake_up := self._pending.pop(WAKE_UP, None):
+            self._called_off = replace(wake_up[0], place=place)
+            yield Receipt(place=place, task=WAKE_UP, kind="cancellation", status="stopped", delivery=True)
+
+    def listed(self, plans: Json, place: Place) -> Iterator[Launch | Receipt]:
+        """The CLI lists what is still planned. That is the only sign of an Esc between turns.
+
+        `/exit` looks the same, but a second list follows at once, of what has `ended`. The wake-up was then still open.
+        """
+        called_off, self._called_off = self._called_off, None
+        if plans.get("ended") and called_off and place.at < called_off.place.at + _AT_ONCE:
+            yield replace(called_off, place=place)
+        elif not plans.get("wakeup"):
+            yield from self.escaped(place)
 
     def turn_went_on(self) -> None:
         self._known_by_prompt = False

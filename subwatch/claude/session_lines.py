@@ -48,7 +48,7 @@ class SessionLines:
         self._command: str | None = None
         self._typed: Prompt | None = None
         """A bare `/name`. What follows says whether it is a skill's."""
-        self._schedules = Schedules()
+        self.schedules = Schedules()
         self._detached: set[str] = set()
         self._plain_calls: deque[tuple[str, str]] = deque(maxlen=_MOST_REMEMBERED)
         """The ids and tools of the last calls that seemed to leave no work."""
@@ -64,13 +64,13 @@ class SessionLines:
         self._waiting[key := text[:_PROMPT_START]] = place.at
         if _BARE_COMMAND.match(text):
             yield Submitted(place, key)
-        for firing in self._schedules.queued(key, place):
+        for firing in self.schedules.queued(key, place):
             self._queued.add(key)  # A scheduled `/skill` looks like a person's prompt, and must join its stretch.
             yield firing
 
     def worked(self, at: float) -> None:
         """A turn went on at this time."""
-        self._schedules.turn_went_on()
+        self.schedules.turn_went_on()
         if self._waiting:
             self._queued.update(text for text, sent_at in self._waiting.items() if sent_at < at)
 
@@ -149,7 +149,7 @@ class SessionLines:
         if subtype == "local_command" and self.is_command({}, text):
             yield from self.command(line, text, place)
         elif subtype == "scheduled_task_fire":
-            yield from self._schedules.fired(string(line.get("taskId")), place)
+            yield from self.schedules.fired(string(line.get("taskId")), place)
         elif subtype != "informational":
             return
         elif line.get("preventContinuation") is True or text.startswith(_PROMPT_BLOCKED):
@@ -167,14 +167,14 @@ class SessionLines:
     def woken(self, line: Json, place: Place) -> Iterator[Evidence]:
         """A prompt is a wake-up's. Only the terminal has already said so in a system line."""
         if "scheduledTaskId" not in line:
-            yield from self._schedules.fired(WAKE_UP if line.get("wakeupSource") == "loop_wakeup" else None, place)
+            yield from self.schedules.fired(WAKE_UP if line.get("wakeupSource") == "loop_wakeup" else None, place)
 
     # Background work
 
     def returned(self, result: Result, found: list[Launch | Receipt]) -> Iterator[Evidence]:
         """A call has returned, and this is what its result showed."""
         for each in found:
-            self._schedules.note(each, (string(result.input.get("prompt")) or "")[:_PROMPT_START])
+            self.schedules.note(each, (string(result.input.get("prompt")) or "")[:_PROMPT_START])
         if result.call_id in self._detached:
             self._detached.remove(result.call_id)
             yield _over(result.call_id, result.place)

@@ -162,6 +162,8 @@ class TranscriptReader:
             yield Structured(place, pruned(attachment.get("data")))
         elif kind == "max_turns_reached" and self._session:
             yield TurnLimit(place)
+        elif kind == "session_cron_carry" and self._session:
+            yield from self._session.schedules.listed(attachment, place)
         elif kind == "queued_command":
             text = text_of(attachment.get("prompt")) or ""
             if "task-notification" in (attachment.get("commandMode"), _origin(attachment)):
@@ -219,6 +221,8 @@ class TranscriptReader:
         text, origin = text_in(content) or "", _origin(line)
         if text.startswith("[Request interrupted by user") and origin is None:
             yield Interrupt(place)
+            if self._session and self._writer == "cli":
+                yield from self._session.schedules.escaped(place)
         elif not results and not line.get("isCompactSummary"):
             yield from self._prompt(line, text, origin, place)
 

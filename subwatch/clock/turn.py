@@ -135,14 +135,17 @@ class Turn:
             self.calls.clear()
         self._message_usage = reply.usage  # Each line of a reply repeats it.
         self.replied_at, self.awaits_reply = reply.place.at, False
-        self.halt = self.shortfall = None
+        self.halt = None
+        if reply.calls or _is_visible(reply.text):  # The model's second try may be no better than its first.
+            self.shortfall = None
         self.model = reply.model or self.model
         for call in reply.calls:
             self.calls[call.id] = call
         if reply.text is not None:
             text = self.last_said = reply.text if text is None else f"{text}\n{reply.text}"
         if not self.calls and reply.stop != "more":
-            self.answer, self.final = text, reply.stop == "final" and text is not None
+            self.answer = text if _is_visible(text) else None
+            self.final = reply.stop == "final" and self.answer is not None
 
     def joined_to(self, earlier: "Turn") -> "Turn":
         """One turn made of the one before and this."""
@@ -161,3 +164,7 @@ class Turn:
         self.model = self.model or earlier.model
         self.denials += earlier.denials
         self._earlier_usage += earlier.usage
+
+
+def _is_visible(text: str | None) -> bool:
+    return text is not None and text != "" and not text.isspace()

@@ -41,7 +41,7 @@ class SimulatedSession(Process):
         self._update_status()
 
     def interrupt(self) -> None:
-        """It stops the turn and its foreground subagents. Outside a terminal it stops background subagents too."""
+        """It stops the turn and its foreground subagents; in a terminal a wake-up too, and elsewhere all subagents."""
         for subagent in self._subagents:
             if subagent._in_turn and not (subagent._background and self._is_terminal):
                 subagent._interrupt()
@@ -52,6 +52,9 @@ class SimulatedSession(Process):
                     self._queued.append(self._enqueue_notice([subagent.agent_id], status="killed", summary=summary))
         if self._in_turn:
             self._interrupt()
+        if self._is_terminal and "wakeup" in self._tasks.values():
+            self._tasks = {task: kind for task, kind in self._tasks.items() if kind != "wakeup"}
+            self._attach("session_cron_carry", tasks=[])
         self._end_turn()
 
     def command(self, name: str = "/compact") -> None:

@@ -316,3 +316,26 @@ def test_a_person_can_type_those_words():
     assert prompts(user("Operation stopped by hook: why?", promptSource="typed")) == [
         ("request", "Operation stopped by hook: why?")
     ]
+
+
+class TestCallingOffAWakeUp:
+    PLANNED = tool("ScheduleWakeup", {"scheduledFor": (BEGAN + 600) * 1000})
+
+    @staticmethod
+    def plans(at, **fields):
+        return {"type": "attachment", "at": at, "attachment": {"type": "session_cron_carry", "tasks": [], **fields}}
+
+    def is_open(self, *lines):
+        return isinstance(read(*self.PLANNED, *lines, kinds=Launch | Receipt)[-1], Launch)
+
+    @pytest.mark.parametrize(("entrypoint", "is_open"), [("cli", False), ("sdk-py", True)])
+    def test_only_the_terminals_interrupt_does(self, entrypoint, is_open):
+        assert self.is_open(user("[Request interrupted by user]", entrypoint=entrypoint)) == is_open
+
+    def test_a_list_of_plans_does_unless_it_has_the_wake_up(self):
+        assert not self.is_open(self.plans(9))
+        assert self.is_open(self.plans(9, wakeup={"prompt": "Again"}))
+
+    def test_an_exit_finds_it_open(self):
+        assert self.is_open(self.plans(9), self.plans(9.01, ended=["8ac87cd2"]))
+        assert not self.is_open(self.plans(9), self.plans(60, ended=["8ac87cd2"]))

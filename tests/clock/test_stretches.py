@@ -497,3 +497,14 @@ def test_totals_with_no_line_before_them_are_this_processs_if_it_had_begun_by_th
     script.go("vanished")
     script.wait()
     assert script.runs() == [("exited", None)]
+
+
+@pytest.mark.parametrize("text", [None, " \n"], ids=["only thinking", "only white space"])
+def test_two_replies_with_nothing_to_see_are_no_answer(text):
+    script = Script("sdk-cli")
+    script.prompt()
+    script.say(text)
+    script.write(Shortfall, "empty")
+    script.say(text)
+    script.exit()
+    assert script.endings() == [("no_answer", None)]

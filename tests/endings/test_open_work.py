@@ -59,6 +59,18 @@ async def test_a_session_that_will_continue_after_a_usage_limit_has_not_failed(r
     assert verdict(await settled(rig, session)) == ("success", "answered", "Done.")
 
 
+@pytest.mark.parametrize("in_turn", [False, True])
+async def test_esc_in_the_terminal_calls_off_a_wake_up(rig, in_turn):
+    session = await rig.working()
+    session.schedule_wakeup(3600)
+    session.answer("I will look again.")
+    await rig.step(5)
+    if in_turn:
+        session.prompt()
+    session.interrupt()
+    assert verdict(await settled(rig, session)) == ("stopped", "interrupted", None)
+
+
 async def test_a_subagent_has_not_finished_while_a_skill_that_it_forked_works(rig):
     session = await rig.working()
     agent = session.spawn()
