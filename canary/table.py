@@ -95,6 +95,12 @@ TABLE = {
     "rate-limited": alone([Fail(429)], Settles("api_error"), modes=TERMINAL),
     "empty-reply": alone([shell(remark="Deploying."), EMPTY, EMPTY], Settles("no_answer"), modes=STREAM),
     "blank-reply": alone([shell(remark="Deploying."), *[Say(" \n")] * 2], Settles("no_answer"), modes=PRINT),
+    "woken-to-say-nothing": Scenario(
+        {"main": [agent("a"), STARTED, EMPTY, EMPTY], "a": [Say("Done.", after="a")]},
+        [ASK, Said("main", 2), Release("a"), A_ANSWERS, Settles("no_answer")],
+        modes=STREAM,
+        slow=True,
+    ),
     "refusal": alone([Say("No.", "refusal"), DONE], ANSWERED, modes=PRINT),
     "refused-twice": alone([Say("No.", "refusal")] * 2, Settles("api_error"), modes=PRINT),
     "denied": alone([FORBIDDEN, DONE], Settles("answered", "Done.", has={"denials": 1}), modes=PRINT),
@@ -175,6 +181,12 @@ TABLE = {
     "skill-cut-off": Scenario(
         {"audit": [shell("hold a")]},
         [Ask("/audit"), Reach("a"), Stop("SIGTERM"), Completes("audit", "exited"), Settles("exited")],
+        modes=HEADLESS,
+        slow=True,
+    ),
+    "skill-leaves-shell": Scenario(
+        {"audit": [shell("hold a", background=True), DONE]},
+        [Ask("/audit"), Completes("audit", "answered", "Done."), ANSWERED],
         modes=HEADLESS,
         slow=True,
     ),

@@ -82,7 +82,7 @@ class Runs:
 
     def _own_work(self, agent: Agent, turn: Turn, receipts: list[Heard]) -> list[Launch]:
         launches = list(turn.launches.values())
-        if launches and any(heard.receipt.kind == "tool result" for heard in receipts):
+        if launches and any(heard.receipt.kind in ("tool result", "command output") for heard in receipts):
             # A foreground subagent's shells are killed, with no notice, when it returns.
             launches = [launch for launch in launches if launch.kind not in ("shell", "monitor")]
         for child in self._children.get(agent.id, ()):

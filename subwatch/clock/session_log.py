@@ -20,6 +20,7 @@ from subwatch.evidence import (
     PromptKind,
     Receipt,
     Reply,
+    Shortfall,
     Submitted,
     Totals,
 )
@@ -125,9 +126,10 @@ class SessionLog:
 
     def add_line(self, line: Line, now: float) -> None:
         place = line.place
+        is_empty_reply = isinstance(line, Shortfall) and line.kind == "empty"
         if isinstance(line, Prompt):
             turn = self._turn_for_prompt(line, now)
-        elif isinstance(line, Reply | ApiError | Interrupt):
+        elif isinstance(line, Reply | ApiError | Interrupt) or (is_empty_reply and self.notice):
             turn = self._turn_for_reply(line, now)
         else:
             turn = self.current
@@ -168,7 +170,7 @@ class SessionLog:
             self.notice, self.notice_seen = prompt, now
         return None
 
-    def _turn_for_reply(self, line: Reply | ApiError | Interrupt, now: float) -> SessionTurn | None:
+    def _turn_for_reply(self, line: Reply | ApiError | Interrupt | Shortfall, now: float) -> SessionTurn | None:
         turn, notice, self.notice = self.current, self.notice, None
         if not isinstance(line, Interrupt):
             self.totals = None  # They were a second CLI's, since the work goes on.

@@ -7,7 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from subwatch.clock import Finding
-from subwatch.events import AboutSession, Ending, Event, SessionEnded, SubagentCompleted, SubagentStarted
+from subwatch.events import (
+    AboutSession,
+    Ending,
+    Event,
+    SessionCommand,
+    SessionEnded,
+    SubagentCompleted,
+    SubagentStarted,
+)
 from subwatch.results.index import Activity, ResultIndex, Run, SessionResult
 from subwatch.results.storage import Changes, Storage
 from subwatch.results.subscription import BACKLOG, Subscribers
@@ -113,7 +121,7 @@ class Publisher:
         if self._only_tracked and process.key is None and process not in self._announced:
             return False
         if process.role is Role.MISSED:  # With nothing new, it was only a second look at lines that we had read.
-            is_new = any(isinstance(event, Ending) and not self.was_sent(event) for event in due)
+            is_new = any(isinstance(event, Ending | SessionCommand) and not self.was_sent(event) for event in due)
             return is_new and isinstance(due[-1], SessionEnded)
         return True
 

@@ -36,7 +36,7 @@ class Role(Enum):
     WATCHED = auto()
     """We have seen it run."""
     MISSED = auto()
-    """It came and went unseen, since we began to watch. Its events are sent if it has an ending that is new."""
+    """It came and went unseen, since we began to watch. Its events are sent if one is a new ending or command."""
     RECALLED = auto()
     """It is history, and is read only to answer a question."""
 

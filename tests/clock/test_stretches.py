@@ -508,3 +508,17 @@ def test_two_replies_with_nothing_to_see_are_no_answer(text):
     script.say(text)
     script.exit()
     assert script.endings() == [("no_answer", None)]
+
+
+@pytest.mark.parametrize("exits", [False, True])
+def test_an_interim_answer_does_not_stand_when_the_model_is_woken_and_says_nothing(exits):
+    script = Script("sdk-py")
+    script.prompt()
+    script.spawn("a")
+    script.say("Started.")
+    script.finish("a")
+    script.prompt(kind="report")
+    script.write(Shortfall, "empty")
+    script.exit() if exits else script.status("idle")
+    script.wait()
+    assert script.endings() == [("no_answer", None)]

@@ -92,6 +92,25 @@ async def test_a_headless_skill_that_is_cut_off_ends_its_session_though_no_promp
     assert (ending.outcome, ending.cause, ending.prompt) == (outcome, cause, "/audit")
 
 
+async def test_a_shell_does_not_outlive_the_headless_skill_that_started_it(rig):
+    await rig.open()
+    session = rig.claude.start(entrypoint="sdk-py")
+    skill = session.run_skill()
+    skill.start_shell()
+    skill._tasks.clear()  # The CLI drops it with no notice.
+    skill.answer("No findings.")
+    assert verdict(await settled(rig, session)) == ("success", "answered", "No findings.")
+
+
+async def test_a_command_is_told_even_if_its_process_was_never_seen(rig):
+    await rig.open()
+    session = rig.claude.start(entrypoint="sdk-cli")
+    session.command("/compact")
+    session.exit()
+    await rig.step(5)
+    assert [(event.command, event.pid) for event in rig.of("session.command")] == [("/compact", None)]
+
+
 async def test_a_skill_that_is_typed_in_a_terminal_holds_the_session_until_it_ends(rig):
     await rig.open()
     session = rig.claude.start()
