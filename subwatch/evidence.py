@@ -152,7 +152,7 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class Submitted:
-    """A host has sent a `/name`. If that is a skill which forks and is then cut off, no other line says so."""
+    """A host has sent a `/name`. It is the prompt of work that has no other, such as a skill that is cut off."""
 
     place: Place
     text: str

@@ -33,7 +33,7 @@ _MOST_REMEMBERED = 256
 _HEAD = 10_000
 _COMMAND_PART = re.compile(r"<(local-command-\w+|command-name|bash-input|bash-std\w+)>")
 _BARE_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
-_UNKNOWN_COMMAND = re.compile(r"Unknown command: (/[\w:-]{1,200})")
+_NO_SUCH_COMMAND = re.compile(r"Unknown command: (/[\w:-]{1,200})|(/[\w:-]{1,200}) isn't available")
 _WILL_CONTINUE = re.compile(r"limit reached.{0,60}continu(e|ing) automatically", re.IGNORECASE)
 _WILL_NOT_CONTINUE = re.compile(r"Automatic continue (cancelled|stopped|was)")
 
@@ -119,8 +119,8 @@ class SessionLines:
         elif part != "local-command-caveat":
             command, typed = self._command, self._typed
             self._command = self._typed = None
-            if typed and (unknown := _UNKNOWN_COMMAND.match(receipts.tag(part, text) or "")):
-                yield Command(place, unknown[1])
+            if typed and (unknown := _NO_SUCH_COMMAND.match(receipts.tag(part, text) or "")):
+                yield Command(place, unknown[1] or unknown[2])
             elif typed:
                 yield from self._skill(typed, text, place)
             elif command and "turnPosition" in line:  # Recent versions have the model reply to a shell's output.
@@ -156,8 +156,8 @@ class SessionLines:
             if not text.startswith(PROMPT_STOPPED):  # The prompt itself was not kept.
                 yield from self.request(text.partition("Original prompt: ")[2], place)
             yield Halt(place)
-        elif unknown := _UNKNOWN_COMMAND.match(text):
-            yield Command(place, unknown[1])
+        elif unknown := _NO_SUCH_COMMAND.match(text):
+            yield Command(place, unknown[1] or unknown[2])
         elif _WILL_CONTINUE.search(text):
             self._continuing = True
             yield Launch(place, CONTINUATION, "wakeup", None, "Go on when the usage limit lifts", due_at=self.resets_at)

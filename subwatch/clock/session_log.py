@@ -170,7 +170,7 @@ class SessionLog:
             self.notice, self.notice_seen = prompt, now
         return None
 
-    def _turn_for_reply(self, line: Reply | ApiError | Interrupt | Shortfall, now: float) -> SessionTurn | None:
+    def _turn_for_reply(self, line: Line, now: float) -> SessionTurn | None:
         turn, notice, self.notice = self.current, self.notice, None
         if not isinstance(line, Interrupt):
             self.totals = None  # They were a second CLI's, since the work goes on.
@@ -180,6 +180,8 @@ class SessionLog:
             turn = self._begin(line.place, "aside", now)
         if turn and notice:
             turn.add(notice, now)
+            if notice.kind == "aside" and (sent := self.submitted) and 0 <= notice.place.at - sent.place.at < self._gap:
+                turn.prompt = turn.prompt or sent.text  # A command such as `/goal` has set the model to work.
         if turn and not self.totals:
             turn.cost_usd = None
         return turn

@@ -130,6 +130,12 @@ class TestCommands:
         )
         assert [command.name for command in read(*in_older_versions)] == ["/nosuch"]
 
+    def test_so_is_one_that_needs_a_terminal(self):
+        output = "<local-command-stdout>/help isn't available in this environment.</local-command-stdout>"
+        assert [each.name for each in read(system("local_command", "/help"), system("local_command", output))] == [
+            "/help"
+        ]
+
     def test_a_forked_skill_is_a_prompt_that_its_output_answers(self):
         prompt, receipt, result = read(user("/audit"), system("local_command", self.OUTPUT))
         assert (prompt.kind, receipt.status, result.answer) == ("skill", "completed", "Ok")

@@ -19,6 +19,7 @@ from subwatch.evidence import (
     Resumed,
     Shortfall,
     Structured,
+    Submitted,
     ToolResult,
     Totals,
 )
@@ -522,3 +523,14 @@ def test_an_interim_answer_does_not_stand_when_the_model_is_woken_and_says_nothi
     script.exit() if exits else script.status("idle")
     script.wait()
     assert script.endings() == [("no_answer", None)]
+
+
+@pytest.mark.parametrize(("pause", "prompt"), [(0, "/goal Pass the tests"), (60, None)])
+def test_a_command_that_sets_the_model_to_work_at_once_is_the_prompt(pause, prompt):
+    script = Script("sdk-cli")
+    script.write(Submitted, "/goal Pass the tests")
+    script.wait(pause)
+    script.prompt(kind="aside")
+    script.answer()
+    script.wait()
+    assert [settled.prompt for settled in script.of("session.settled")] == [prompt]
