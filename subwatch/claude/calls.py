@@ -135,7 +135,7 @@ def _skill(result: Result) -> Found:
     if result.details.get("background") is True:
         yield Launch(result.place, agent_id, "agent", result.call_id)
     else:
-        yield result.receipt(agent_id, "completed", result.detail("result"))
+        yield result.receipt(agent_id, "completed", receipts.answer_in(result.detail("result"), "completed"))
 
 
 def _shell(result: Result) -> Found:

@@ -28,7 +28,7 @@ _TASK_ID = re.compile(r"<task-id>([^<]{1,200})</task-id>")
 _MONITOR_OVER = re.compile(r"<event>\s*\[Monitor (expired|timed out|stopped)[^<]{0,1000}\]\s*</event>")
 _TURN_LIMIT = re.compile(r"stopped at its \d+-turn limit")
 _LIMIT_NOTE = re.compile(rf"NOTE: this agent {_TURN_LIMIT.pattern}")
-_NO_OUTPUT = "(Subagent completed but returned no output"
+_NO_OUTPUT = ("(Subagent completed but returned no output", "Skill execution completed")
 _TEAMMATE_MESSAGE = re.compile(r'^<teammate-message [^\n]*\n(\{"type": ?"idle_notification"[^\n]*)', re.MULTILINE)
 
 

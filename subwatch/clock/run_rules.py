@@ -8,7 +8,7 @@ from subwatch.clock.findings import Presence
 from subwatch.clock.ledger import FLAG
 from subwatch.clock.rules import AT_ONCE, NEVER, Ruling, cut_off, failure, next_step, spoilt_by
 from subwatch.clock.session_log import Exit, Heard
-from subwatch.clock.turn import Turn
+from subwatch.clock.turn import Turn, is_visible
 from subwatch.clock.windows import Windows
 from subwatch.evidence import Launch
 
@@ -204,7 +204,7 @@ def _receipt_alone(run: Run) -> Ruling | None:
     result = turn.answer if receipt.text is None or _quotes(receipt.text, turn.last_said) else receipt.text
     if receipt.status == "doubtful" and result != turn.answer:
         return ruling.because("failed", failure(result))
-    return ruling if result is None else _with_answer(ruling, turn, result)
+    return _with_answer(ruling, turn, result) if is_visible(result) else ruling
 
 
 def _answer_while_idle(run: Run) -> Ruling | None:

@@ -136,7 +136,7 @@ class Turn:
         self._message_usage = reply.usage  # Each line of a reply repeats it.
         self.replied_at, self.awaits_reply = reply.place.at, False
         self.halt = None
-        if reply.calls or _is_visible(reply.text):  # The model's second try may be no better than its first.
+        if reply.calls or is_visible(reply.text):  # The model's second try may be no better than its first.
             self.shortfall = None
         self.model = reply.model or self.model
         for call in reply.calls:
@@ -144,7 +144,7 @@ class Turn:
         if reply.text is not None:
             text = self.last_said = reply.text if text is None else f"{text}\n{reply.text}"
         if not self.calls and reply.stop != "more":
-            self.answer = text if _is_visible(text) else None
+            self.answer = text if is_visible(text) else None
             self.final = reply.stop == "final" and self.answer is not None
 
     def joined_to(self, earlier: "Turn") -> "Turn":
@@ -166,5 +166,5 @@ class Turn:
         self._earlier_usage += earlier.usage
 
 
-def _is_visible(text: str | None) -> bool:
+def is_visible(text: str | None) -> bool:
     return text is not None and text != "" and not text.isspace()

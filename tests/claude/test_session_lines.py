@@ -345,3 +345,9 @@ class TestCallingOffAWakeUp:
     def test_an_exit_finds_it_open(self):
         assert self.is_open(self.plans(9), self.plans(9.01, ended=["8ac87cd2"]))
         assert not self.is_open(self.plans(9), self.plans(60, ended=["8ac87cd2"]))
+
+
+@pytest.mark.parametrize(("given", "answer"), [("Clean.", "Clean."), ("Skill execution completed", None)])
+def test_what_older_versions_put_in_place_of_a_skills_answer_is_none(given, answer):
+    [receipt] = read(*tool("Skill", {"status": "forked", "agentId": "a1", "result": given}), kinds=Receipt)
+    assert receipt.text == answer

@@ -14,6 +14,15 @@ def script():
     return script
 
 
+@pytest.mark.parametrize("text", ["", " \n"])
+def test_a_blank_result_in_a_receipt_is_no_answer(script, text):
+    script.use_tool(agent="a")
+    script.wait(1)
+    script.receipt("a", text=text)
+    script.wait()
+    assert script.runs() == [("no_answer", None)]
+
+
 def test_the_flag_can_overtake_the_line_of_a_stop_hook_that_halts(script):
     script.say("Done.", agent="a")
     script.add(Meta(place=script.place("a"), transcript="a", description="Job", flag="completed"), "a")
