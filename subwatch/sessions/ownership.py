@@ -153,7 +153,7 @@ def _predecessor(link: Link, holders: Sequence[Holder], claims: list[list[Span]]
     found = [
         (held, n)
         for holder, (held, n) in _claims_on(link.before, holders, claims)
-        if held[n].since <= link.at - link.lag <= held[n].until and may_have_left(holder, held, n)
+        if held[n].since - _ROUNDING / 2 <= link.at - link.lag <= held[n].until and may_have_left(holder, held, n)
         if compete(held[n], Span(link.before, link.at, entrypoint=link.entrypoint))
     ]
     return min(found, key=lambda position: abs(position[0][position[1]].since - link.held_since), default=None)

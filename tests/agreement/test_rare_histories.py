@@ -127,6 +127,9 @@ HISTORIES = {
         5: exit c""",
     "the daemon stops while an unseen process still owes its verdict": """
         a: start cli; 1: prompt a; 2: exit a; b: resume a cli; c: background b; 3: look 0.5; 4: stop_daemon""",
+    "a /clear comes in the millisecond in which an earlier process is judged": """
+        a: start cli; 1: prompt a; 2: kill a; b: resume a cli; 3: kill b; c: resume b cli; 4: look 0; 5: clear c;
+        6: prompt c; 7: exit c""",
 }
 
 
