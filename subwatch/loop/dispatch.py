@@ -53,11 +53,11 @@ class Dispatcher:
             if look or paths or keys_changed or not self._queue:  # Otherwise this turn only goes on with the last.
                 registry.catalog.expire()
             for path in paths:
-                self._triggers.lively |= self._file_changed(registry, path)
+                self._triggers.had_news |= self._file_changed(registry, path)
             if look:
                 self._look(registry)
             if keys_changed:
-                self._triggers.lively = True
+                self._triggers.had_news = True
                 registry.follow_keys()
             registry.step()
         are_new = self.queue_changed()

@@ -53,7 +53,7 @@ class Follower:
         self._settle_pending = bool(saved and saved.settle_pending)
         self._was_judged = self._was_unsettled = saved is not None
         self._was_gone = False
-        self._traced_links = 0
+        self._known_link_targets = 0
         self._findings: list[Finding] = []
         if saved:
             self.status.reported = saved.status, saved.reason
@@ -88,34 +88,49 @@ class Follower:
             wall=clock.wall(),
             who=who,
             record=process.record_path,
-            gone_at=process.went_at,
+            gone_at=process.gone_at,
             started_at=process.record.started_at or 0,
         )
 
     def rescan(self, *, everything: bool) -> float | None:
         """Returns when to rescan next, or None if there is more to read at once."""
-        process, around = self.process, self._around
-        were_away = not process.gone_at or not around.registry.has_caught_up
-        if process.is_gone and were_away and process.role is not Role.RECALLED and around.registry.is_behind:
-            return None  # Others with its session id may have exited while we were down, so find those first.
+        if self._awaits_others():
+            return None
         judgement = self._read_and_judge(everything)
-        # A whole turn can pass before its lines are flushed, or read.
-        lines_by = process.status_changed_at + around.windows.idle
-        # A question can come between the removal of a record and the last lines.
-        is_unseen = process.role is Role.RECALLED and process.phase is Phase.VANISHED
-        flushed_by = self.presence.since + around.windows.flush if is_unseen else -math.inf
-        timers = (process.status_expires_at(around.windows.flush), lines_by, flushed_by)
-        deadline = min((at for at in timers if at > around.clock.now()), default=math.inf)
-        if self.judge or not (self.reading and process.is_gone):
-            found, status_due = self.status.findings(self.presence, self.judge, around.clock.now())
-            self._findings[:0] = found
-            deadline = min(deadline, status_due)
-        if judgement and judgement.over and around.clock.now() >= flushed_by:
+        status_due, now = self._report_status(), self._around.clock.now()
+        turn_shown_by, exit_shown_by = self._turn_shown_by(), self._exit_shown_by()
+        timers = (self.process.status_expires_at(self._around.windows.flush), turn_shown_by, exit_shown_by)
+        if judgement and judgement.over and now >= exit_shown_by:
             self._end()
         has_more = judgement is None or bool(self.reading and self.reading.has_more and not self.is_over)
-        may_have_worked = around.clock.now() < lines_by or (has_more and around.publisher.activity(process).busy)
-        self._publish(self._activity(may_have_worked))
-        return None if judgement is None or has_more else min(deadline, judgement.deadline)
+        was_busy = self._around.publisher.activity(self.process).busy
+        self._publish(self._activity(may_have_worked=now < turn_shown_by or (has_more and was_busy)))
+        if judgement is None or has_more:
+            return None
+        return min(judgement.deadline, status_due, *(at for at in timers if at > now))
+
+    def _awaits_others(self) -> bool:
+        """It exited while we were down. Others with its session id may have too, so those are found first."""
+        process, registry = self.process, self._around.registry
+        were_away = not process.seen_gone_at or not registry.has_caught_up
+        return process.is_gone and were_away and process.role is not Role.RECALLED and registry.is_behind
+
+    def _report_status(self) -> float:
+        """Returns when the next report may be due."""
+        if self.process.is_gone and self.reading and not self.judge:
+            return math.inf
+        found, due = self.status.findings(self.presence, self.judge, self._around.clock.now())
+        self._findings[:0] = found
+        return due
+
+    def _turn_shown_by(self) -> float:
+        """A whole turn can pass before its lines are flushed, or read."""
+        return self.process.status_changed_at + self._around.windows.idle
+
+    def _exit_shown_by(self) -> float:
+        """A question can come between the removal of a record and the last lines."""
+        is_unseen = self.process.role is Role.RECALLED and self.process.phase is Phase.VANISHED
+        return self.presence.since + self._around.windows.flush if is_unseen else -math.inf
 
     def recover(self) -> None:
         """A rescan failed. What it was reading is lost, so the next begins again; the publisher drops repeats."""
@@ -167,9 +182,9 @@ class Follower:
     def _learn_from_files(self, reading: Reading) -> None:
         registry, scan = self._around.registry, reading.scan
         registry.learn_origin(self.process, scan.transcript)
-        if len(scan.subagents.link_targets) > self._traced_links:  # It has taken over from another process.
-            self._traced_links = len(scan.subagents.link_targets)
-            registry.trace(self.process)
+        if len(scan.subagents.link_targets) > self._known_link_targets:  # It has taken over from another process.
+            self._known_link_targets = len(scan.subagents.link_targets)
+            registry.find_links(self.process)
         if self.process.is_gone:
             registry.look_again(self.process)
 
@@ -178,7 +193,7 @@ class Follower:
         now, due = self._around.clock.now(), reading.judge.successor_due(self.presence)
         if due is None:
             return None
-        self._around.registry.trace(self.process)
+        self._around.registry.find_links(self.process)
         if now >= due or self.process.role is not Role.WATCHED:
             return None
         reading.abandon_look()
@@ -276,13 +291,11 @@ class Follower:
         self.is_over = True
         fields = self.stamp().fields(event_id("ended", self.process.id))
         ended = SessionEnded(**fields, cost_usd=self.judge.cost_usd if self.judge else None)
-        self._findings.append(Finding(ended, self.process.gone_at or 0.0))
+        self._findings.append(Finding(ended, self.process.seen_gone_at or 0.0))
 
-    def _activity(self, may_have_worked: bool) -> Activity:
-        judge, is_working = (
-            self.judge,
-            may_have_worked or (self.presence.status == "working" and not self.process.is_gone),
-        )
+    def _activity(self, *, may_have_worked: bool) -> Activity:
+        judge = self.judge
+        is_working = may_have_worked or (self.presence.status == "working" and not self.process.is_gone)
         if self.is_over:
             return Activity(busy=False)
         if self.reading and not judge:

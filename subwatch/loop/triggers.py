@@ -19,7 +19,7 @@ class Triggers:
         self._wanted_by: dict[str, dict[Hashable, None]] = {}
         self._inodes: dict[str, int] = {}
         self._watched: dict[str, int] | None = None
-        self.lively = False
+        self.had_news = False
         """Something happened since the last tick. Events can be lost, so one more tick is owed."""
         self.tick_at = math.inf
 
@@ -59,17 +59,17 @@ class Triggers:
     def take_tick(self, now: float) -> bool:
         if now < self.tick_at:
             return False
-        self.tick_at, self.lively = math.inf, False
+        self.tick_at, self.had_news = math.inf, False
         self._events.retry()
         return True
 
     def arm(self, now: float, *, working: bool, unsettled: bool) -> None:
         """Watch the folders that are wanted, and set the tick unless all is at rest."""
-        self._events.hurry(working or self.lively)
+        self._events.hurry(working or self.had_news)
         if self._watched is None:
             self._watched = self._inodes.copy()
         self._events.watch(self._watched)
-        is_needed = working or unsettled or self.lively or self._is_polling or self._events.unwatched
+        is_needed = working or unsettled or self.had_news or self._is_polling or self._events.unwatched
         if self.tick_at == math.inf and is_needed:
             self.tick_at = now + self._tick
 

@@ -120,7 +120,7 @@ class WaitCondition:
         if last is None or self.after is None or self._left_after_mark(last):
             return last
         ended = index.of(last).ended
-        return last if not last.gone_at and ended and ended.time > self.after and wall >= self.resume_due else None
+        return last if not last.seen_gone_at and ended and ended.time > self.after and wall >= self.resume_due else None
 
     def _left_after_mark(self, process: CliProcess) -> bool:
         return self.after is None or process.left_at > self.after.timestamp()

@@ -112,7 +112,9 @@ class Wait:
         if not match:
             return False
         if not match.live:
-            return loop.clock.wall() < self._condition.resume_due and any(not each.gone_at for each in match.processes)
+            return loop.clock.wall() < self._condition.resume_due and any(
+                not each.seen_gone_at for each in match.processes
+            )
         return any(map(loop.is_being_confirmed, match.live))
 
     def _standings(self) -> dict[str | int, str]:

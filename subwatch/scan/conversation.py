@@ -23,7 +23,7 @@ SKIM_BEYOND = 4 << 20
 
 
 @dataclass(slots=True)
-class Window:
+class SpanFilter:
     """A span, as the readers of its files share it."""
 
     span: Span
@@ -50,7 +50,7 @@ class Window:
 @dataclass(slots=True)
 class _File:
     tail: Tail
-    window: Window
+    span_filter: SpanFilter
     repeats_until: float
 
 
@@ -77,7 +77,7 @@ class Conversation:
         self.agent_id, self._warnings = agent_id, warnings
         self._reader = TranscriptReader(self._broken, subagent=agent_id is not None)
         self._files: list[_File] = []
-        self._metas: dict[str, tuple[Window, tuple[int, int, int] | None]] = {}
+        self._metas: dict[str, tuple[SpanFilter, tuple[int, int, int] | None]] = {}
         self.latest = self._read_before = read_before
         self.since = math.inf
         """When this process took up the first session in which it has a file."""
@@ -106,21 +106,21 @@ class Conversation:
         """Bytes that were left when it last read."""
         return sum(file.tail.unread for file in self._files)
 
-    def offer(self, path: str, window: Window) -> None:
+    def offer(self, path: str, span_filter: SpanFilter) -> None:
         """Add a transcript that exists."""
-        self.is_missing, self.since = False, min(self.since, window.span.since)
+        self.is_missing, self.since = False, min(self.since, span_filter.span.since)
         if known := next((file for file in self._files if file.tail.path == path), None):
-            known.window = window
+            known.span_filter = span_filter
             return
         namesakes = [file for file in self._files if os.path.basename(file.tail.path) == os.path.basename(path)]
         if moved := next((file for file in namesakes if not os.path.exists(file.tail.path)), None):
             moved.tail.path = path
         else:  # A namesake that is still there was continued, or else copied.
-            self._files.append(_File(Tail(path), window, self.latest if namesakes else self._read_before))
+            self._files.append(_File(Tail(path), span_filter, self.latest if namesakes else self._read_before))
 
-    def offer_meta(self, path: str, window: Window) -> None:
-        self.since = min(self.since, window.span.since)
-        self._metas.setdefault(path, (window, None))
+    def offer_meta(self, path: str, span_filter: SpanFilter) -> None:
+        self.since = min(self.since, span_filter.span.since)
+        self._metas.setdefault(path, (span_filter, None))
 
     def read(self, parse_from: float) -> Iterator[list[Evidence]]:
         """All that is new, in pieces of bounded cost. A long history from before `parse_from` is only skimmed."""
@@ -161,13 +161,15 @@ class Conversation:
 
     def _admitted(self, file: _File, found: Iterator[Evidence]) -> list[Evidence]:
         main = self.agent_id is None
-        fresh = [each for each in found if each.place.at > file.repeats_until and file.window.admits(each, main=main)]
+        fresh = [
+            each for each in found if each.place.at > file.repeats_until and file.span_filter.admits(each, main=main)
+        ]
         if fresh:
             self.latest, file.repeats_until = fresh[-1].place.at, -math.inf
         return fresh
 
     def _parse(self, file: _File, chunk: Chunk) -> Iterator[Evidence]:
-        span, path = file.window.span, file.tail.path
+        span, path = file.span_filter.span, file.tail.path
         if self.agent_id is None:
             self._reader.entrypoint = span.entrypoint
         for number, line in chunk.lines():
@@ -187,12 +189,12 @@ class Conversation:
 
     def _read_meta(self, path: str) -> list[Evidence]:
         stat = os.stat(path)
-        window, known = self._metas[path]
+        span_filter, known = self._metas[path]
         if known == signature(stat):
             return []
-        self._metas[path] = window, signature(stat)
+        self._metas[path] = span_filter, signature(stat)
         meta = parse_meta(read_start(path), Place(path, None, stat.st_mtime), self._broken)
-        if meta and (self._is_passing_over or meta.place.at >= window.span.until):
+        if meta and (self._is_passing_over or meta.place.at >= span_filter.span.until):
             # It still describes the runs that were ours, but its flag is about a later one.
             return [replace(meta, flag=None)] if self.latest > -math.inf and not self.is_anothers else []
         return [meta] if meta else []

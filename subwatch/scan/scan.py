@@ -7,13 +7,13 @@ from subwatch.claude.catalog import Catalog, agent_folders, exists
 from subwatch.claude.glance import opening_of
 from subwatch.claude.paths import SessionFiles
 from subwatch.evidence import Launch, Receipt
-from subwatch.scan.conversation import Conversation, Window
+from subwatch.scan.conversation import Conversation, SpanFilter
 from subwatch.scan.subagents import Piece, Subagents
 from subwatch.sessions.ownership import Span
 from subwatch.system.files import folders_to_watch
 from subwatch.warnings import Warnings
 
-BACKLOG = 1 << 20
+LARGE_BACKLOG = 1 << 20
 _CLEAR_LEAD = 1.0
 """The line of a /clear stands in the new session's transcript, but is stamped before that session began."""
 
@@ -21,7 +21,7 @@ _CLEAR_LEAD = 1.0
 class Scan:
     def __init__(self, catalog: Catalog, spans: Sequence[Span], cwd: str | None, warnings: Warnings) -> None:
         self._catalog, self._warnings = catalog, warnings
-        self._windows: dict[str, Window] = {}
+        self._filters: dict[str, SpanFilter] = {}
         self._places: dict[SessionFiles, None] = {}
         self._main = Conversation(None, warnings)
         self.subagents = Subagents(warnings)
@@ -49,16 +49,16 @@ class Scan:
     def can_follow(self, spans: Sequence[Span]) -> bool:
         """Is all that has been read so far just what these spans would have given?"""
         new = {span.session_id: span for span in spans}
-        starts_alike = spans[0].since >= min(window.span.since for window in self._windows.values())
-        return starts_alike and all(_fits(window, new.get(known)) for known, window in self._windows.items())
+        starts_alike = spans[0].since >= min(span_filter.span.since for span_filter in self._filters.values())
+        return starts_alike and all(_fits(span_filter, new.get(known)) for known, span_filter in self._filters.items())
 
     def follow(self, spans: Sequence[Span], cwd: str | None) -> None:
         for index, span in enumerate(spans):
-            if window := self._windows.get(span.session_id):
-                window.span = span
+            if span_filter := self._filters.get(span.session_id):
+                span_filter.span = span
             else:
                 lead = _CLEAR_LEAD if index and not spans[index - 1].handed_over else 0
-                self._windows[span.session_id] = Window(span, span.since - lead)
+                self._filters[span.session_id] = SpanFilter(span, span.since - lead)
                 self._search(span.session_id)
         if (spans[-1].session_id, cwd) != (self._session_id, self._cwd):
             self._session_id, self._cwd, self._survey_due = spans[-1].session_id, cwd, True
@@ -69,9 +69,9 @@ class Scan:
     def set_back(self, spans: Sequence[Span], seconds: float) -> None:
         """The wall clock was set back, and these spans with it."""
         for span in spans:
-            if window := self._windows.get(span.session_id):
-                window.span, window.own_from = span, window.own_from - seconds
-                window.last_taken -= seconds
+            if span_filter := self._filters.get(span.session_id):
+                span_filter.span, span_filter.own_from = span, span_filter.own_from - seconds
+                span_filter.last_taken -= seconds
 
     def note(self, path: str) -> None:
         """A file event named this path."""
@@ -80,7 +80,7 @@ class Scan:
             self._main_due = True
         elif not self.subagents.note(path):
             self._survey_due = True
-            if files and files.session_id in self._windows and exists(files):
+            if files and files.session_id in self._filters and exists(files):
                 self._places[files] = None
 
     def look(self, running: Collection[str], *, everything: bool, last: bool = False) -> None:
@@ -93,10 +93,12 @@ class Scan:
     def find_panes(self, teammates: Collection[str]) -> None:
         """Look for the transcripts of these teammates, which run in panes of their own."""
         if self.transcript and (missing := self.subagents.without_pane(teammates)):
-            window = self._windows[self._session_id]
-            for files in self._catalog.sessions_in(os.path.dirname(self.transcript), created_since=window.span.since):
+            span_filter = self._filters[self._session_id]
+            for files in self._catalog.sessions_in(
+                os.path.dirname(self.transcript), created_since=span_filter.span.since
+            ):
                 if (opening := opening_of(files.transcript)) and opening.teammate in missing:
-                    self.subagents.add_pane(str(opening.teammate), files.transcript, window)
+                    self.subagents.add_pane(str(opening.teammate), files.transcript, span_filter)
 
     def read(self, parse_from: float, *, whole: bool = True) -> Iterator[Piece]:
         """What is new. It can be paused between any two pieces.
@@ -125,7 +127,7 @@ class Scan:
         self._main_due, was_missing = False, self._main.is_missing
         for evidence in self._main.read(parse_from):
             yield self._expecting(Piece(evidence))
-            if not whole and evidence and self._main.unread > BACKLOG:
+            if not whole and evidence and self._main.unread > LARGE_BACKLOG:
                 self.is_behind = True
                 break
         if self._main.is_missing and not was_missing:
@@ -153,22 +155,22 @@ class Scan:
         self._survey_due, self._main_due = False, True
         wanted: list[str] = []
         for files in self._places:
-            window, is_current = self._windows[files.session_id], files.session_id == self._session_id
+            span_filter, is_current = self._filters[files.session_id], files.session_id == self._session_id
             if os.path.lexists(files.transcript):
-                self._main.offer(files.transcript, window)
+                self._main.offer(files.transcript, span_filter)
                 self.transcript = files.transcript if is_current else self.transcript
             folders = agent_folders(files)
             for folder in folders:
-                self.subagents.list_folder(folder, window, thorough=self._thorough)
+                self.subagents.list_folder(folder, span_filter, thorough=self._thorough)
             if is_current:
                 wanted += [files.project, *folders, *([files.workflows] if os.path.isdir(files.workflows) else [])]
         if (folders_now := folders_to_watch((*wanted, *self.subagents.link_targets))) != self.folders:
             self.folders = folders_now
 
 
-def _fits(window: Window, span: Span | None) -> bool:
-    if span is None or span.since != window.span.since or span.until <= window.last_taken:
+def _fits(span_filter: SpanFilter, span: Span | None) -> bool:
+    if span is None or span.since != span_filter.span.since or span.until <= span_filter.last_taken:
         return False
-    if span.handed_over != window.span.handed_over:
+    if span.handed_over != span_filter.span.handed_over:
         return False  # What was read as an interrupt may have been the move.
-    return not (window.has_dropped and span.until > window.span.until)
+    return not (span_filter.has_dropped and span.until > span_filter.span.until)

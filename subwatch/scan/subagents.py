@@ -11,7 +11,7 @@ from typing import NamedTuple
 from subwatch.claude import paths
 from subwatch.claude.values import is_id
 from subwatch.evidence import Evidence
-from subwatch.scan.conversation import Conversation, Window, WorkflowJournal
+from subwatch.scan.conversation import Conversation, SpanFilter, WorkflowJournal
 from subwatch.system.files import listing_stamp, names_in, real_path
 from subwatch.warnings import Warnings
 
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 
 @dataclass(slots=True)
 class _Folder:
-    window: Window
+    span_filter: SpanFilter
     names: set[str] = field(default_factory=set)
     stamp: object = None
     listed_at: float = -math.inf
@@ -53,7 +53,7 @@ class Subagents:
         self._urgent: dict[str, None] = {}
         """Those of them that are running, or that a launch or a receipt has named."""
         self._journals_due: dict[WorkflowJournal, None] = {}
-        self._in_panes: dict[str, tuple[str, Window]] = {}
+        self._in_panes: dict[str, tuple[str, SpanFilter]] = {}
         self.linked: set[str] = set()
         """Those that came by a symlink."""
         self.link_targets: set[str] = set()
@@ -63,9 +63,9 @@ class Subagents:
     def is_due(self, *, urgent: bool) -> bool:
         return bool(self._urgent if urgent else self._due or self._journals_due)
 
-    def list_folder(self, path: str, window: Window, *, thorough: bool) -> None:
+    def list_folder(self, path: str, span_filter: SpanFilter, *, thorough: bool) -> None:
         """Look for new files in a folder."""
-        folder = self._folders.setdefault(path, _Folder(window))
+        folder = self._folders.setdefault(path, _Folder(span_filter))
         is_large = len(folder.names) > LARGE_FOLDER and time.monotonic() < folder.listed_at + _LARGE_FOLDER_INTERVAL
         if (thorough or not is_large) and (stamp := listing_stamp(path)) != folder.stamp:
             try:
@@ -111,9 +111,9 @@ class Subagents:
         if task in self._due:
             self._urgent[task] = None
 
-    def add_pane(self, agent_id: str, transcript: str, window: Window) -> None:
+    def add_pane(self, agent_id: str, transcript: str, span_filter: SpanFilter) -> None:
         """A teammate in a pane of its own has a transcript beside the sessions'."""
-        self._in_panes[agent_id], self._due[agent_id] = (transcript, window), True
+        self._in_panes[agent_id], self._due[agent_id] = (transcript, span_filter), True
 
     def without_pane(self, agent_ids: Iterable[str]) -> set[str]:
         return set(agent_ids) - self._in_panes.keys()
@@ -155,9 +155,9 @@ class Subagents:
             transcript, meta = paths.agent_files(path, agent_id)
             has_transcript = os.path.basename(transcript) in folder.names
             if has_transcript:
-                conversation.offer(self._followed(transcript, agent_id), folder.window)
+                conversation.offer(self._followed(transcript, agent_id), folder.span_filter)
             if has_transcript or os.path.basename(meta) in folder.names:
-                conversation.offer_meta(meta, folder.window)
+                conversation.offer_meta(meta, folder.span_filter)
 
     def _followed(self, path: str, agent_id: str) -> str:
         if not (os.path.islink(path) and os.path.exists(path)):

@@ -44,9 +44,9 @@ class Holders:
                 left += (other for session_id in process.session_ids for other in self.of(session_id))
         return list(group)
 
-    def changed(self, process: CliProcess, *, trace: bool) -> None:
-        """With `trace`, it may have had ids that we do not know of."""
-        self._unshared[process] = trace or self._unshared.get(process, False)
+    def changed(self, process: CliProcess, *, needs_links: bool) -> None:
+        """With `needs_links`, it may have had ids that we do not know of."""
+        self._unshared[process] = needs_links or self._unshared.get(process, False)
         for session_id in process.session_ids:
             self._by_id[session_id][process] = None
             self._ids[process].add(session_id)
@@ -56,7 +56,7 @@ class Holders:
         if successors := self.sharing(*(process for link in links for process in self.of(link.after))):
             self._links |= {link.after: link for link in links}
         for process in successors:
-            self.changed(process, trace=False)
+            self.changed(process, needs_links=False)
 
     def remove(self, process: CliProcess) -> list[str]:
         """Returns the ids that nobody holds any more."""
@@ -69,13 +69,13 @@ class Holders:
         self._links = {after: link for after, link in self._links.items() if link.before not in free}
         return free
 
-    def trace(self) -> bool:
+    def find_links(self) -> bool:
         """Find the links of those that may have had other ids. Does one lead to an id that nobody holds?"""
         if not any(self._unshared.values()):
             return False
         search = Links(self._catalog)
-        untraced = [process for process, trace in self._unshared.items() if trace]
-        for process in self.sharing(*untraced):
+        needing_links = [process for process, needs_links in self._unshared.items() if needs_links]
+        for process in self.sharing(*needing_links):
             # Where another has come, the lines that follow one that is gone may have changed too.
             if self._unshared.get(process) or not process.spans or process.is_gone:
                 self._links |= {link.after: link for link in self._links_of(process, search)}
@@ -86,14 +86,14 @@ class Holders:
         """Bring every share up to date. Returns the processes whose share has changed."""
         if not (unshared := self._unshared):
             return []
-        links = [self._links.pop(link.after) for link in self.arrived(list(self._links.values()))]
+        links = [self._links.pop(link.after) for link in self.with_successor(list(self._links.values()))]
         links = [link for link in links if not self._sweep.has_read_past(link.after, link.at)]
         linked = (self.of(session_id) for link in links for session_id in (link.before, link.after))
         group = self.sharing(*unshared, *itertools.chain.from_iterable(linked))
         shares = share_out([process.holder() for process in group], links)
         changed = [process for process, share in zip(group, shares, strict=True) if process.take(share)]
         for process in changed:
-            self.changed(process, trace=False)
+            self.changed(process, needs_links=False)
         self._unshared = {}
         recalled = (each for process in changed for span in process.spans for each in self.of(span.session_id))
         for process in [each for each in recalled if each.role is Role.RECALLED and each.phase is not Phase.ENDED]:
@@ -105,7 +105,7 @@ class Holders:
         free = (unowned(span, self.owned(span.session_id, but=but)) for span in spans)
         return tuple(gaps[0] for gaps in free if gaps)
 
-    def arrived(self, links: Iterable[Link]) -> list[Link]:
+    def with_successor(self, links: Iterable[Link]) -> list[Link]:
         """A move to the background is noted before its successor is there, and that may never come."""
         return [link for link in links if link.after in self._by_id or any(map(exists, self._catalog.find(link.after)))]
 

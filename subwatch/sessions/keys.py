@@ -67,7 +67,7 @@ class Keys:
         return bool(self._expecting)
 
     @property
-    def has_lost_one(self) -> bool:
+    def has_unseen_exit(self) -> bool:
         """Has a tracked process exited before it showed a session?"""
         return not self._expecting.isdisjoint(self._exited)
 

@@ -66,9 +66,9 @@ class CliProcess:
         self.key: str | None = None
         self.origin: str | None = None
         """The id of its transcript's first line, which a fork shares."""
-        self.gone_at: float | None = None
+        self.seen_gone_at: float | None = None
         """When we saw it go, on the wall clock."""
-        self.went_at = 0.0
+        self.gone_at = 0.0
         """The time to give the endings that its exit or death brings about. Zero if we were not there."""
         self.status_changed_at = -math.inf
         """When we last saw its status change, in awake time."""
@@ -103,7 +103,7 @@ class CliProcess:
     @property
     def left_at(self) -> float:
         """When it went, as nearly as is known. An orderly exit writes a line, but a kill may be any time later."""
-        return self.gone_at or self._last_written
+        return self.seen_gone_at or self._last_written
 
     def session_id_at(self, at: float) -> str:
         return next((claim.session_id for claim in self.claims if at <= claim.until), self.session_ids[-1])
@@ -147,7 +147,7 @@ class CliProcess:
         again = CliProcess(self.claude, self.record, Role.RECALLED, self._clock)
         again.restore(self.id, self.began, self.claims)
         again.go(Phase.KILLED if self.was_killed else Phase.EXITED, last_written=self.left_at)
-        again.lineage, again.gone_at, again.went_at = self.lineage, self.gone_at, self.went_at
+        again.lineage, again.seen_gone_at, again.gone_at = self.lineage, self.seen_gone_at, self.gone_at
         return again
 
     # Changes of phase
@@ -158,7 +158,7 @@ class CliProcess:
         came_back = self._phase in (Phase.UNLISTED, Phase.VANISHED)
         if came_back:
             self._enter(Phase.RUNNING)
-            self.gone_at, self.went_at = None, 0.0
+            self.seen_gone_at, self.gone_at = None, 0.0
         if came_back or (record.status, record.status_at) != (old.status, old.status_at):
             self._status_since = self.status_changed_at = self._clock.now()
             # Outside the terminal, which opens dialogs, a new `idle` in place of an old one means a whole turn.
@@ -180,7 +180,7 @@ class CliProcess:
             self._enter(phase)
             self.was_killed = phase is Phase.KILLED
             if last_written is None:
-                self.gone_at = self.went_at = self._clock.wall()
+                self.seen_gone_at = self.gone_at = self._clock.wall()
             else:
                 self.date_exit(last_written)
 

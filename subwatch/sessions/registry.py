@@ -91,11 +91,11 @@ class Registry:
 
     def record_changed(self, name: str) -> bool:
         """A file event named this file among the records. Returns whether it is one."""
-        self.sweep.heard_of_records()
+        self.sweep.note_record_event()
         if pid := paths.record_pid(name):
             self._read_records(pid)
             if not self.records.has(pid):
-                self.sweep.heard_of_removal(pid, self._clock.now())
+                self.sweep.note_missing_record(pid, self._clock.now())
         return pid is not None
 
     def look_again(self, process: CliProcess) -> None:
@@ -105,9 +105,9 @@ class Registry:
         self._read_records(*(each.record.pid or 0 for each in self.holders.sharing(process) if not each.is_gone))
         self._share_files()
 
-    def trace(self, process: CliProcess) -> None:
+    def find_links(self, process: CliProcess) -> None:
         """Look again for the ids that lead to this process, or on from it."""
-        self.holders.changed(process, trace=True)
+        self.holders.changed(process, needs_links=True)
         self._share_files()
 
     def _read_records(self, *pids: int) -> None:
@@ -122,18 +122,18 @@ class Registry:
         """Tell the processes that have had this pid. Returns the record if it is a first sighting of another."""
         record, is_new = change.record, change.first
         if record is None and not change.first:
-            self.sweep.saw_removal(change.pid, self._clock.now())
+            self.sweep.note_known_removal(change.pid, self._clock.now())
         for process in self._by_pid.get(change.pid, []).copy():
             old = process.record
             if record is None:
                 process.lose_record()
-                self._touch(process, trace=process.is_gone)
+                self._touch(process, needs_links=process.is_gone)
             elif identity(record) == identity(old):
                 is_new = False
                 process.update(record, unseen_since=self.sweep.seen_until)
                 went_idle = record.status == "idle" and old.status != "idle"
                 self._touch(
-                    process, trace=record.session_id != old.session_id or not process.spans, went_idle=went_idle
+                    process, needs_links=record.session_id != old.session_id or not process.spans, went_idle=went_idle
                 )
             elif record.pid_domain == old.pid_domain:
                 self.declare_gone(process, Phase.KILLED)  # Another process has its pid.
@@ -218,7 +218,7 @@ class Registry:
 
     def _add(self, process: CliProcess) -> None:
         self.active[process] = None
-        self._touch(process, trace=True)
+        self._touch(process, needs_links=True)
 
     # Changing
 
@@ -226,16 +226,16 @@ class Registry:
         process.go(phase)
         self.catalog.expire()
         # If its session has been written to since our last look, that may have been a later process.
-        if process.went_at and self._unseen.last_written(process) > self._looked_at:
-            process.went_at = self._looked_at
-        self._touch(process, trace=True)
+        if process.gone_at and self._unseen.last_written(process) > self._looked_at:
+            process.gone_at = self._looked_at
+        self._touch(process, needs_links=True)
         self._wake()
 
     def follow_keys(self) -> None:
         """The keys have changed. A process that the host has just started, or lost, may be one that we have missed."""
         self.sweep.check_records()
         self.read_new_records()
-        if self._keys.has_lost_one:
+        if self._keys.has_unseen_exit:
             self.sweep.request()
         for process in (*self.ended, *self.active):
             key = process.key
@@ -247,7 +247,7 @@ class Registry:
         if process.origin is None and transcript and (opening := opening_of(transcript)):
             process.origin = opening.uid
             if process.was_read and opening.at < process.began:  # A copy has come, and may show what it took over.
-                self.trace(process)
+                self.find_links(process)
             self._keys.assign(process, self.catalog)
 
     def _exited(self, process: CliProcess) -> None:
@@ -258,14 +258,14 @@ class Registry:
     def _has_record(self, process: CliProcess) -> bool:
         return os.path.lexists(process.record_path or "")
 
-    def _touch(self, process: CliProcess, *, trace: bool, went_idle: bool = False) -> None:
+    def _touch(self, process: CliProcess, *, needs_links: bool, went_idle: bool = False) -> None:
         self._changed[process] = went_idle or self._changed.get(process, False)
-        self.holders.changed(process, trace=trace)
-        if trace:
+        self.holders.changed(process, needs_links=needs_links)
+        if needs_links:
             self._keys.assign(process, self.catalog)
 
     def _share_files(self) -> None:
-        while self.holders.trace():
+        while self.holders.find_links():
             self.read_new_records()  # A record comes before its files, so the holder of that id may be alive.
         for process in self.holders.share():
             self._changed.setdefault(process, False)
@@ -294,7 +294,7 @@ class Registry:
         self.ended.append(process)
         for other in others:
             other.keep_out_of(process)
-            self._touch(other, trace=not other.spans)
+            self._touch(other, needs_links=not other.spans)
 
     def forget_ended(self, is_asked_about: Callable[[CliProcess], bool]) -> Iterator[tuple[CliProcess, list[str]]]:
         """Let go of all but the last few. Yields each, with the ids that nobody holds any more."""

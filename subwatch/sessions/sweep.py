@@ -40,13 +40,13 @@ class Sweep:
     def has_read_past(self, session_id: str, at: float) -> bool:
         return any(name.split(" ")[0] == session_id and until > at for name, until in self.read_until.items())
 
-    def heard_of_records(self) -> None:
+    def note_record_event(self) -> None:
         self._records_stamp = self._stamp()
 
-    def saw_removal(self, pid: int, now: float) -> None:
+    def note_known_removal(self, pid: int, now: float) -> None:
         self._removals = {known: at for known, at in self._removals.items() if now - at < _EVENT_LAG} | {pid: now}
 
-    def heard_of_removal(self, pid: int, now: float) -> None:
+    def note_missing_record(self, pid: int, now: float) -> None:
         """An event named a record that is not there. Unless we have just seen it go, we never got to read it."""
         self._wanted |= now - self._removals.get(pid, -math.inf) >= _EVENT_LAG
 
@@ -56,7 +56,7 @@ class Sweep:
     def check_records(self) -> None:
         """A change to the records' folder that raised no event may have been a record that came and went."""
         if self._records_stamp != self._stamp():
-            self.heard_of_records()
+            self.note_record_event()
             self._wanted = True
 
     def advance(self, wall: float) -> None:

@@ -64,7 +64,7 @@ class Unseen:
     def history(self, files: SessionFiles, search: Links, recorded: list[CliProcess]) -> list[CliProcess]:
         """Those that held this session or one linked to it, and whose lines nobody owns. Some are `recorded`."""
         held = {process.record.session_id for process in recorded}
-        links = [link for link in search.family(files) if link.after in held or self._holders.arrived([link])]
+        links = [link for link in search.family(files) if link.after in held or self._holders.with_successor([link])]
         found = recorded.copy()
         for process in recorded:
             if process.claims and (its := self._catalog.first(process.session_ids[-1])):
@@ -79,7 +79,7 @@ class Unseen:
 
     def date_exit(self, process: CliProcess) -> None:
         """Links may have given it a later id."""
-        if process.is_gone and not process.gone_at:
+        if process.is_gone and not process.seen_gone_at:
             process.date_exit(self.last_written(process))
 
     def last_written(self, process: CliProcess) -> float:

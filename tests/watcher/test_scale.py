@@ -34,7 +34,7 @@ async def test_in_a_large_folder_a_subagent_is_found_by_its_launch_though_no_eve
 
 
 async def test_a_backlog_gives_its_first_verdicts_before_it_has_all_been_read_and_settles_once(rig, monkeypatch):
-    monkeypatch.setattr(scan, "BACKLOG", 4000)
+    monkeypatch.setattr(scan, "LARGE_BACKLOG", 4000)
     monkeypatch.setattr(tail, "CHUNK", 2000)
     session = await rig.working()
     for number in range(40):
