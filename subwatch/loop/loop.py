@@ -213,7 +213,7 @@ class Loop:
         up_to_date = not (self.queue or self._over or self.keys.have_changed or self.is_behind)
         if up_to_date:
             for registry in registries:
-                registry.sweep.advance(self.clock.wall())
+                registry.note_up_to_date()
             for ended in self.keys.take_ended(self.clock.wall(), self._has_more_to_tell):
                 if ended.key:
                     self.publisher.add(ended)

@@ -34,6 +34,11 @@ class Holders:
             span for process in readers if process is not but for span in process.spans if span.session_id == session_id
         ]
 
+    def announced(self, session_id: str) -> list[Span]:
+        """What is owned, less what was read only for a question: its events have yet to be sent."""
+        recalled = {span for each in self.of(session_id) if each.role is Role.RECALLED for span in each.spans}
+        return [span for span in self.owned(session_id) if span not in recalled]
+
     def sharing(self, *processes: CliProcess) -> list[CliProcess]:
         """These and all that share an id with them, less those that are history."""
         group: dict[CliProcess, None] = {}

@@ -13,7 +13,7 @@ from subwatch.claude.paths import SessionFiles
 from subwatch.evidence import Record
 from subwatch.sessions.holders import Holders
 from subwatch.sessions.keys import Keys
-from subwatch.sessions.ownership import Span
+from subwatch.sessions.ownership import Span, compete
 from subwatch.sessions.process import CliProcess, Phase, Role
 from subwatch.sessions.records import Change, Liveness, Records, identity
 from subwatch.sessions.sweep import Sweep
@@ -52,6 +52,8 @@ class Registry:
         self._looked_at = clock.wall()
         self._missed: Iterator[SessionFiles] | None = None
         self._changed: dict[CliProcess, bool] = {}
+        self._unjudged: set[CliProcess] = set()
+        """The missed processes that have yet to end. The journal does not have them, so a restart must find them."""
         self.has_caught_up = False
         """It has found every process that came and went before it was made."""
 
@@ -80,6 +82,10 @@ class Registry:
         elif self.sweep.is_due and (found := self.sweep.step()):
             self._missed = self._add_missed(found)
         self.has_caught_up |= not self.is_behind
+
+    def note_up_to_date(self) -> None:
+        if not self._unjudged:
+            self.sweep.advance(self._clock.wall())
 
     def look_at_records(self) -> None:
         self.sweep.check_records()
@@ -218,6 +224,8 @@ class Registry:
 
     def _add(self, process: CliProcess) -> None:
         self.active[process] = None
+        if process.role is Role.MISSED:
+            self._unjudged.add(process)
         self._touch(process, needs_links=True)
 
     # Changing
@@ -278,8 +286,9 @@ class Registry:
         """It is gone, and all its lines have been read."""
         process.close_spans()
         # A restart would pass over the lines of an earlier process that still owes its verdict.
-        others = (each for each in self.holders.sharing(process) if each is not process and each.role is Role.MISSED)
-        if process.role is not Role.RECALLED and not any(each.began < process.began for each in others):
+        owed = [span for each in self.holders.sharing(process) if each in self._unjudged for span in each.spans]
+        follows_one = any(compete(own, span) and span.since < own.since for own in process.spans for span in owed)
+        if process.role is not Role.RECALLED and not follows_one:
             self.sweep.mark_read(process.spans)
 
     def end(self, process: CliProcess) -> None:
@@ -287,6 +296,7 @@ class Registry:
         others = [other for other in self.holders.sharing(process) if other is not process]
         process.end()
         del self.active[process]
+        self._unjudged.discard(process)
         self._changed.pop(process, None)
         if others_with_pid := [other for other in self._by_pid.pop(process.record.pid, ()) if other is not process]:
             self._by_pid[process.record.pid] = others_with_pid

@@ -39,7 +39,7 @@ class Unseen:
             left = Span(
                 files.session_id, max(unread_since, first_wrote), closing.left_to_another(entrypoint), entrypoint
             )
-            while claim := self._first_unowned(files, left, closing, search, beside):
+            while claim := self._first_unowned(files, left, closing, search, self._taken(files, role, beside)):
                 record = Record(session_id=files.session_id, cwd=opening.cwd, name=closing.title, entrypoint=entrypoint)
                 process = CliProcess(self._catalog.claude, record, role, self._clock)
                 process.restore(event_id([files.session_id], claim.since), claim.since, (claim,))
@@ -48,10 +48,13 @@ class Unseen:
                 held = (each.until for each in process.claims if each.session_id == files.session_id)
                 left = replace(left, since=max(claim.since + JUST_AFTER, next(held, claim.until)))
 
+    def _taken(self, files: SessionFiles, role: Role, beside: Iterable[CliProcess]) -> list[Span]:
+        owned = self._holders.announced if role is Role.MISSED else self._holders.owned
+        return [*owned(files.session_id), *(span for each in beside for span in each.spans)]
+
     def _first_unowned(
-        self, files: SessionFiles, within: Span, closing: Closing, search: Links, beside: Iterable[CliProcess]
+        self, files: SessionFiles, within: Span, closing: Closing, search: Links, owned: list[Span]
     ) -> Span | None:
-        owned = [*self._holders.owned(files.session_id), *(span for each in beside for span in each.spans)]
         opening = search.opening(files)
         for gap in unowned(within, owned):
             if gap.since <= closing.written_at and opening and gap.until > opening.at:

@@ -130,6 +130,15 @@ HISTORIES = {
     "a /clear comes in the millisecond in which an earlier process is judged": """
         a: start cli; 1: prompt a; 2: kill a; b: resume a cli; 3: kill b; c: resume b cli; 4: look 0; 5: clear c;
         6: prompt c; 7: exit c""",
+    "a question reads a missed process before the watcher has found it": """
+        a: start cli; 1: mark a; 2: prompt a; 3: kill a; 4: stop_daemon; b: resume a sdk-py; 5: prompt b;
+        6: exit b""",
+    "the daemon stops while it owes a verdict on lines that are some seconds old": """
+        a: start cli; 1: prompt a; 2: stall 7; 3: exit a; 4: stall 7; b: resume a cli; c: background b;
+        5: look 0.5; 6: prompt c; 7: look 0; 8: stop_daemon""",
+    "a session that was cleared, moved and killed is asked about after a restart": """
+        a: start cli; 1: prompt a; 2: answer a; 3: clear a; b: background a; 4: prompt b; 5: kill b; 6: look 0.1;
+        7: stop_daemon""",
 }
 
 
