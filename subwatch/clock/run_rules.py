@@ -181,8 +181,8 @@ def _answer_and_receipt(run: Run) -> Ruling | None:
         return None
     # An answer that stood long before the receipt may be one that a stop hook has since turned down, or halted at.
     stood = min(run.heard.seen - run.turn.seen, run.heard.at - run.turn.last.at)
-    # The flag is written at once, so it can overtake even a quick hook's line. A notice is flushed with that line.
-    is_fresh = stood <= run.windows.last_lines and run.has_notice
+    # The flag is written at once, so it can overtake even a quick hook's line. The next flush brings that line.
+    is_fresh = stood <= run.windows.last_lines and (run.has_notice or run.heard.seen < run.turn.seen)
     due = AT_ONCE if is_fresh else run.last_lines_by(run.windows.last_lines)
     return _with_answer(Ruling("answer-and-receipt", "its last lines", due=due), run.turn, run.turn.answer)
 

@@ -23,6 +23,14 @@ def test_a_blank_result_in_a_receipt_is_no_answer(script, text):
     assert script.runs() == [("no_answer", None)]
 
 
+def test_an_answer_that_is_flushed_after_its_flag_stands_at_once(script):
+    script.add(Meta(place=script.place("a"), transcript="a", description="Job", flag="completed"), "a")
+    script.wait(0.05)
+    script.say("Done.", agent="a")
+    script.wait(0)
+    assert script.runs() == [("answered", "Done.")]
+
+
 def test_the_flag_can_overtake_the_line_of_a_stop_hook_that_halts(script):
     script.say("Done.", agent="a")
     script.add(Meta(place=script.place("a"), transcript="a", description="Job", flag="completed"), "a")
