@@ -28,6 +28,7 @@ class Catalog:
     def __init__(self, claude: ClaudeDir, wall: Callable[[], float]) -> None:
         self.claude, self._wall = claude, wall
         self._projects: dict[str, _Project] = {}
+        self._projects_of: dict[str, tuple[str, ...]] = {}
         self._is_current = False
 
     def expire(self) -> None:
@@ -36,7 +37,8 @@ class Catalog:
 
     def find(self, session_id: str) -> list[SessionFiles]:
         """The session's files under each project that has some. The one with its transcript comes first."""
-        found = [SessionFiles(path, session_id) for path, its in self._all().items() if session_id in its.found_at]
+        self._all()
+        found = [SessionFiles(project, session_id) for project in self._projects_of.get(session_id, ())]
         return sorted(found, key=lambda files: not os.path.exists(files.transcript))
 
     def first(self, session_id: str) -> SessionFiles | None:
@@ -62,17 +64,28 @@ class Catalog:
 
     def _all(self) -> dict[str, _Project]:
         if not self._is_current:
-            listed = (f"{self.claude.projects}/{name}" for name in names(self.claude.projects))
-            self._projects = {path: self._refreshed(path) for path in listed}
+            listed = [f"{self.claude.projects}/{name}" for name in names(self.claude.projects)]
+            for path in self._projects.keys() - listed:
+                self._index(path, self._projects.pop(path), _Project())
+            for path in listed:
+                self._refresh(path)
             self._is_current = True
         return self._projects
 
-    def _refreshed(self, path: str) -> _Project:
+    def _refresh(self, path: str) -> None:
         known, stamp = self._projects.get(path) or _Project(), listing_stamp(path)
-        if stamp == known.stamp:
-            return known
-        now = self._wall()
-        return _Project(stamp, {name: known.found_at.get(name, now) for name in map(paths.session_id_in, names(path))})
+        if stamp != known.stamp:
+            now = self._wall()
+            found_at = {name: known.found_at.get(name, now) for name in map(paths.session_id_in, names(path))}
+            self._projects[path] = _Project(stamp, found_at)
+            self._index(path, known, self._projects[path])
+
+    def _index(self, path: str, before: _Project, after: _Project) -> None:
+        for name in after.found_at.keys() - before.found_at.keys():
+            self._projects_of[name] = (*self._projects_of.get(name, ()), path)
+        for name in before.found_at.keys() - after.found_at.keys():
+            if others := tuple(other for other in self._projects_of.pop(name) if other != path):
+                self._projects_of[name] = others
 
 
 def names(folder: str) -> list[str]:

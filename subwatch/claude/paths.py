@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 WORKFLOW_JOURNAL = "journal.jsonl"
 
@@ -72,8 +73,7 @@ def may_have_hash(project: str) -> bool:
     return len(project) == _LONGEST_PROJECT
 
 
-@dataclass(frozen=True, slots=True)
-class SessionFiles:
+class SessionFiles(NamedTuple):
     """A session's files under one project. A session that changed its folder can have files under several."""
 
     project: str

@@ -59,4 +59,5 @@ class History:
 
 
 def _written_at(files: SessionFiles, with_subagents: bool) -> float:
-    return max(map(modified_at, [files.transcript, *(agent_files_of(files) if with_subagents else ())]))
+    own = modified_at(files.transcript)
+    return max([own, *map(modified_at, agent_files_of(files))]) if with_subagents else own
