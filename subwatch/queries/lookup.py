@@ -42,9 +42,10 @@ async def until_judged(loop: Loop, processes: Callable[[], Iterable[CliProcess]]
 
 
 def was_found_at_rest(loop: Loop, process: CliProcess) -> bool:
-    """Was its turn over before this watcher opened? Then nobody should be told that it has no verdict yet."""
+    """Had it stopped working before this watcher opened? Then its verdict, or its question, is worth a short wait."""
     record, opened_at = process.record, loop.ready.time.timestamp() if loop.ready else math.inf
-    return not process.is_gone and record.status in ("idle", "background") and (record.status_at or 0) < opened_at
+    is_at_rest = record.status in ("idle", "background", "blocked")
+    return not process.is_gone and is_at_rest and (record.status_at or 0) < opened_at
 
 
 async def look_up(loop: Loop, targets: Sequence[Target]) -> None:

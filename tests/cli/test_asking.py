@@ -113,6 +113,13 @@ class TestList:
         assert rows[4][:3] == ["└─", "Docs", "error"]
         assert json.loads(program.call("list", "--json").stdout)["sessions"][0]["subagents"][1]["state"] == "error"
 
+    def test_it_has_the_question_that_was_asked_just_before_it_looked(self, program):
+        session = program.working()
+        session.call("Grep")
+        session.block()
+        with BlockingWatcher(program.folder) as watcher:
+            assert [call.tool for call in watcher.snapshot().sessions[0].calls] == ["Grep"]
+
     def test_it_says_how_sessions_stand_that_came_to_rest_before_it_looked(self, program):
         program.working(name="fine").answer()
         program.working(name="halted").halt()
