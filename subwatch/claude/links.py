@@ -192,7 +192,15 @@ def _is_copy(files: SessionFiles, closing: Closing, other: SessionFiles, others_
     ours, theirs = closing.writers(), others_closing.writers()
     if (other.session_id in ours) != (files.session_id in theirs):
         return other.session_id in ours
+    return _signs_of_copy(files, closing, others_closing) > _signs_of_copy(other, others_closing, closing)
+
+
+def _signs_of_copy(files: SessionFiles, closing: Closing, others_closing: Closing) -> tuple[object, ...]:
+    """What speaks for this one, where no reply names the original. The strongest sign comes first."""
+    parted_at = closing.shared_until(others_closing) + JUST_AFTER
+    was_moved_to = any(after == files.session_id for after, _, _ in others_closing.moves())
+    # A fork is written only when it is given something to do. It never finishes the original's turn.
+    begins_anew = closing.has_lines_after(parted_at) and closing.taken_up_at(parted_at, None) == parted_at
     # A session that began with a /clear is written under its process's first id, and a fork of it under its own.
-    if (files.session_id in ours) != (other.session_id in theirs):
-        return files.session_id in ours
-    return (closing.written_at, files.session_id) > (others_closing.written_at, other.session_id)
+    has_own_id = files.session_id in closing.writers()
+    return was_moved_to, begins_anew, has_own_id, closing.written_at, files.session_id

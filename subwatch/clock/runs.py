@@ -59,7 +59,8 @@ class Runs:
 
     def _weigh(self, agent: Agent, turn: Turn, index: int, process: Presence) -> Run:
         moves = self._ledger.handovers if turn.interrupted else ()
-        at_handover = any(0 <= moved_at - turn.last.at < self._windows.handover for moved_at in moves)
+        next_turn_at = agent.turns[index + 1].first.at if index + 1 < len(agent.turns) else NEVER
+        at_handover = any(turn.last.at <= at < min(turn.last.at + self._windows.handover, next_turn_at) for at in moves)
         if at_handover and agent.id in self._ledger.linked:
             turn = replace(turn, interrupted=False)  # It came along, and goes on.
         receipts = [heard for heard in self._ledger.receipts_for(agent, index) if _counts(heard, turn)]

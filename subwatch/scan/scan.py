@@ -126,6 +126,8 @@ class Scan:
     def _read_main(self, parse_from: float, whole: bool) -> Iterator[Piece]:
         self._main_due, was_missing = False, self._main.is_missing
         for evidence in self._main.read(parse_from):
+            if any(isinstance(each, Launch | Receipt) for each in evidence):
+                self._list_subagents()  # We may have been held up since the survey, and these may be newer.
             yield self._expecting(Piece(evidence))
             if not whole and evidence and self._main.unread > LARGE_BACKLOG:
                 self.is_behind = True
@@ -159,13 +161,21 @@ class Scan:
             if os.path.lexists(files.transcript):
                 self._main.offer(files.transcript, span_filter)
                 self.transcript = files.transcript if is_current else self.transcript
-            folders = agent_folders(files)
-            for folder in folders:
-                self.subagents.list_folder(folder, span_filter, thorough=self._thorough)
+            folders = self._list_subagents_of(files)
             if is_current:
                 wanted += [files.project, *folders, *([files.workflows] if os.path.isdir(files.workflows) else [])]
         if (folders_now := folders_to_watch((*wanted, *self.subagents.link_targets))) != self.folders:
             self.folders = folders_now
+
+    def _list_subagents(self) -> None:
+        for files in self._places:
+            self._list_subagents_of(files)
+
+    def _list_subagents_of(self, files: SessionFiles) -> list[str]:
+        folders = agent_folders(files)
+        for folder in folders:
+            self.subagents.list_folder(folder, self._filters[files.session_id], thorough=self._thorough)
+        return folders
 
 
 def _fits(span_filter: SpanFilter, span: Span | None) -> bool:

@@ -11,7 +11,7 @@ from subwatch.claude.pins import Broken, Pin
 from subwatch.claude.record import is_foreign, parse_record, version_in
 from subwatch.evidence import Record
 from subwatch.system import process
-from subwatch.system.files import modified_at, names_in, read_start, signature
+from subwatch.system.files import listing_stamp, modified_at, names_in, read_start, signature
 from subwatch.warnings import Warnings
 
 BATCH = 200
@@ -43,6 +43,7 @@ class Records:
         self._claude, self._warnings = claude, warnings
         self._entries: dict[int, _Entry] = {}
         self._namespace = process.pid_namespace()
+        self._listed: object = None
         self.backlog: list[int] = []
         """Records that a listing found new or changed, the most urgent last."""
 
@@ -57,11 +58,11 @@ class Records:
 
     def unknown_pids(self) -> list[int]:
         """Those that have a record which we have yet to read whole."""
-        return [
-            pid
-            for name in names(self._claude.sessions)
-            if (pid := record_pid(name)) and not self._entries.get(pid, _Entry()).record
-        ]
+        if (stamp := listing_stamp(self._claude.sessions)) != self._listed:
+            self._listed = stamp
+            for pid in filter(None, map(record_pid, names(self._claude.sessions))):
+                self._entries.setdefault(pid, _Entry())
+        return [pid for pid, entry in self._entries.items() if not entry.record]
 
     def list_folder(self) -> None:
         """Queue what differs from what we last read: running pids first, then the newest first."""

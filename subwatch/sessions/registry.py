@@ -106,7 +106,7 @@ class Registry:
 
     def look_again(self, process: CliProcess) -> None:
         """Before a verdict, read the records that could change it: its own, and those of others on its session."""
-        if process.is_gone and process.role is not Role.RECALLED:
+        if process.is_gone:  # A record comes before its lines, so some of those just read may be a live process's.
             self.read_new_records()
         self._read_records(*(each.record.pid or 0 for each in self.holders.sharing(process) if not each.is_gone))
         self._share_files()

@@ -139,6 +139,19 @@ HISTORIES = {
     "a session that was cleared, moved and killed is asked about after a restart": """
         a: start cli; 1: prompt a; 2: answer a; 3: clear a; b: background a; 4: prompt b; 5: kill b; 6: look 0.1;
         7: stop_daemon""",
+    "a question comes upon the lines of a process that has only just started": """
+        a: start cli; 1: prompt a; 2: mark a; 3: kill a; 4: stop_daemon; b: resume a cli; 5: prompt b; x: spawn b;
+        6: answer x; 7: interrupt b""",
+    "a subagent comes and goes between the listing of its folder and the reading of its session": """
+        a: start cli; 1: prompt a; 2: interrupt a; 3: prompt a; 4: mark a; 5: stop_daemon; x: spawn_in_foreground a;
+        6: interrupt a; 7: prompt a""",
+    "a subagent is interrupted and resumed just before a move to the background": """
+        a: start cli; 1: prompt a; x: spawn_in_foreground a; 2: interrupt a; 3: prompt a; 4: send_message x;
+        5: halt a; b: background a""",
+    "a session is forked before its first reply, which then comes": """
+        a: start cli; 1: prompt a; b: fork a; 2: prompt b; 3: answer a""",
+    "a session in the background is forked before its first reply there": """
+        a: start cli; 1: prompt a; 2: answer a; b: background a; 3: prompt b; c: fork b; 4: prompt c; 5: answer b""",
 }
 
 

@@ -96,8 +96,8 @@ class Agent(Speaker):
     parent: Speaker = None
     background: bool = True
     run: int = 1
-    ended_under: tuple | None = None
-    """The session id and entrypoint under which its last run ended."""
+    ended_under: str | None = None
+    """The session id under which its last run ended."""
 
     @property
     def cli(self):
@@ -318,8 +318,8 @@ class World:
         self._end_turn(agent, INTERRUPTED)
 
     def can_send_message(self, agent):
-        here = agent.cli.session_id, agent.cli.entrypoint
-        return not agent.running and self.can_spawn(agent.parent) and agent.ended_under == here
+        """A model knows only the subagents of its own conversation."""
+        return not agent.running and self.can_spawn(agent.parent) and agent.ended_under == agent.cli.session_id
 
     def send_message(self, agent):
         agent.sim.resume()
@@ -345,7 +345,7 @@ class World:
     def _end_run(self, agent, verdict):
         self.verdicts[agent.sim.agent_id, agent.run] = verdict
         agent.in_turn = False
-        agent.ended_under = agent.cli.session_id, agent.cli.entrypoint
+        agent.ended_under = agent.cli.session_id
         agent.parent.children.remove(agent)
 
     def _settle(self, cli, verdict):
