@@ -74,8 +74,13 @@ class Agent:
     rereading: bool = False
     """Lines that an earlier watcher judged are still coming."""
     started: bool = False
-    announced: bool = False
+    announced_runs: tuple[int, ...] = ()
+    """Those with no verdict whose start has been sent. Earlier runs, which were never sent, may still be to read."""
     stalled: bool = False
+
+    @property
+    def announced(self) -> bool:
+        return self.run in self.announced_runs
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -171,9 +176,10 @@ class Ledger:
         agent = self.agents[agent_id] = Agent(agent_id, began)
         self.missing.pop(agent_id, None)
         for event in self._reported(agent_id):
-            agent.run, agent.started, agent.announced = event.run, False, True
-            if isinstance(event, SubagentCompleted):
-                agent.run, agent.announced, agent.rereading = event.run + 1, False, True
+            if isinstance(event, SubagentStarted):
+                agent.announced_runs += (event.run,)
+            else:
+                agent.run, agent.rereading = event.run + 1, True
                 # A datetime keeps microseconds, so allow for its rounding.
                 agent.verdict = Verdict.of(event, event.ended_at.timestamp() + 1e-5, now)
                 if event.ended_at.timestamp() > began:
@@ -223,7 +229,8 @@ class Ledger:
     def close_run(self, agent: Agent, turns: int, verdict: Verdict) -> None:
         del agent.turns[:turns]
         agent.run, agent.verdict = agent.run + 1, verdict
-        agent.started = agent.announced = agent.stalled = False
+        agent.started = agent.stalled = False
+        agent.announced_runs = tuple(run for run in agent.announced_runs if run >= agent.run)
         if not agent.turns:
             del self.open[agent.id]
             self._spend_receipts(agent)

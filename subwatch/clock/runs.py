@@ -170,7 +170,8 @@ class Runs:
         ended_since = run.heard is not None and self._ledger.session.report_from <= _stamped_at(run.heard)
         publish = not agent.announced and not run.turn.inherited and (run.turn.is_recent or going_on or ended_since)
         if publish or not agent.started:
-            agent.started, agent.announced = True, agent.announced or publish
+            agent.started = True
+            agent.announced_runs += (agent.run,) if publish else ()
             event = SubagentStarted(**self._about(agent, run.turn, stamp, "started"))
             yield Finding(event, run.turn.first.at, publish, run.turn.inherited)
 

@@ -356,3 +356,21 @@ async def test_a_restart_does_not_settle_turns_that_a_shell_outlasted(rig):
     assert rig.settled == []
     await rig.restart()
     assert rig.settled == []
+
+
+@pytest.mark.parametrize(("end", "verdict"), [("answer", ("success", "Done.")), ("kill", ("lost", None))])
+async def test_a_restart_in_a_second_run_passes_over_a_first_that_was_never_watched(rig, end, verdict):
+    session = rig.claude.start()
+    session.prompt()
+    agent = session.spawn()
+    agent.answer("The first run's.")
+    session.answer()
+    rig.clock.stall(60)
+    await rig.open(journal=True)
+    session.prompt()
+    agent.resume()
+    await rig.step(60)
+    await rig.restart()
+    agent.answer("Done.") if end == "answer" else session.kill()
+    await rig.step(3)
+    assert [(event.run, event.outcome, event.result) for event in rig.of("subagent.completed")] == [(2, *verdict)]
