@@ -105,6 +105,8 @@ class Watcher:
 
     def mark(self) -> str:
         """Take this before you send a prompt, and wait `after` it. It is good in any process on this machine."""
+        if self._running:
+            self._running.note_exits()
         return make_mark(self._clock.wall())
 
     async def wait(

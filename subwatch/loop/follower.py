@@ -258,7 +258,8 @@ class Follower:
             if span.since < process.began:
                 publisher.load_stored(span.session_id)
         if not self._was_unsettled and not is_history:  # Another process may have settled some of these lines.
-            self._settled = publisher.index.last_settled(process) or self._settled
+            last = publisher.index.last_settled(process)
+            self._settled = last if last and self._is_reported(last) else self._settled
         settled_until = min(self._settled.ended_at.timestamp(), around.clock.wall()) if self._settled else 0.0
         judge = StabilityClock(
             began=spans[0].since,
@@ -283,7 +284,12 @@ class Follower:
             run
             for run in runs
             if run.started_at.timestamp() < (last.until if run.entrypoint == last.entrypoint else first.since)
+            if self._is_reported(run)
         ]
+
+    def _is_reported(self, result: Run | SessionSettled) -> bool:
+        """A question may have read a missed process before we found it. What it learnt has yet to be sent."""
+        return self.process.role is not Role.MISSED or self._around.publisher.was_sent(result)
 
     # Publishing
 

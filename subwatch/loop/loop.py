@@ -1,6 +1,7 @@
 """The loop: wait for a trigger, rescan the processes that it concerns, publish what their clocks found."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
@@ -128,6 +129,12 @@ class Loop:
 
     def wake(self) -> None:
         self._alarm.set()
+
+    def note_exits(self) -> None:
+        """An exit is dated when we notice it. A host that kills a process may take a mark before we get a turn."""
+        with contextlib.suppress(RuntimeError):  # On another thread, the host is not keeping us from our turn.
+            if asyncio.get_running_loop() is self._event_loop:
+                self._exits.probe()
 
     # Its life
 

@@ -12,6 +12,7 @@ from subwatch.events import (
     SessionEvent,
     SessionSettled,
     SubagentCompleted,
+    moment,
 )
 from subwatch.loop.loop import Loop
 from subwatch.queries.targets import Match, Target
@@ -123,7 +124,7 @@ class WaitCondition:
         return last if not last.seen_gone_at and ended and ended.time > self.after and wall >= self.resume_due else None
 
     def _left_after_mark(self, process: CliProcess) -> bool:
-        return self.after is None or process.left_at > self.after.timestamp()
+        return self.after is None or moment(process.left_at) > self.after
 
 
 def _may_be_preceded(ending: SessionSettled | SessionAnswered, match: Match, index: ResultIndex) -> bool:

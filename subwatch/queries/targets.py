@@ -101,7 +101,8 @@ class Target:
             return found
         if runs := self._index.runs(self.text):
             runner = self._index.runner(runs[-1].agent_id)
-            return Match([runner] if runner else self._holding(runs[-1].session_id), runs=runs)
+            # One that has moved to the background has no claims left. Its successor may not have been read yet.
+            return Match([runner] if runner and runner.claims else self._holding(runs[-1].session_id), runs=runs)
         if self.session_id and not self._name_has_passed_on(found):
             return Match()
         if tracked := loop.keys.by_key.get(self.text):

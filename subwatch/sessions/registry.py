@@ -137,6 +137,8 @@ class Registry:
             elif identity(record) == identity(old):
                 is_new = False
                 process.update(record, unseen_since=self.sweep.seen_until)
+                if record.session_id != old.session_id:
+                    self.catalog.expire()  # Or the files of the id that it has left may be found after the new one's.
                 went_idle = record.status == "idle" and old.status != "idle"
                 self._touch(
                     process, needs_links=record.session_id != old.session_id or not process.spans, went_idle=went_idle
@@ -170,6 +172,7 @@ class Registry:
             self._add(process)
 
     def _adopt(self, record: Record, liveness: Liveness) -> None:
+        self._exits.read_descriptors()  # It may go on from a process that has just left for the background.
         for earlier in self.holders.of(record.session_id):  # It may have been killed a moment ago, for this retry.
             self._exits.probe_one(earlier)
         written_at, is_dead = self.records.written_at(record), liveness == "dead"

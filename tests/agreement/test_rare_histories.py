@@ -152,6 +152,14 @@ HISTORIES = {
         a: start cli; 1: prompt a; b: fork a; 2: prompt b; 3: answer a""",
     "a session in the background is forked before its first reply there": """
         a: start cli; 1: prompt a; 2: answer a; b: background a; 3: prompt b; c: fork b; 4: prompt c; 5: answer b""",
+    "a subagent is awaited while the process that took it over has yet to be read": """
+        a: start cli; 1: prompt a; x: spawn a; 2: mark x; 3: look 0.5; 4: fail x; 5: interrupt a; b: background a""",
+    "a question judges a missed process before the watcher has found it": """
+        a: start cli; 1: prompt a; x: spawn a; 2: mark x; 3: kill a; 4: stop_daemon; b: resume a sdk-py; 5: prompt b;
+        6: exit b; 7: stall 3""",
+    "a successor's record is read before the exit of a process that had been cleared": """
+        a: start cli; 1: mark a; 2: mark a; 3: prompt a; 4: answer a; b: background a; 5: prompt b; 6: answer b;
+        7: mark b; 8: mark b; 9: clear b; 10: mark b; c: background b""",
 }
 
 

@@ -200,6 +200,24 @@ async def test_after_a_mark_a_death_ends_the_wait(rig):
     assert isinstance(waiting.result()[0], SessionEnded)
 
 
+@pytest.mark.parametrize("end", ["kill", "exit"])
+async def test_an_exit_just_before_the_mark_is_not_taken_for_the_retrys(rig, end):
+    session = await rig.working()
+    getattr(session, end)()
+    rig.clock.stall(0.01)
+    mark = rig.watcher.mark()  # The host has not let the watcher run since.
+    rig.clock.stall(0.01)
+    waiting = await rig.task(rig.watcher.wait(session.session_id, after=mark))
+    await rig.step(1)
+    await rig.turn(rig.claude.resume(session), "Retried.")
+    assert waiting.result()[0].result == "Retried."
+
+
+async def test_a_mark_can_be_taken_on_another_thread(rig):
+    watcher = await rig.open()
+    assert await asyncio.to_thread(watcher.mark) == watcher.mark()
+
+
 async def test_until_turn_settled_and_ended(rig):
     session = await rig.working()
     waits = [await rig.task(rig.watcher.wait(session.session_id, until=u)) for u in ("turn", "settled", "ended")]
