@@ -144,9 +144,6 @@ class Closing:
         lines = (self._data[start : self._data.find(b"\n", start)] for start in starts)
         return not self._reaches_back or any(entrypoint_in(line) == entrypoint for line in lines)
 
-    def has_lines_after(self, at: float) -> bool:
-        return (last_time(self._data) or 0.0) > at
-
     def left_to_another(self, entrypoint: str | None) -> float:
         """If it ends with other entrypoints' lines, when those begin. Notices that follow are not for this one."""
         names = list(_ENTRYPOINT.finditer(self._data))

@@ -199,8 +199,9 @@ def _signs_of_copy(files: SessionFiles, closing: Closing, others_closing: Closin
     """What speaks for this one, where no reply names the original. The strongest sign comes first."""
     parted_at = closing.shared_until(others_closing) + JUST_AFTER
     was_moved_to = any(after == files.session_id for after, _, _ in others_closing.moves())
-    # A fork is written only when it is given something to do. It never finishes the original's turn.
-    begins_anew = closing.has_lines_after(parted_at) and closing.taken_up_at(parted_at, None) == parted_at
+    # A fork goes on from the copy with a prompt of its own. It never finishes the original's turn.
+    is_prompted = closing.next_prompt_at(parted_at, None) < math.inf
+    begins_anew = is_prompted and closing.taken_up_at(parted_at, None) == parted_at
     # A session that began with a /clear is written under its process's first id, and a fork of it under its own.
     has_own_id = files.session_id in closing.writers()
     return was_moved_to, begins_anew, has_own_id, closing.written_at, files.session_id

@@ -166,14 +166,20 @@ class Runs:
     def _announce(self, agent: Agent, run: Run, ruling: Ruling, stamp: Stamp) -> Iterator[Finding]:
         if agent.announced and agent.started:
             return
-        going_on = ruling.outcome is None or ruling.in_progress
-        ended_since = run.heard is not None and self._ledger.session.report_from <= _stamped_at(run.heard)
+        going_on = (ruling.outcome is None or ruling.in_progress) and not self._is_held_by_history(run, ruling)
+        ended_at = max(_stamped_at(run.heard) if run.heard else 0, self._ended_at(run, ruling, stamp))
+        ended_since = ended_at >= self._ledger.session.report_from
         publish = not agent.announced and not run.turn.inherited and (run.turn.is_recent or going_on or ended_since)
         if publish or not agent.started:
             agent.started = True
             agent.announced_runs += (agent.run,) if publish else ()
             event = SubagentStarted(**self._about(agent, run.turn, stamp, "started"))
             yield Finding(event, run.turn.first.at, publish, run.turn.inherited)
+
+    def _is_held_by_history(self, run: Run, ruling: Ruling) -> bool:
+        """Its children ended before we came, and only their verdicts are still due."""
+        children = [self._ledger.agents.get(task.task) for task in run.running]
+        return ruling.rule == "held" and bool(children) and all(child and not child.announced for child in children)
 
     def _stall(self, agent: Agent, run: Run, ruling: Ruling, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
         due = self._stalls_at(agent)

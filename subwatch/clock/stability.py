@@ -168,9 +168,6 @@ class StabilityClock:
         """The teammates whose transcripts lie outside the session's folder."""
         return self._ledger.pane_teammates
 
-    def is_announced(self, agent_id: str) -> bool:
-        return (agent := self._ledger.open.get(agent_id)) is not None and agent.announced
-
     def is_routine(self, agent_id: str, path: str) -> bool:
         """Is it the transcript of a run with no receipt? Then no line in it can bring a verdict at once."""
         agent = self._ledger.open.get(agent_id)

@@ -42,14 +42,15 @@ class Stretches:
         self._runs.done.sort(key=lambda done: -done.started_at)
         yield from self._settle_earlier(process, stamp, looked)
         yield from self._commands(stamp)
-        self.settle_pending |= any(agent.announced for agent in self._ledger.open.values())
+        is_first = len(self._log.turns) <= 1  # Otherwise an earlier stretch, which may be history, settles next.
+        self.settle_pending |= is_first and any(agent.announced for agent in self._ledger.open.values())
         if not self._log.turns or (self._ledger.open and not self._may_be_answered(process)):
             return
         yield from self._time_wake_ups(stamp)
         stretch = self.weigh(process, stamp.now)
         ruling, turn = rule_on_session(stretch), stretch.turn
-        mid_turn = process.status == "working" or (process.status != "idle" and not turn.finished)
-        self.settle_pending |= turn.is_recent or ((mid_turn or ruling.in_progress) and not process.gone)
+        goes_on = (self._is_mid_turn(turn, process) or ruling.in_progress) and not process.gone
+        self.settle_pending |= is_first and (turn.is_recent or goes_on)
         if ruling.in_progress and self._answered == turn.last.uid:
             return
         if ruling.due > stamp.now or not looked:
@@ -61,6 +62,13 @@ class Stretches:
             yield Finding(event, at, at >= self._log.report_from)
         elif not self._ledger.open and len(self._log.turns) == 1:
             yield self._settle(stretch, ruling, stamp, math.inf)
+
+    def _is_mid_turn(self, turn: SessionTurn, process: Presence) -> bool:
+        """The record turns busy a moment before a new prompt is written. That says nothing of the turn before."""
+        status_at = process.status_at or 0
+        if status_at > turn.last.at and (turn.finished or status_at >= self._log.report_from):
+            return False
+        return process.status == "working" or (process.status != "idle" and not turn.finished)
 
     def _commands(self, stamp: Stamp) -> Iterator[Finding]:
         commands, self._log.commands = self._log.commands, []

@@ -43,6 +43,8 @@ KINDS = {
     "start_daemon": Kind(2),
     "mark": Kind(2, Speaker),
 }
+UNWATCHED = {"stay_away": Kind(0), "attach": Kind(0)}
+"""If the first step is to stay away, the watchers open only at `attach`, on work that has a past."""
 
 
 class Step(NamedTuple):
@@ -54,8 +56,9 @@ class Step(NamedTuple):
     @classmethod
     def parse(cls, text):
         label, kind, *rest = text.replace(":", "").split()
-        subject = rest.pop(0) if KINDS[kind].subject else None
-        return cls(label, kind, subject, *(type(KINDS[kind].arguments[-1])(word) for word in rest))
+        form = (KINDS | UNWATCHED)[kind]
+        subject = rest.pop(0) if form.subject else None
+        return cls(label, kind, subject, *(type(form.arguments[-1])(word) for word in rest))
 
     def __str__(self):
         return f"{self.label}: " + " ".join(str(part) for part in self[1:] if part is not None)
@@ -63,10 +66,15 @@ class Step(NamedTuple):
 
 def draw(random, trial):
     """Yield steps that can be taken. Each must be taken before the next is drawn."""
+    if trial.comes_late:
+        yield Step("away", "stay_away")
     yield Step("s0", "start", None, random.choice(ENTRYPOINTS))
     # Each example leaves some kinds out, so that the rest come in longer runs.
     kinds = [name for name in KINDS if name in ("prompt", "answer") or random.random() < 0.75]
-    for number in range(1, random.randint(6, 32)):
+    length = random.randint(6, 32)
+    for number in range(1, length):
+        if trial.comes_late and number == length // 2:
+            yield Step("back", "attach")
         for name in random.choices(kinds, [KINDS[name].weight for name in kinds], k=20):
             if subjects := _subjects(name, trial):
                 yield Step(f"s{number}", name, random.choice(subjects), random.choice(KINDS[name].arguments or [None]))

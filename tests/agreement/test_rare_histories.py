@@ -160,6 +160,18 @@ HISTORIES = {
     "a successor's record is read before the exit of a process that had been cleared": """
         a: start cli; 1: mark a; 2: mark a; 3: prompt a; 4: answer a; b: background a; 5: prompt b; 6: answer b;
         7: mark b; 8: mark b; 9: clear b; 10: mark b; c: background b""",
+    "a session that was cleared and moved is forked": """
+        a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; 3: clear a; b: background a; 4: answer x; y: spawn b;
+        c: fork b; 5: prompt c""",
+    "a process is cleared twice over between two looks": """
+        a: start cli; z: start cli; 1: mark a; 2: prompt a; 3: answer a; 4: clear a; b: background a; 5: stop_daemon;
+        6: prompt b; 7: fail b; 8: clear b; 9: prompt b""",
+    "an idle session is prompted just after the watchers open": """
+        0: stay_away; a: start sdk-py; 1: prompt a; 2: interrupt a; 3: attach; 4: prompt a""",
+    "a subagent and its child had ended before the watchers opened": """
+        0: stay_away; a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer y; 3: answer x; 4: attach""",
+    "a session is killed while the watchers first read it": """
+        0: stay_away; a: start cli; 1: prompt a; x: spawn a; 2: attach; 3: kill a""",
 }
 
 

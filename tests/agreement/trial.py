@@ -1,6 +1,7 @@
 """Take steps in front of three watchers, and hold every answer of theirs to the truth and to each other's.
 
 One watcher is there throughout. One has a journal, and is stopped and started, as a daemon is. One comes at the end.
+In some trials the first two open halfway. What ended before that is never sent, but questions must still find it.
 """
 
 import asyncio
@@ -15,7 +16,7 @@ from tests.agreement.world import DIED, EXITED, Agent, Cli, Speaker, Verdict, Wo
 
 LONGER_THAN_ANY_WINDOW = 11
 """Of those that these steps can open."""
-
+LONG_AGO = 60
 
 SAME_EVERYWHERE = ("id", "error", "started_at", "usage", "denials", "model", "subagents")
 
@@ -65,6 +66,10 @@ class Trial:
         self.clock = SlowMachine(seed) if seed % 4 == 3 else ManualClock(look=False)
         self.began = datetime.fromtimestamp(self.clock.wall(), UTC)
         self.world = World(SimulatedClaude(self.folder, clock=self.clock, seed=seed), self.clock)
+        self.comes_late = seed % 5 == 4
+        self.live = None
+        self.past = {}
+        """By the key of each ending from before the watchers opened: the first answer that gave it, if any has."""
         self.events = []
         self.marks = []
         self.taken = []
@@ -75,13 +80,19 @@ class Trial:
     async def run(self, steps):
         async with self._stack:
             self._stack.enter_context(self.world.claude)
-            self.live = await self._stack.enter_async_context(Watcher(self.folder, clock=self.clock))
-            self._stack.push_async_callback(self._close)
-            self._begin(self._collect(self.live.events()))
-            await self.start_daemon(None)
             for step in steps:
+                if not self.taken and step.kind != "stay_away":
+                    await self._open_watchers()
                 await self._take(step)
+            if not self.live:
+                await self.attach(None)
             await self._compare()
+
+    async def _open_watchers(self):
+        self.live = await self._stack.enter_async_context(Watcher(self.folder, clock=self.clock))
+        self._stack.push_async_callback(self._close)
+        self._begin(self._collect(self.live.events()))
+        await self.start_daemon(None)
 
     def can(self, kind, subject):
         if subject and subject not in self.world.named:
@@ -100,8 +111,22 @@ class Trial:
 
     # The host's steps. Watchers hear of writes only in `look`, so any number of other steps can pass unseen.
 
+    def can_stay_away(self, _):
+        return not self.taken
+
+    async def stay_away(self, _):
+        pass
+
+    def can_attach(self, _):
+        return self.taken and not self.live
+
+    async def attach(self, _):
+        self.clock.stall(LONG_AGO)
+        self.past = dict.fromkeys(self.world.verdicts)
+        await self._open_watchers()
+
     def can_look(self, _):
-        return True
+        return self.live
 
     async def look(self, _, seconds):
         await self.clock.advance(seconds)
@@ -113,7 +138,7 @@ class Trial:
         self.clock.stall(seconds)
 
     def can_start_daemon(self, _):
-        return not self._daemon
+        return self.live and not self._daemon
 
     async def start_daemon(self, _):
         # The live watcher may learn of an exit meanwhile. How far it gets must not depend on the journal's thread.
@@ -125,14 +150,16 @@ class Trial:
         self.restarted = await self._daemon.enter_async_context(watcher)
 
     def can_stop_daemon(self, _):
-        return self._daemon
+        """One that is stopped before its first look at work that has a past owes nothing on it."""
+        kinds = [step.kind for step in self.taken]
+        return self._daemon and ("attach" not in kinds or "look" in kinds)
 
     async def stop_daemon(self, _):
         daemon, self._daemon = self._daemon, None
         await daemon.aclose()
 
     def can_mark(self, subject):
-        return subject.cli.alive if isinstance(subject, Agent) else subject.alive
+        return self.live and (subject.cli.alive if isinstance(subject, Agent) else subject.alive)
 
     async def mark(self, subject):
         """Take a mark, and begin to wait after it."""
@@ -245,8 +272,12 @@ class Trial:
         return not cli.successor or self._is_alone(cli.successor, later_ones=later_ones)
 
     def _check_one(self, who, event, key):
-        """It is the very ending that was sent live."""
-        [live] = [sent for sent in _endings(self.events) if key_of(sent) == key]
+        """It is the very ending that was sent live, or that other questions about the past got."""
+        if key in self.past and not self.past[key]:
+            if not isinstance(event, Ending) or (key_of(event), verdict_of(event)) != (key, self.world.verdicts[key]):
+                raise Disagreement(who, f"{self._show(event)}, not {self._name(key)} {self.world.verdicts[key]}")
+            self.past[key] = event
+        live = self.past.get(key) or next(sent for sent in _endings(self.events) if key_of(sent) == key)
         if not isinstance(event, Ending) or (key_of(event), verdict_of(event)) != (key, verdict_of(live)):
             raise Disagreement(who, f"{self._show(event)}, not {self._show(live)}")
         for name in SAME_EVERYWHERE:
@@ -269,7 +300,10 @@ class Trial:
     def _check_all(self, who, events, only=None):
         seen = self._check_each(who, events)
         for key, verdict in self.world.verdicts.items():
-            if key not in seen and (not only or isinstance(key, str)):
+            if key in self.past and not only:
+                if key in seen:
+                    raise Disagreement(who, f"{self._name(key)} was sent, though it ended before the watchers came")
+            elif key not in seen and (not only or isinstance(key, str)):
                 raise Disagreement(who, f"no ending for {self._name(key)}, whose truth is {verdict}")
         for event in _endings(events):
             self._check_one(who, event, key_of(event))

@@ -374,3 +374,14 @@ async def test_a_restart_in_a_second_run_passes_over_a_first_that_was_never_watc
     agent.answer("Done.") if end == "answer" else session.kill()
     await rig.step(3)
     assert [(event.run, event.outcome, event.result) for event in rig.of("subagent.completed")] == [(2, *verdict)]
+
+
+async def test_a_status_that_comes_ahead_of_its_prompt_does_not_make_news_of_the_last_turn(rig):
+    session = rig.claude.start()
+    session.prompt()
+    session.answer("Old.")
+    rig.clock.stall(60)
+    session.set_status("busy")
+    await rig.open()
+    await rig.turn(session, "New.")
+    assert [event.result for event in rig.of("session.settled")] == ["New."]
