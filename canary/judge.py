@@ -37,6 +37,7 @@ def in_full(play: Play) -> Faults:
             observer.start()
         yield from _named(name, _catch_up(play, observer))
         yield from _named(name, _watched(play, observer, finished=True))
+    yield from _named("newcomer", _newcomer(play))
     yield from _named("late `subwatch wait`", _late_command(play))
     yield from _named("late wait with a mark", _late_marks(play))
     yield from _named("history", _history(play))
@@ -61,6 +62,18 @@ def _catch_up(play: Play, observer: Observer) -> Faults:
     except WaitTimeout as timeout:
         yield f"the session never ends: {timeout.pending}"
     observer.read_to_the_end()
+
+
+def _newcomer(play: Play) -> Faults:
+    """It sends all that ends after it opened, and nothing from before."""
+    if play.before_newcomer is None:
+        return
+    newcomer, owed = play.newcomer, play.live.ending_ids - play.before_newcomer
+    comes_true(lambda: newcomer.ending_ids >= owed, play.patience)
+    newcomer.read_to_the_end()
+    for event in (*play.live.seen(Ending), *newcomer.seen(Ending)):
+        if event.id in owed ^ newcomer.ending_ids:
+            yield f"it {'misses' if event.id in owed else 'sends'} {event.type} ({event.cause}, rule {event.rule})"
 
 
 def _watched(play: Play, observer: Observer, *, finished: bool) -> Faults:

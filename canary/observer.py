@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from canary.waiting import comes_true
-from subwatch import BlockingWatcher, Event, Journal, SubwatchError, WatcherWarning, Windows
+from subwatch import (
+    BlockingWatcher,
+    Event,
+    Journal,
+    SessionSettled,
+    SubagentCompleted,
+    SubwatchError,
+    WatcherWarning,
+    Windows,
+)
 
 _E = TypeVar("_E")
 _LAST_WORD = "canary"
@@ -46,6 +55,10 @@ class Observer:
 
     def seen(self, kind: type[_E]) -> list[_E]:
         return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def ending_ids(self) -> set[str]:
+        return {event.id for event in self.events if isinstance(event, SessionSettled | SubagentCompleted)}
 
     @property
     def warnings(self) -> list[WatcherWarning]:

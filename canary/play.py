@@ -72,7 +72,10 @@ class Truth:
 
 
 class Play:
-    """It has three watchers: one is always up, one is restarted at every gate and stop, and one is down throughout."""
+    """Of its observers, one is always up, one is restarted at every gate and stop, and one is down throughout.
+
+    A newcomer first opens when the session has settled once.
+    """
 
     def __init__(self, box: Sandbox, scenario: Scenario, mode: Mode, windows: Windows) -> None:
         self.box = box
@@ -84,6 +87,9 @@ class Play:
             name: Observer(box.claude_dir, box.root / name, windows) for name in ("live", "restarted", "down")
         }
         self.live = self.observers["live"]
+        self.newcomer = Observer(box.claude_dir, box.root / "newcomer", windows)
+        self.before_newcomer: set[str] | None = None
+        """The ids of the endings that came before it opened, if it has."""
         self.truths: list[Truth] = []
         self._prompt: Prompt | None = None
         self._acted_at = 0.0
@@ -101,7 +107,7 @@ class Play:
                 self.box.run("claude", "stop", record["sessionId"][:8])
 
     def close(self) -> None:
-        for observer in self.observers.values():
+        for observer in (*self.observers.values(), self.newcomer):
             observer.stop()
 
     def part_of(self, run: SubagentCompleted) -> str | None:
@@ -210,6 +216,9 @@ class Play:
         self.truths.append(Truth(step, self._acted_at, replies, None if part else self._prompt, self._cli))
         if part is None:
             self._prompt = None
+        if part is None and getattr(step, "awaited", True) and self.before_newcomer is None:
+            self.before_newcomer = self.live.ending_ids
+            self.newcomer.start()
 
     def _wait_after_command(self, step: Handled) -> None:
         """It is asked now, because after the next prompt the same mark leads to that prompt's ending."""
