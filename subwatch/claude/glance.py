@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from subwatch.claude.transcript import TranscriptReader, teammate_in, title_in
@@ -58,7 +58,10 @@ def opening_of(transcript: str) -> Opening | None:
 def parse_opening(start: bytes, *, is_whole: bool = True) -> Opening | None:
     # A prompt that a hook turned away leaves only a system line.
     lines = _first_lines(start, "user", "assistant") or (_first_lines(start, "system") if is_whole else [])
-    return _opening(lines, teammate_in(start)) if lines else None
+    if not lines:
+        return None
+    opening, first = _opening(lines, teammate_in(start)), next(_lines(start, "user", "assistant", "system"))
+    return replace(opening, at=_time_of(first)) if first.get("preventContinuation") else opening
 
 
 def _first_lines(data: bytes, *types: str) -> list[Json]:

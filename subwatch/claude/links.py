@@ -176,7 +176,11 @@ class Links:
         return abs(written_at - last) + _ROUNDING if was_resumed and written_at < last + _FLUSH else math.inf
 
     def _neighbours(self, files: SessionFiles, around: float, written_since: float = 0.0) -> list[SessionFiles]:
-        others = (other for other in self._catalog.sessions_in(files.project) if other != files)
+        # Entering a worktree moves a session's files, and leaves its neighbours in the project where it began.
+        began_in = (opening := self.opening(files)) and opening.cwd and self._catalog.guess("", opening.cwd).project
+        projects = dict.fromkeys((files.project, began_in or files.project))
+        listed = (other for project in projects for other in self._catalog.sessions_in(project))
+        others = (other for other in listed if other.session_id != files.session_id)
         recent = (other for other in others if self._written_at(other) >= written_since)
         return sorted(recent, key=lambda other: abs(self._written_at(other) - around))[:_NEIGHBOURS]
 

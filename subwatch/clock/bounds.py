@@ -25,9 +25,11 @@ class Bounds:
 
     def takes_run(self, done: Done) -> bool:
         """A run that began when all was over is the next stretch's."""
-        if not self.turn.finished or done.started_at <= self.turn.last.at or self._is_busy(done.started_at):
+        if done.started_at <= self.turn.last.at or self._is_busy(done.started_at):
             return True
-        return not done.serves_command and self._follows_closely(done.started_at)
+        if done.serves_command:  # The model may have called that skill. If it did not, a person typed it.
+            return not self.turn.finished and not self.turn.shortfall
+        return not self.turn.finished or self._follows_closely(done.started_at)
 
     def takes_turn(self, following: SessionTurn) -> bool:
         turn, work, at, opener = self.turn, self.work, following.first.at, following.opener

@@ -308,7 +308,9 @@ class Ledger:
 
     def _about(self, agent: Agent) -> list[Heard]:
         about = [heard for name in agent.names if name in self._receipts for heard in self._receipts[name].values()]
-        if FORKED_SKILL in self._receipts and agent.serves_command and agent.turns:
+        # A typed skill's output names no subagent. It is not for one that has a receipt of its own.
+        is_unnamed = agent.serves_command and all(heard.receipt.kind == FLAG for heard in about)
+        if FORKED_SKILL in self._receipts and is_unnamed and agent.turns:
             outputs = (heard for heard in self._receipts[FORKED_SKILL].values() if heard.at >= agent.turns[0].first.at)
             about += [output] if (output := next(outputs, None)) else []
         return about

@@ -49,7 +49,8 @@ class Stretches:
         yield from self._time_wake_ups(stamp)
         stretch = self.weigh(process, stamp.now)
         ruling, turn = rule_on_session(stretch), stretch.turn
-        goes_on = (self._is_mid_turn(turn, process) or ruling.in_progress) and not process.gone
+        is_held = ruling.in_progress and not self._ledger.open  # A run that was never announced is history.
+        goes_on = (self._is_mid_turn(turn, process) or is_held) and not process.gone
         self.settle_pending |= is_first and (turn.is_recent or goes_on)
         if ruling.in_progress and self._answered == turn.last.uid:
             return
