@@ -77,6 +77,8 @@ class Agent:
     announced_runs: tuple[int, ...] = ()
     """Those with no verdict whose start has been sent. Earlier runs, which were never sent, may still be to read."""
     stalled: bool = False
+    taken_over_at: float = math.inf
+    """When a process with another entrypoint resumed it. Receipts name no entrypoint, and later ones are for that."""
 
     @property
     def announced(self) -> bool:
@@ -175,15 +177,17 @@ class Ledger:
     def _meet(self, agent_id: str, began: float, now: float) -> Agent:
         agent = self.agents[agent_id] = Agent(agent_id, began)
         self.missing.pop(agent_id, None)
-        for event in self._reported(agent_id):
-            if isinstance(event, SubagentStarted):
-                agent.announced_runs += (event.run,)
-            else:
-                agent.run, agent.rereading = event.run + 1, True
-                # A datetime keeps microseconds, so allow for its rounding.
-                agent.verdict = Verdict.of(event, event.ended_at.timestamp() + 1e-5, now)
-                if event.ended_at.timestamp() > began:
-                    self.remembered.append(event)
+        reported = self._reported(agent_id)
+        agent.announced_runs = tuple(event.run for event in reported if isinstance(event, SubagentStarted))
+        completed = [event for event in reported if isinstance(event, SubagentCompleted)]
+        if completed and completed[0].run > 1 and all(event.confirmed for event in completed):
+            completed = []  # Its first runs were never sent, and count towards the totals. Judge them all again.
+        for event in completed:
+            agent.run, agent.rereading = event.run + 1, True
+            # A datetime keeps microseconds, so allow for its rounding.
+            agent.verdict = Verdict.of(event, event.ended_at.timestamp() + 1e-5, now)
+            if event.ended_at.timestamp() > began:
+                self.remembered.append(event)
         self._spend_receipts(agent)
         return agent
 
@@ -213,7 +217,8 @@ class Ledger:
         turn = agent.turns[-1] if agent.turns else None
         is_message = isinstance(line, Prompt) and line.kind == "message"
         if turn and is_message:
-            turn.left_waiting = any(task.kind == "agent" for t in agent.turns for task in t.launches.values())
+            own = (each for each in agent.turns if each.inherited == turn.inherited)
+            turn.left_waiting = any(task.kind == "agent" for each in own for task in each.launches.values())
         if turn is None or is_message or (turn.inherited and place.at >= agent.began):
             turn = self._next_agent_turn(agent, place, now)
         turn.add(line, now)
@@ -236,8 +241,10 @@ class Ledger:
             self._spend_receipts(agent)
             agent.drop_paths()
 
-    def disown(self, agent_id: str) -> None:
-        if self.open.pop(agent_id, None):
+    def disown(self, agent_id: str, since: float) -> None:
+        if (agent := self.open.get(agent_id)) and since > -math.inf:
+            agent.taken_over_at = since
+        elif self.open.pop(agent_id, None):
             del self.agents[agent_id]
 
     # Launches and receipts
@@ -291,6 +298,8 @@ class Ledger:
             session.add_break(receipt.place, "died")
         elif session.totals and receipt.status == "stopped":
             return replace(receipt, status="exited")
+        elif session.totals and receipt.status in ("completed", "failed") and not receipt.delivery:
+            session.outlived_totals = session.totals
         return receipt
 
     def _spend_receipts(self, agent: Agent) -> None:
@@ -326,6 +335,8 @@ class Ledger:
         until = later[0].first.at if later else math.inf
         if turn.inherited:
             until = min(until, agent.began)
+        if turn.last.at < agent.taken_over_at:
+            until = min(until, agent.taken_over_at)
         # To have finished, it must have replied; and if it replied again afterwards, it had not finished.
         done_from = turn.prompted_at if turn.replied_at is None else max(turn.prompted_at, turn.replied_at - STAMP_SKEW)
         if turn.awaits_reply and not turn.shortfall and (agent.verdict or index or turn.replied_at):

@@ -92,6 +92,8 @@ class SessionLog:
         """From before this process began."""
         self.totals: Totals | None = None
         """Set while the totals are the last word, as they are after an orderly exit."""
+        self.outlived_totals: Totals | None = None
+        """Work came to its own end after these, so they may be a second CLI's."""
         self.cost_usd: float | None = None
         self._open_tasks: dict[str, Task] = {}
         self._files: set[str] = set()
@@ -156,7 +158,8 @@ class SessionLog:
             return None
         after_totals = self.totals is not None and self.totals.place.file == prompt.place.file
         over_open_call = prompt.kind in _ASKING and turn is not None and bool(turn.calls) and not turn.finished
-        if (after_totals and prompt.kind != "aside") or over_open_call:
+        is_own = prompt.kind == "aside" or (prompt.kind == "report" and self.totals is self.outlived_totals)
+        if (after_totals and not is_own) or over_open_call:
             self.add_break(prompt.place, "unknown")
         turn = self.current
         if prompt.kind in _ASKING:

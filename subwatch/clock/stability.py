@@ -52,9 +52,9 @@ class StabilityClock:
         """These subagents came along when the session went to the background."""
         self._ledger.linked.update(agent_ids)
 
-    def disown(self, agent_id: str) -> None:
-        """Leave its open run, if it has one, to another process's clock."""
-        self._ledger.disown(agent_id)
+    def disown(self, agent_id: str, since: float = -math.inf) -> None:
+        """Leave its work from that time on to another process's clock."""
+        self._ledger.disown(agent_id, since)
 
     def set_back(self, seconds: float) -> None:
         """The wall clock was set back."""

@@ -257,9 +257,10 @@ class Follower:
         for span in spans if not is_history else ():
             if span.since < process.began:
                 publisher.load_stored(span.session_id)
-        if not self._was_unsettled and not is_history:  # Another process may have settled some of these lines.
-            last = publisher.index.last_settled(process)
-            self._settled = last if last and self._is_reported(last) else self._settled
+        last = None if is_history else publisher.index.last_settled(process)
+        # Another process may have settled some of these lines, though not the work that this one has open.
+        if last and self._is_reported(last) and (not self._was_unsettled or last.ended_at.timestamp() < process.began):
+            self._settled = last
         settled_until = min(self._settled.ended_at.timestamp(), around.clock.wall()) if self._settled else 0.0
         judge = StabilityClock(
             began=spans[0].since,

@@ -57,8 +57,8 @@ class Reading:
             now = self._clock.now()
             for evidence in piece.evidence:
                 self.judge.add(evidence, piece.agent_id, piece.since, now)
-            if piece.is_anothers and piece.agent_id:
-                self.judge.disown(piece.agent_id)
+            if piece.anothers_since < math.inf and piece.agent_id:
+                self.judge.disown(piece.agent_id, piece.anothers_since)
             if self._clock.stopwatch() > stop_at:
                 return False
         self._pass, self.has_read_through = None, True

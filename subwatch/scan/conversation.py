@@ -60,8 +60,8 @@ class Conversation:
     __slots__ = (
         "_files",
         "_has_run_here",
-        "_is_passing_over",
         "_metas",
+        "_passed_over_since",
         "_read_before",
         "_reader",
         "_warnings",
@@ -84,13 +84,17 @@ class Conversation:
         self.is_missing = False
         """Its newest file has gone from where it was."""
         self.is_skimming = False
-        self._is_passing_over = False
+        self._passed_over_since = math.inf
         self._has_run_here = False
 
     @property
-    def is_anothers(self) -> bool:
-        """It is a subagent that only a process with another entrypoint has run since this one came."""
-        return self._is_passing_over and not self._has_run_here
+    def anothers_since(self) -> float:
+        """When a process with another entrypoint took this subagent up. Minus infinity if this one never ran it."""
+        return -math.inf if self._is_passing_over and not self._has_run_here else self._passed_over_since
+
+    @property
+    def _is_passing_over(self) -> bool:
+        return self._passed_over_since < math.inf
 
     @property
     def version(self) -> str | None:
@@ -174,10 +178,12 @@ class Conversation:
             self._reader.entrypoint = span.entrypoint
         for number, line in chunk.lines():
             if self.agent_id and span.entrypoint and (entrypoint := entrypoint_in(line)):
+                if entrypoint == span.entrypoint:
+                    self._passed_over_since = math.inf
+                    self._has_run_here = self._has_run_here or (last_time(line) or 0) >= span.since
                 # An earlier process's lines are needed whatever its entrypoint, to number the runs.
-                self._is_passing_over = entrypoint != span.entrypoint and (last_time(line) or 0) >= span.since
-                if entrypoint == span.entrypoint and not self._has_run_here:
-                    self._has_run_here = (last_time(line) or 0) >= span.since
+                elif not self._is_passing_over and (at := last_time(line) or 0) >= span.since:
+                    self._passed_over_since = at
             if not self._is_passing_over:
                 yield from self._reader.read(line, path, number, chunk.written_at)
 
@@ -196,7 +202,7 @@ class Conversation:
         meta = parse_meta(read_start(path), Place(path, None, stat.st_mtime), self._broken)
         if meta and (self._is_passing_over or meta.place.at >= span_filter.span.until):
             # It still describes the runs that were ours, but its flag is about a later one.
-            return [replace(meta, flag=None)] if self.latest > -math.inf and not self.is_anothers else []
+            return [replace(meta, flag=None)] if min(self.latest, self.anothers_since) > -math.inf else []
         return [meta] if meta else []
 
     def _broken(self, broken: Broken) -> None:

@@ -28,8 +28,8 @@ class Piece(NamedTuple):
     """The subagent in whose files it stands."""
     since: float = 0.0
     """When this process took up the session in which that subagent was first found."""
-    is_anothers: bool = False
-    """Another process on the same session runs that subagent."""
+    anothers_since: float = math.inf
+    """From when on another process on the same session has run that subagent."""
 
 
 @dataclass(slots=True)
@@ -135,7 +135,7 @@ class Subagents:
             self._offer_files(conversation, agent_id)
         was_missing = conversation.is_missing
         for evidence in conversation.read(0):
-            yield Piece(evidence, agent_id, conversation.since, conversation.is_anothers)
+            yield Piece(evidence, agent_id, conversation.since, conversation.anothers_since)
         self.lost_a_file |= conversation.is_missing and not was_missing
         if has_new_file:
             self._close_oldest()

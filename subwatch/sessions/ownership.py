@@ -114,7 +114,8 @@ def _follow(holders: Sequence[Holder], links: list[Link]) -> list[list[Span]]:
             held = successor[0]
             held[position - 1] = replace(held[position - 1], until=min(held[position - 1].until, link.at))
             if link.to_background:
-                _drop_handed_over(held, held[position - 1], holders, claims)
+                for taken in held[:position]:
+                    _drop_handed_over(held, taken, holders, claims)
         elif link.to_background:
             _take_over(successor[0], predecessor[0] if predecessor else [], link, links)
     return claims
@@ -250,6 +251,7 @@ def _take_turns(bids: list[_Bid]) -> Iterator[tuple[int, Span]]:
     held_until = owners[-1].claim.until if owners else -math.inf
     if waiting := [bid for bid in bids if not bid.has_worked and bid.claim.until > held_until]:
         owners.append(min(waiting, key=lambda bid: (bool(owners) and bid.gone, bid.since)))
+        owners[-1].since = max(owners[-1].since, held_until)
     starts = [min(later.since for later in owners[n:]) for n in range(len(owners))]
     for n, (before, bid) in enumerate(itertools.pairwise(owners), 1):
         starts[n] = max(starts[n], before.work_until + JUST_AFTER, min(before.next_prompt_at, bid.work_from))

@@ -172,6 +172,30 @@ HISTORIES = {
         0: stay_away; a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer y; 3: answer x; 4: attach""",
     "a session is killed while the watchers first read it": """
         0: stay_away; a: start cli; 1: prompt a; x: spawn a; 2: attach; 3: kill a""",
+    "the daemon stops as it first reads a /clear and a move": """
+        s0: start cli; s3: prompt s0; s4: look 0.0; s7: stop_daemon; s9: spawn s0; s14: answer s0; s15: clear s0;
+        s16: background s0; s18: start_daemon; s19: stop_daemon""",
+    "a host is killed as its subagent starts, beside an idle one": """
+        s3: start sdk-py; s4: prompt s3; s5: resume s3 sdk-py; s12: answer s3; s13: prompt s3; s14: spawn s3;
+        s23: kill s3; s25: resume s5 cli; s26: prompt s25""",
+    "a subagent's first run was before the watchers opened, and counts after a restart": """
+        0: stay_away; s0: start cli; s1: prompt s0; s2: answer s0; s3: background s0; s4: prompt s3;
+        s10: spawn s3; s12: answer s10; 1: attach; s14: send_message s10; s15: answer s10; s24: look 0.1;
+        s25: exit s3; s26: stop_daemon""",
+    "a second CLI closes while the first waits for a subagent": """
+        s0: start cli; s1: prompt s0; s4: spawn s0; s5: answer s0; s6: resume s0 cli; s7: exit s6; s23: fail s4;
+        s24: answer s0; s26: exit s0""",
+    "a lost subagent fails under another entrypoint": """
+        s0: start cli; s1: prompt s0; s2: spawn_in_foreground s0; s8: kill s0; s9: resume s0 sdk-py;
+        s10: prompt s9; s14: send_message s2; s15: fail s2; s17: resume s9 cli; s23: prompt s17""",
+    "a subagent that had a child is resumed twice by a later process": """
+        s0: start cli; s3: prompt s0; s5: spawn s0; s11: spawn s5; s12: exit s0; s18: resume s0 sdk-py;
+        s20: prompt s18; s22: send_message s5; s24: halt s5; s25: send_message s5""",
+    "a host takes over the lines of another, whose past is history": """
+        0: stay_away; s0: start cli; s1: prompt s0; s5: exit s0; s6: resume s0 cli; s7: resume s6 sdk-py;
+        s9: kill s6; s11: exit s7; s12: resume s7 sdk-py; s13: prompt s12; s14: answer s12;
+        s15: resume s12 sdk-py; 1: attach; s16: prompt s15; s19: look 7.0; s23: answer s15; s25: prompt s12;
+        s26: answer s12; s31: prompt s15""",
 }
 
 
