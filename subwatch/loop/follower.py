@@ -257,10 +257,10 @@ class Follower:
         for span in spans if not is_history else ():
             if span.since < process.began:
                 publisher.load_stored(span.session_id)
-        last = None if is_history else publisher.index.last_settled(process)
         # Another process may have settled some of these lines, though not the work that this one has open.
-        if last and self._is_reported(last) and (not self._was_unsettled or last.ended_at.timestamp() < process.began):
-            self._settled = last
+        last = publisher.index.last_settled(process, before=process.began if self._was_unsettled else math.inf)
+        if last and not is_history and self._is_reported(last):
+            self._settled = max(last, self._settled or last, key=lambda settled: settled.ended_at)
         settled_until = min(self._settled.ended_at.timestamp(), around.clock.wall()) if self._settled else 0.0
         judge = StabilityClock(
             began=spans[0].since,

@@ -1,5 +1,6 @@
 """The index of results: every verdict that is known, sent or not, once each and by what it is about."""
 
+import math
 import pickle
 import zlib
 from collections import defaultdict
@@ -138,9 +139,13 @@ class ResultIndex:
                 if since <= each.ended_at < until if is_instant else since < each.ended_at <= until:
                     yield each
 
-    def last_settled(self, process: CliProcess) -> SessionSettled | None:
+    def last_settled(self, process: CliProcess, *, before: float = math.inf) -> SessionSettled | None:
         settled = (each for each in self.in_process(process) if isinstance(each, SessionSettled))
-        return max(settled, key=lambda each: each.ended_at, default=None)
+        return max(
+            (each for each in settled if each.ended_at.timestamp() < before),
+            key=lambda each: each.ended_at,
+            default=None,
+        )
 
     def settlings(self) -> Iterator[SessionSettled]:
         return (
