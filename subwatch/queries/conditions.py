@@ -18,7 +18,7 @@ from subwatch.loop.loop import Loop
 from subwatch.queries.targets import Match, Target
 from subwatch.results.index import ResultIndex, Run, SessionResult
 from subwatch.results.publisher import Published
-from subwatch.sessions.process import CliProcess
+from subwatch.sessions.process import CliProcess, Role
 
 Until = Literal["settled", "turn", "ended"]
 
@@ -48,6 +48,8 @@ class WaitCondition:
         match, index, wall = target.match(), loop.publisher.index, loop.clock.wall()
         fresh = {found.event.id for process in match.processes for found in published.get(process, ()) if found.publish}
         event: Event | None
+        if match.runs and len(match.processes) > 1 and any(process.role is Role.RECALLED for process in match.live):
+            return None  # One that is still being read may have another of its runs.
         if match.runs:
             event = self._run_ending(match, fresh) or self._cut_off(match.runs[-1], match, index, wall)
             event = event or (self._session_end(match, index, wall) if self.after and not match.live else None)

@@ -213,6 +213,28 @@ async def test_an_exit_just_before_the_mark_is_not_taken_for_the_retrys(rig, end
     assert waiting.result()[0].result == "Retried."
 
 
+async def test_a_late_wait_for_a_subagent_reads_every_process_that_ran_it(rig, monkeypatch):
+    monkeypatch.setattr("subwatch.loop.loop.SLICE", 0)
+    monkeypatch.setattr("subwatch.loop.loop._LONGEST_TURN", 0)  # Each process is read in a turn of its own.
+    first = rig.claude.start()
+    first.prompt()
+    agent = first.spawn()
+    agent.answer("One.")
+    first.answer()
+    first.kill()
+    rig.clock.stall(1)
+    second = rig.claude.resume(first)
+    second.prompt()
+    agent.resume()
+    agent.fail()
+    second.answer()
+    second.exit()
+    rig.clock.stall(60)
+    watcher = await rig.open()
+    [event] = await rig.soon(watcher.wait(agent.agent_id), 1)
+    assert (event.run, event.outcome) == (2, "error")
+
+
 async def test_a_mark_can_be_taken_on_another_thread(rig):
     watcher = await rig.open()
     assert await asyncio.to_thread(watcher.mark) == watcher.mark()
