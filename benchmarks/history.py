@@ -7,7 +7,8 @@ import os
 from benchmarks.harness import Row, Wrong, run, simulated
 from benchmarks.litter import litter
 
-_ABOUT = 1.5
+_EACH = 0.005
+"""Seconds for each session of the day. `doctor` also lists the old ones, but reads only 20."""
 
 
 def measure(size: float) -> list[Row]:
@@ -35,7 +36,7 @@ def measure(size: float) -> list[Row]:
         Row(
             f"`history` for a day of {recent} sessions, beside {old:,} older ones",
             f"{history.seconds:.2f} s (`doctor`: {doctor.seconds:.2f} s)",
-            f"{_ABOUT} times `doctor`",
-            history.seconds <= _ABOUT * doctor.seconds,
+            f"`doctor`, and {_EACH * 1000:g} ms a session",
+            history.seconds <= doctor.seconds + _EACH * recent,
         )
     ]
