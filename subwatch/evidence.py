@@ -175,7 +175,7 @@ class Totals:
 
 @dataclass(frozen=True, slots=True)
 class Resumed:
-    """A later process has closed off a turn that an earlier one left open."""
+    """A later process has taken the session up. It closes off a turn that was left open, or begins its own first."""
 
     place: Place
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from subwatch.claude import receipts
 from subwatch.claude.calls import AGENT_TOOLS, WAKE_UP, Result
 from subwatch.claude.pins import Broken, Pin, Report, word
+from subwatch.claude.resumes import ResumeSign
 from subwatch.claude.schedules import Schedules
 from subwatch.claude.values import Json, decode, mapping, string
 from subwatch.evidence import (
@@ -19,6 +20,7 @@ from subwatch.evidence import (
     Place,
     Prompt,
     Receipt,
+    Resumed,
     Submitted,
     ToolResult,
 )
@@ -49,6 +51,7 @@ class SessionLines:
         self._typed: Prompt | None = None
         """A bare `/name`. What follows says whether it is a skill's."""
         self.schedules = Schedules()
+        self.resume_sign = ResumeSign()
         self._detached: set[str] = set()
         self._plain_calls: deque[tuple[str, str]] = deque(maxlen=_MOST_REMEMBERED)
         """The ids and tools of the last calls that seemed to leave no work."""
@@ -71,6 +74,7 @@ class SessionLines:
     def worked(self, at: float) -> None:
         """A turn went on at this time."""
         self.schedules.turn_went_on()
+        self.resume_sign.turn_went_on()
         if self._waiting:
             self._queued.update(text for text, sent_at in self._waiting.items() if sent_at < at)
 
@@ -89,6 +93,8 @@ class SessionLines:
         if text.startswith("<command-message>"):  # A skill that runs in the session's own turn.
             text = f"{receipts.tag('command-name', text) or ''} {receipts.tag('command-args', text) or ''}".strip()
         queued = self._take(text) or queued
+        if self.resume_sign.is_shown:
+            yield Resumed(place)
         self.worked(place.at)
         yield from self.continued(place)
         yield Prompt(place, "queued" if queued else "request", text[:_PROMPT_START])

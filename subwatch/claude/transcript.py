@@ -6,6 +6,7 @@ from typing import Literal
 
 from subwatch.claude import calls, receipts
 from subwatch.claude.pins import Broken, Pin, Report, word
+from subwatch.claude.resumes import SETTINGS
 from subwatch.claude.session_lines import PROMPT_STOPPED, SessionLines
 from subwatch.claude.values import (
     Json,
@@ -106,6 +107,8 @@ class TranscriptReader:
         if kind not in _KINDS:
             self.refused += not line and was_refused(data)
             self._is_copy |= kind == "fork-context-ref"
+            if self._session and kind in SETTINGS:
+                self._session.resume_sign.restated(line)
             if "uuid" in line and mapping(line.get("message")).get("role") in _ROLES:
                 self._report(Broken(Pin.LINE_SHAPE, f"a message in a line of type {word(kind)}", file))
             return

@@ -258,6 +258,31 @@ def test_the_result_that_a_later_process_makes_up_is_not_the_turns():
     assert [type(each) for each in read(*tool("Bash", toolCallEnded="end_unknown"))] == [Reply, Resumed]
 
 
+LAST_PROMPT = {"type": "last-prompt", "lastPrompt": "Go."}
+MODE = {"type": "permission-mode", "permissionMode": "default"}
+
+
+class TestResumeWithNoNote:
+    def after_a_turn(self, *lines):
+        found = read(MODE, user("Go."), said(), *lines, user("Go on."), said(), user("And on."))
+        return [type(each) for each in found if isinstance(each, Prompt | Resumed)][1:]
+
+    @pytest.mark.parametrize("exit_lines", [(), (LAST_PROMPT, MODE)], ids=["killed", "exited"])
+    def test_the_mode_restated_alone_shows_a_new_process(self, exit_lines):
+        assert self.after_a_turn(*exit_lines, MODE) == [Resumed, Prompt, Prompt]
+
+    @pytest.mark.parametrize(
+        "lines",
+        [(LAST_PROMPT, MODE), (MODE | {"permissionMode": "plan"},), (MODE, said())],
+        ids=["with the last prompt", "another mode", "the turn goes on"],
+    )
+    def test_the_same_process_may_state_it_too(self, lines):
+        assert self.after_a_turn(*lines) == [Prompt, Prompt]
+
+    def test_nothing_is_resumed_before_the_first_prompt(self):
+        assert read(MODE, MODE, user("Go."), kinds=Resumed) == []
+
+
 @pytest.mark.parametrize(("started", "at", "later"), [(-5, 0, False), (5, 5, True)])
 def test_totals_take_the_time_of_the_line_before_or_of_their_process(started, at, later):
     line = {"type": "cost-state", "totalCostUSD": 0, "startTime": (BEGAN + started) * 1000}
