@@ -51,6 +51,7 @@ class _Fields(BaseModel):
     status: object = None
     waiting_for: _Text = None
     status_updated_at: _Milliseconds = None
+    updated_at: _Milliseconds = None
     session_since: _Milliseconds = None
     prompted_at: _Milliseconds = None
 
@@ -73,6 +74,8 @@ def parse_record(data: bytes, file: str, pid: int, report: Report) -> Record | N
     status = None if fields.status is None else _STATUSES.get(str(fields.status), "unknown")
     if status == "unknown":
         report(Broken(Pin.RECORD_STATUS, word(fields.status), file))
+    # The oldest versions have only `updatedAt`. It moves with the status, and otherwise only with the name.
+    status_at = fields.status_updated_at or (fields.updated_at if status else None)
     return Record(
         session_id=fields.session_id,
         pid=pid,
@@ -86,7 +89,7 @@ def parse_record(data: bytes, file: str, pid: int, report: Report) -> Record | N
         tmux=fields.tmux,
         status=status,
         reason=fields.waiting_for if status == "blocked" else None,
-        status_at=fields.status_updated_at and fields.status_updated_at / 1000,
+        status_at=status_at and status_at / 1000,
         session_since=fields.session_since and fields.session_since / 1000,
         prompted=fields.prompted_at is not None,
     )

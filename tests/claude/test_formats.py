@@ -216,3 +216,16 @@ def test_no_reader_fails_on_anything_or_keeps_what_cannot_be_encoded(files):
         found += parse_record(data, "file", 1, lambda broken: None), parse_opening(data + b"\n")
         found.append(parse_meta(data, Place("file", None, 1.0), lambda broken: None))
     json.dumps(json.loads(to_json(found)), ensure_ascii=False).encode()
+
+
+@pytest.mark.parametrize(
+    ("fields", "status_at"),
+    [
+        ({"status": "idle", "statusUpdatedAt": 2000, "updatedAt": 3000}, 2.0),
+        ({"status": "idle", "updatedAt": 3000}, 3.0),
+        ({"updatedAt": 3000}, None),
+    ],
+)
+def test_a_status_with_no_time_of_its_own_takes_the_records(fields, status_at):
+    data = json.dumps({"pid": 1, "sessionId": "a", "cwd": "/", "startedAt": 1000} | fields).encode()
+    assert parse_record(data, "file", 1, pytest.fail).status_at == status_at

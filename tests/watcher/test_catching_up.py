@@ -3,6 +3,7 @@
 import pytest
 
 from subwatch import Journal, Tally
+from tests.rig import edit_json
 
 
 async def restart(rig, **options):
@@ -376,12 +377,14 @@ async def test_a_restart_in_a_second_run_passes_over_a_first_that_was_never_watc
     assert [(event.run, event.outcome, event.result) for event in rig.of("subagent.completed")] == [(2, *verdict)]
 
 
-async def test_a_status_that_comes_ahead_of_its_prompt_does_not_make_news_of_the_last_turn(rig):
+@pytest.mark.parametrize("dated_by", ["statusUpdatedAt", "updatedAt"])
+async def test_a_status_that_comes_ahead_of_its_prompt_does_not_make_news_of_the_last_turn(rig, dated_by):
     session = rig.claude.start()
     session.prompt()
     session.answer("Old.")
     rig.clock.stall(60)
     session.set_status("busy")
+    edit_json(session.record, **{"statusUpdatedAt": ...} | {dated_by: rig.clock.wall() * 1000})
     await rig.open()
     await rig.turn(session, "New.")
     assert [event.result for event in rig.of("session.settled")] == ["New."]
