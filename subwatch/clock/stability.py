@@ -144,6 +144,10 @@ class StabilityClock:
         """Is `session.answered` the last word, with no work since?"""
         return self._stretches.is_answered()
 
+    def shows_work(self, process: Presence) -> bool:
+        """Does the status say that work goes on?"""
+        return self._stretches.shows_work(process)
+
     @property
     def cost_usd(self) -> float | None:
         return self._log.cost_usd

@@ -69,7 +69,11 @@ class Stretches:
         status_at = process.status_at or 0
         if status_at > turn.last.at and (turn.finished or status_at >= self._log.report_from):
             return False
-        return process.status == "working" or (process.status != "idle" and not turn.finished)
+        return self.shows_work(process) or (process.status != "idle" and not turn.finished)
+
+    def shows_work(self, process: Presence) -> bool:
+        """Does the status say that work goes on? The lead of a teammate in tmux stays busy whatever happens."""
+        return process.status == "working" and not self._ledger.pane_teammates
 
     def _commands(self, stamp: Stamp) -> Iterator[Finding]:
         commands, self._log.commands = self._log.commands, []
@@ -196,8 +200,7 @@ class Stretches:
 
     def _may_be_answered(self, process: Presence) -> bool:
         """A short cut for the usual case: the terminal is busy with its subagents."""
-        busy = process.status == "working" and process.is_terminal and not self._ledger.pane_teammates
-        return not busy and self._log.turns[-1].finished
+        return not (self.shows_work(process) and process.is_terminal) and self._log.turns[-1].finished
 
     def _open_runs(self, process: Presence, pending: list[Launch]) -> tuple[int, list[Launch]]:
         """How many subagents are plainly at work, and the pending work that the others stand for."""

@@ -302,7 +302,8 @@ class Follower:
 
     def _activity(self, *, may_have_worked: bool) -> Activity:
         judge = self.judge
-        is_working = may_have_worked or (self.presence.status == "working" and not self.process.is_gone)
+        shows_work = judge.shows_work(self.presence) if judge else self.presence.status == "working"
+        is_working = may_have_worked or (shows_work and not self.process.is_gone)
         if self.is_over:
             return Activity(busy=False)
         if self.reading and not judge:

@@ -36,6 +36,22 @@ async def test_a_teammate_in_tmux_is_a_subagent_and_its_lead_settles_though_it_s
     assert rig.verdicts == [("success", "All checks pass.")]
     await rig.step(30)
     assert rig.settled == [("success", "Noted.")]
+    assert await rig.soon(rig.watcher.wait(session.session_id)) == rig.of("session.settled")
+
+
+async def test_a_lead_that_stays_busy_does_not_make_news_of_its_old_ending(rig):
+    session = rig.claude.start()
+    session.prompt()
+    teammate = session.teammate("checker", pane=True)
+    session.answer("Started.")
+    teammate.answer("All checks pass.")
+    session.answer("Noted.")
+    rig.clock.stall(3600)
+    await rig.open()
+    await rig.step(60)
+    assert (rig.verdicts, rig.settled) == ([], [])
+    [ending] = await rig.soon(rig.watcher.wait(session.session_id), 5)
+    assert ending.result == "Noted."
 
 
 async def test_a_hooks_notice_begins_a_turn_and_is_no_broken_pin(rig):
