@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from subwatch.clock.rules import Spoilt, spoilt_by_run
 from subwatch.clock.session_log import Heard, SessionLog
 from subwatch.clock.turn import Turn
 from subwatch.events import SubagentCompleted, SubagentStarted
@@ -47,14 +48,13 @@ class Verdict:
     seen: float
     cut_off: bool
     """It ended because its process did."""
-    status: str
-    """How it ended, as a receipt would put it."""
+    spoilt: Spoilt | None
+    """What it makes of its parent's interim answer."""
 
     @classmethod
     def of(cls, event: SubagentCompleted, covers_until: float, seen: float) -> "Verdict":
         cut_off = event.outcome == "lost" or event.cause == "exited"
-        status = {"error": "failed", "stopped": "stopped", "incomplete": "limit"}.get(event.outcome, "completed")
-        return cls(covers_until, event.confirmed and not cut_off, seen, cut_off, status)
+        return cls(covers_until, event.confirmed and not cut_off, seen, cut_off, spoilt_by_run(event))
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from subwatch.clock.session_log import Exit
 from subwatch.clock.turn import Turn
-from subwatch.events import Cause, Error, Outcome
+from subwatch.events import Cause, Error, Outcome, SubagentCompleted
 
 AT_ONCE, NEVER = -math.inf, math.inf
 
@@ -31,6 +31,9 @@ MEANINGS = {
     "next-request": "The turn was over and nothing ran when the next prompt came.",
     "unprompted": "This process has not been given a prompt.",
 }
+
+Spoilt = tuple[Cause, Error | None]
+"""The ending that takes the place of an interim answer."""
 
 _OUTCOMES: dict[Cause, Outcome] = {
     "answered": "success",
@@ -75,12 +78,17 @@ def cut_off(how: Exit) -> Ruling:
     )
 
 
-def spoilt_by(status: str, reason: str | None = None) -> tuple[Cause, Error | None] | None:
+def spoilt_by(status: str, reason: str | None) -> Spoilt | None:
     """What becomes of an answer if the work that it came ahead of ends so, and the model never replies again."""
     if status in ("failed", "errored"):
         return "failed", failure(reason)
     causes: dict[str, Cause] = {"stopped": "interrupted", "limit": "no_answer"}
     return (causes[status], None) if status in causes else None
+
+
+def spoilt_by_run(event: SubagentCompleted) -> Spoilt | None:
+    """The same, where that work is a subagent's run."""
+    return None if event.outcome == "success" else (event.cause or "no_answer", event.error)
 
 
 def failure(reason: str | None) -> Error:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from subwatch.clock.findings import Presence
 from subwatch.clock.ledger import FLAG
-from subwatch.clock.rules import AT_ONCE, NEVER, Ruling, cut_off, failure, next_step, spoilt_by
+from subwatch.clock.rules import AT_ONCE, NEVER, Ruling, Spoilt, cut_off, failure, next_step
 from subwatch.clock.session_log import Exit, Heard
 from subwatch.clock.turn import Turn, is_visible
 from subwatch.clock.windows import Windows
@@ -22,8 +22,7 @@ class Ended(NamedTuple):
 
     at: float
     seen: float
-    status: str
-    reason: str | None = None
+    spoilt: Spoilt | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,8 +170,8 @@ def _held(run: Run) -> Ruling | None:
 def _unless_spoilt(ruling: Ruling, run: Run) -> Ruling:
     """An answer that came ahead of its own work is only as good as that work."""
     for ended in sorted(run.untold, key=lambda ended: -ended.at) if ruling.outcome == "success" else ():
-        if ended.at > run.turn.last.at and (spoilt := spoilt_by(ended.status, ended.reason)):
-            return ruling.because(*spoilt)
+        if ended.at > run.turn.last.at and ended.spoilt:
+            return ruling.because(*ended.spoilt)
     return ruling
 
 

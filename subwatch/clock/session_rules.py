@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from subwatch.clock.findings import Presence
-from subwatch.clock.rules import AT_ONCE, Ruling, cut_off, next_step
+from subwatch.clock.rules import AT_ONCE, Ruling, Spoilt, cut_off, next_step
 from subwatch.clock.session_log import Exit, SessionTurn
 from subwatch.clock.windows import Windows
-from subwatch.events import Cause, Error, SubagentCompleted
+from subwatch.events import Cause, SubagentCompleted
 from subwatch.evidence import Launch
 
 
@@ -31,7 +31,7 @@ class Stretch:
     """When we saw work end, or a notice come, to which the model has not replied."""
     notice_given: bool = False
     """The model has been given that notice, and so is at work."""
-    spoilt: tuple[Cause, Error | None] | None = None
+    spoilt: Spoilt | None = None
     """Set if such work did not come good."""
     cut_short: bool = False
     """A subagent ended because the process did."""

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from subwatch.clock.rules import spoilt_by
+from subwatch.clock.rules import Spoilt, spoilt_by, spoilt_by_run
 from subwatch.clock.runs import Done
 from subwatch.clock.session_log import Task
-from subwatch.events import Cause, Error, SubagentCompleted, Usage
+from subwatch.events import SubagentCompleted, Usage
 
 _LONGEST_LIMIT = 86400.0
 """The CLI does not wait longer than this for a usage limit to lift."""
@@ -59,13 +59,11 @@ class Work:
     def drop_heard(self, spoke_at: float) -> None:
         self.tasks = [task for task in self.tasks if task.end is None or task.end.at > spoke_at]
 
-    def ends_since(self, spoke_at: float) -> Iterator[tuple[float, float, tuple[Cause, Error | None] | None]]:
+    def ends_since(self, spoke_at: float) -> Iterator[tuple[float, float, Spoilt | None]]:
         """What ended after the model's last word: when, when we saw it, and what it makes of that word."""
         for done in (self.last_own, self.last_spoilt):
             if done and done.ended_at > spoke_at:
-                event = done.event
-                spoilt = None if event.outcome == "success" else (event.cause or "no_answer", event.error)
-                yield done.ended_at, done.seen, spoilt
+                yield done.ended_at, done.seen, spoilt_by_run(done.event)
         for task in self.tasks:
             if task.end and task.end.at > spoke_at:
                 yield task.end.at, task.end.seen, spoilt_by(task.end.receipt.status, task.end.receipt.text)

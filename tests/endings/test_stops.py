@@ -38,6 +38,19 @@ async def test_an_interim_answer_does_not_stand_when_its_work_is_stopped(rig):
     assert verdict(await settled(rig, session)) == ("stopped", "interrupted", None)
 
 
+@pytest.mark.parametrize("how", NO_ANSWER)
+async def test_a_subagent_that_never_hears_from_its_child_takes_the_childs_ending(rig, how):
+    parent = (await rig.working(entrypoint="sdk-py")).spawn(background=True)
+    child = parent.spawn(background=True)
+    parent.answer("Started.")
+    await rig.step()
+    getattr(child, how)()
+    await rig.step(60)
+    of_child, of_parent = rig.of("subagent.completed")
+    assert verdict(of_parent) == NO_ANSWER[how]
+    assert of_parent.error == of_child.error
+
+
 @pytest.mark.parametrize("idle_is_seen", [True, False])
 async def test_an_orderly_exit_in_mid_turn_is_a_stop_whether_or_not_idle_was_seen(rig, idle_is_seen):
     session = await rig.working(entrypoint="sdk-cli")
