@@ -257,7 +257,9 @@ class Registry:
     def learn_origin(self, process: CliProcess, transcript: str | None) -> None:
         if process.origin is None and transcript and (opening := opening_of(transcript)):
             process.origin = opening.uid
-            if process.was_read and opening.at < process.began:  # A copy has come, and may show what it took over.
+            # The record comes first. The lines may show what the process took over, or the id that it had before.
+            is_new_copy = process.was_read and opening.at < process.began
+            if is_new_copy or (opening.cleared and len(process.claims) == 1):
                 self.find_links(process)
             self._keys.assign(process, self.catalog)
 

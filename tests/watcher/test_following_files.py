@@ -47,6 +47,22 @@ async def test_a_late_attach_finds_the_other_side_of_a_clear(rig):
     assert [event.run for event in rig.of("subagent.started")] == [2]
 
 
+async def test_so_does_one_that_comes_between_the_record_of_a_clear_and_its_lines(rig):
+    session = rig.claude.start()
+    session.prompt("Migrate.")
+    agent = session.spawn()
+    session.answer("Started.")
+    session.clear()
+    unflushed = session.transcript.rename(session.transcript.with_suffix(".queued"))
+    await rig.open()
+    unflushed.rename(session.transcript)
+    await rig.step(1)
+    agent.answer("Done.")
+    session.answer("Noted.")
+    await rig.step(3)
+    assert [(event.prompt, event.result) for event in rig.of("session.settled")] == [("Migrate.", "Noted.")]
+
+
 async def test_after_a_clear_the_old_session_belongs_to_whoever_resumes_it(rig):
     session = await rig.working()
     session.answer("First.")
