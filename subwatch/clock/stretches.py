@@ -43,7 +43,7 @@ class Stretches:
         yield from self._settle_earlier(process, stamp, looked)
         yield from self._commands(stamp)
         is_first = len(self._log.turns) <= 1  # Otherwise an earlier stretch, which may be history, settles next.
-        self.settle_pending |= is_first and any(agent.announced for agent in self._ledger.open.values())
+        self.settle_pending |= is_first and self._has_run_found_at_work()
         if not self._log.turns or (self._ledger.open and not self._may_be_answered(process)):
             return
         yield from self._time_wake_ups(stamp)
@@ -63,6 +63,11 @@ class Stretches:
             yield Finding(event, at, at >= self._log.report_from)
         elif not self._ledger.open and len(self._log.turns) == 1:
             yield self._settle(stretch, ruling, stamp, math.inf)
+
+    def _has_run_found_at_work(self) -> bool:
+        """A run that began since we came may be that of a prompt which has yet to be flushed, so it does not count."""
+        agents = self._ledger.open.values()
+        return any(agent.announced and agent.turns[0].first.at < self._log.report_from for agent in agents)
 
     def _is_mid_turn(self, turn: SessionTurn, process: Presence) -> bool:
         """The record turns busy a moment before a new prompt is written. That says nothing of the turn before."""

@@ -1,9 +1,11 @@
 """With a journal, a restart loses nothing and repeats nothing."""
 
+import os
+
 import pytest
 
 from subwatch import Journal, Tally
-from tests.rig import edit_json
+from tests.rig import append, edit_json
 
 
 async def restart(rig, **options):
@@ -388,3 +390,23 @@ async def test_a_status_that_comes_ahead_of_its_prompt_does_not_make_news_of_the
     await rig.open()
     await rig.turn(session, "New.")
     assert [event.result for event in rig.of("session.settled")] == ["New."]
+
+
+async def test_nor_does_a_subagent_whose_lines_come_ahead_of_its_prompt(rig):
+    session = rig.claude.start()
+    session.prompt()
+    session.fail()
+    await rig.step(0.1)
+    await rig.open()
+    flushed = session.transcript.stat().st_size
+    session.prompt()
+    agent = session.spawn()
+    unflushed = session.transcript.read_bytes()[flushed:]
+    os.truncate(session.transcript, flushed)
+    await rig.step(0.1)
+    append(session.transcript, unflushed)
+    await rig.step(0.1)
+    agent.answer("Done.")
+    session.answer("New.")
+    await rig.step(3)
+    assert rig.settled == [("success", "New.")]
