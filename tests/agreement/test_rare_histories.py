@@ -196,6 +196,10 @@ HISTORIES = {
         s9: kill s6; s11: exit s7; s12: resume s7 sdk-py; s13: prompt s12; s14: answer s12;
         s15: resume s12 sdk-py; 1: attach; s16: prompt s15; s19: look 7.0; s23: answer s15; s25: prompt s12;
         s26: answer s12; s31: prompt s15""",
+    "a session that began with a clear is resumed while the daemon is down": """
+        s0: start cli; s1: prompt s0; s2: mark s0; s4: mark s0; s5: answer s0; s6: clear s0; s7: mark s0;
+        s8: clear s0; s9: kill s0; s10: look 0.1; s11: stop_daemon; s12: resume s0 cli; s15: prompt s12;
+        s20: exit s12""",
 }
 
 
