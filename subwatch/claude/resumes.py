@@ -1,15 +1,21 @@
-"""The one sign of a `--resume` in the oldest CLIs, which write no note about the earlier process.
-
-Now and then the terminal restates its settings: a `last-prompt` line, and then `permission-mode`. It also does so just
-before its first prompt, when it has no last prompt to name. So the same mode, restated alone, is a new process's.
-"""
+"""How a transcript shows that a later process has resumed its session."""
 
 from subwatch.claude.values import Json, string
 
+RESUME_NOTE = "Continue from where you left off."
+"""Older versions add this to a turn that they find unfinished."""
+RESUME_REPLY = "No response requested."
+"""The CLI itself closes such a turn with this."""
 SETTINGS = ("last-prompt", "permission-mode")
 
 
 class ResumeSign:
+    """The only sign on the oldest versions, where the earlier process had finished its turn.
+
+    Now and then the terminal restates its settings: a `last-prompt` line, and then `permission-mode`. It also does so
+    before its first prompt, when it has no last prompt to name. So the same mode, restated alone, is a new process's.
+    """
+
     def __init__(self) -> None:
         self._mode: str | None = None
         self._named_last_prompt = False

@@ -6,7 +6,7 @@ from typing import Literal
 
 from subwatch.claude import calls, receipts
 from subwatch.claude.pins import Broken, Pin, Report, word
-from subwatch.claude.resumes import SETTINGS
+from subwatch.claude.resumes import RESUME_NOTE, RESUME_REPLY, SETTINGS
 from subwatch.claude.session_lines import PROMPT_STOPPED, SessionLines
 from subwatch.claude.values import (
     Json,
@@ -187,7 +187,7 @@ class TranscriptReader:
             if (text or "").startswith("API Error"):
                 self._report(Broken(Pin.API_ERROR, "an API error without that flag", place.file))
                 yield ApiError(place, Error("unknown", None, text))
-            elif text == "No response requested." and self._session:
+            elif text == RESUME_REPLY and self._session:
                 yield Resumed(place)
             return
         if self._session:
@@ -246,6 +246,8 @@ class TranscriptReader:
             yield from session.command(line, text, place)
         elif not session and origin == "human":
             yield Prompt(place, "message")
+        elif session and line.get("isMeta") and text == RESUME_NOTE:
+            yield Resumed(place)
         elif line.get("isMeta") or line.get("turnCompanion") or not session:
             yield from _note(line, text, place)
         elif text.startswith(PROMPT_STOPPED) and "promptSource" not in line:  # The oldest versions write only this.

@@ -258,6 +258,12 @@ def test_the_result_that_a_later_process_makes_up_is_not_the_turns():
     assert [type(each) for each in read(*tool("Bash", toolCallEnded="end_unknown"))] == [Reply, Resumed]
 
 
+def test_nor_is_the_note_that_an_older_version_adds_to_an_unfinished_turn():
+    note = user("Continue from where you left off.")
+    assert [type(each) for each in read(note | {"isMeta": True})] == [Resumed]
+    assert [type(each) for each in read(note)] == [Prompt]
+
+
 LAST_PROMPT = {"type": "last-prompt", "lastPrompt": "Go."}
 MODE = {"type": "permission-mode", "permissionMode": "default"}
 
