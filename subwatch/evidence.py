@@ -219,7 +219,7 @@ ReceiptStatus = Literal[
 ]
 
 FORKED_SKILL = "forked skill"
-"""The `task` of a receipt for a skill that was typed as a command. The CLI does not say which subagent served it."""
+"""The `task` of a receipt for a skill, where the CLI does not say which subagent served it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

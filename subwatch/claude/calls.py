@@ -12,7 +12,7 @@ from subwatch.claude import receipts
 from subwatch.claude.pins import Broken, Pin, Report, word
 from subwatch.claude.values import Json, decode, epoch, mapping, string, text_of
 from subwatch.events import PendingKind
-from subwatch.evidence import Launch, Place, Receipt, ReceiptStatus
+from subwatch.evidence import FORKED_SKILL, Launch, Place, Receipt, ReceiptStatus
 
 WAKE_UP = "wake-up"
 """The task id of a `ScheduleWakeup`, which has none of its own. A session has one at a time."""
@@ -25,6 +25,7 @@ _LONGEST_TRAILER = 2000
 _SHELL = re.compile(r"Command [^\n]{0,120}?background[^\n]{0,60}?\bID: (\w+)")
 _MONITOR = re.compile(r"Monitor started \(task (\w+)")
 _MCP_TASK = re.compile(r'MCP tool "[^\n]{0,300}? moved to the background as task (\w+)')
+_SKILL_RETURNED = re.compile(r'Skill "[^\n]{0,300}?" completed \(forked execution\)\.\s+Result:\n')
 _TASK_ENDS: dict[str, ReceiptStatus] = {"completed": "completed", "failed": "failed", "killed": "stopped"}
 
 
@@ -130,6 +131,8 @@ def _unframed(text: str) -> str:
 
 
 def _skill(result: Result) -> Found:
+    if not result.details and (said := _SKILL_RETURNED.match(result.text)):
+        yield result.receipt(FORKED_SKILL, "returned", result.text[said.end() :])
     if result.details.get("status") != "forked" or not (agent_id := result.detail("agentId")):
         return
     if result.details.get("background") is True:

@@ -277,6 +277,8 @@ class Ledger:
             receipt = self._in_session(receipt)
             if self.session.end_task(receipt, now):
                 return
+        elif receipt.task == FORKED_SKILL:
+            receipt = replace(receipt, task=_skill_of(recipient.id))
         elif receipt.delivery and receipt.status != "waiting":
             for turn in recipient.turns:
                 turn.launches.pop(receipt.task, None)
@@ -317,12 +319,15 @@ class Ledger:
 
     def _about(self, agent: Agent) -> list[Heard]:
         about = [heard for name in agent.names if name in self._receipts for heard in self._receipts[name].values()]
-        # A typed skill's output names no subagent. It is not for one that has a receipt of its own.
-        is_unnamed = agent.serves_command and all(heard.receipt.kind == FLAG for heard in about)
-        if FORKED_SKILL in self._receipts and is_unnamed and agent.turns:
-            outputs = (heard for heard in self._receipts[FORKED_SKILL].values() if heard.at >= agent.turns[0].first.at)
-            about += [output] if (output := next(outputs, None)) else []
+        if agent.meta and agent.meta.is_skill and agent.turns and all(heard.receipt.kind == FLAG for heard in about):
+            about += self._skill_outputs(agent.meta.parent_agent_id, since=agent.turns[0].first.at)
         return about
+
+    def _skill_outputs(self, caller: str | None, since: float) -> list[Heard]:
+        """They name no subagent. Commands run one at a time; a subagent's skills are told apart by their answers."""
+        outputs = self._receipts.get(_skill_of(caller) if caller else FORKED_SKILL, {}).values()
+        later = [heard for heard in outputs if heard.at >= since]
+        return later if caller else later[:1]
 
     def has_receipts(self, agent: Agent) -> bool:
         return bool(self._about(agent))
@@ -356,6 +361,10 @@ class Ledger:
 
 _BREAKING_OFF = ("stopped", "exited", "failed", "errored")
 _NO_END = ("waiting", "exited", "lost")
+
+
+def _skill_of(agent_id: str) -> str:
+    return f"{FORKED_SKILL} of {agent_id}"
 
 
 def _is_new_work(agent: Agent, verdict: Verdict, line: Line, is_first: bool) -> bool:

@@ -39,6 +39,20 @@ async def test_a_teammate_in_tmux_is_a_subagent_and_its_lead_settles_though_it_s
     assert await rig.soon(rig.watcher.wait(session.session_id)) == rig.of("session.settled")
 
 
+async def test_a_subagents_skill_ends_with_a_result_that_names_no_subagent(rig):
+    """Older versions leave the details out of a subagent's results, and flag no meta file."""
+    session = await rig.working()
+    caller, other = session.spawn(), session.spawn()
+    skill, sibling, cousin = (parent.fork_skill(background=False) for parent in (caller, caller, other))
+    skill.answer("No findings.", receipt=False)
+    sibling.answer("Draft.", receipt=False)
+    cousin.answer("No findings.", receipt=False)
+    caller._result(skill.tool_use_id, 'Skill "audit" completed (forked execution).\n\nResult:\nNo findings.', None)
+    event = await completed(rig, skill, within=1)
+    assert (verdict(event), event.confirmed) == (("success", "answered", "No findings."), True)
+    assert rig.of("subagent.completed") == [event]
+
+
 async def test_a_lead_that_stays_busy_does_not_make_news_of_its_old_ending(rig):
     session = rig.claude.start()
     session.prompt()
