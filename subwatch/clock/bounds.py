@@ -44,7 +44,7 @@ class Bounds:
         if self._follows_closely(at):
             return True
         # A stop hook can hold a notice up for minutes. But after an interrupt, one waits for the next prompt.
-        stopped = any(spoilt and spoilt[0] == "interrupted" for _, _, spoilt in work.ends_since(turn.last.at))
+        stopped = any(end.spoilt and end.spoilt[0] == "interrupted" for end in work.ends_since(turn.last.at))
         return opener != "aside" and work.had_any and not stopped
 
     def open_tasks(self, at: float) -> list[Task]:

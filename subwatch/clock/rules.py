@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from subwatch.clock.session_log import Exit
+from subwatch.clock.session_log import Exit, Heard
 from subwatch.clock.turn import Turn
 from subwatch.events import Cause, Error, Outcome, SubagentCompleted
 
@@ -78,7 +79,19 @@ def cut_off(how: Exit) -> Ruling:
     )
 
 
-def spoilt_by(status: str, reason: str | None) -> Spoilt | None:
+class Ended(NamedTuple):
+    """Background work that is over: when it ended, when we saw that, and what it makes of an interim answer."""
+
+    at: float
+    seen: float
+    spoilt: Spoilt | None
+
+    @classmethod
+    def by_receipt(cls, heard: Heard) -> "Ended":
+        return cls(heard.at, heard.seen, _spoilt_by(heard.receipt.status, heard.receipt.text))
+
+
+def _spoilt_by(status: str, reason: str | None) -> Spoilt | None:
     """What becomes of an answer if the work that it came ahead of ends so, and the model never replies again."""
     if status in ("failed", "errored"):
         return "failed", failure(reason)

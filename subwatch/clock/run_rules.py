@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from subwatch.clock.findings import Presence
 from subwatch.clock.ledger import FLAG
-from subwatch.clock.rules import AT_ONCE, NEVER, Ruling, Spoilt, cut_off, failure, next_step
+from subwatch.clock.rules import AT_ONCE, NEVER, Ended, Ruling, cut_off, failure, next_step
 from subwatch.clock.session_log import Exit, Heard
 from subwatch.clock.turn import Turn, is_visible
 from subwatch.clock.windows import Windows
@@ -15,14 +14,6 @@ from subwatch.evidence import Launch
 _COMPARED = 2000
 """Two texts are taken to be the same if so many last characters are."""
 _NOTICE = "the CLI's notice that it ended"
-
-
-class Ended(NamedTuple):
-    """Background work of a run's own that is over."""
-
-    at: float
-    seen: float
-    spoilt: Spoilt | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from subwatch.clock.findings import Finding, Presence, Stamp
 from subwatch.clock.ledger import FLAG, STAMP_SKEW, Agent, Ledger, Verdict
-from subwatch.clock.rules import NEVER, Ruling, spoilt_by
-from subwatch.clock.run_rules import Ended, Run, is_same, rule_on_run, rule_on_superseded
+from subwatch.clock.rules import NEVER, Ended, Ruling
+from subwatch.clock.run_rules import Run, is_same, rule_on_run, rule_on_superseded
 from subwatch.clock.session_log import Exit, Heard
 from subwatch.clock.turn import Turn
 from subwatch.clock.windows import Windows
@@ -102,7 +102,7 @@ class Runs:
                 return None
             return Ended(verdict.covers_until, verdict.seen, verdict.spoilt)
         heard = self._ledger.end_of(task)
-        return Ended(heard.at, heard.seen, spoilt_by(heard.receipt.status, heard.receipt.text)) if heard else None
+        return Ended.by_receipt(heard) if heard else None
 
     def _exit_of(self, turn: Turn, heard: Heard | None) -> Exit | None:
         noted_at = heard.at if heard and heard.receipt.status == "lost" else math.inf

@@ -170,13 +170,13 @@ class Stretches:
 
     def _weigh_ends(self, turn: SessionTurn, until: float, process: Presence) -> Stretch:
         work = self._work
-        ends = sorted((end for end in work.ends_since(turn.last.at) if end[0] <= until), key=lambda end: end[0])
+        ends = sorted((end for end in work.ends_since(turn.last.at) if end.at <= until), key=lambda end: end.at)
         return Stretch(
             turn=turn,
             process=process,
             windows=self._windows,
-            owed_since=max((seen for _, seen, _ in ends), default=None),
-            spoilt=next((spoilt for _, _, spoilt in reversed(ends) if spoilt), None),
+            owed_since=max((end.seen for end in ends), default=None),
+            spoilt=next((end.spoilt for end in reversed(ends) if end.spoilt), None),
             cut_short=work.cut_short,
             skill=work.skill,
         )
@@ -258,7 +258,7 @@ class Stretches:
             for earlier in reversed(list(self._log.turns)[:-1]):
                 turn = replace(turn)
                 turn.take_in(earlier)
-        spoilers = (at for at, _, spoilt in work.ends_since(turn.last.at) if spoilt and at < until)
+        spoilers = (end.at for end in work.ends_since(turn.last.at) if end.spoilt and end.at < until)
         gone_at = stamp.gone_at if ruling.cause in ("died", "exited") else 0
         ended_at = max([turn.last.at, work.ended_at, gone_at, *spoilers])
         # The oldest versions write a skill's command only once the skill is over.

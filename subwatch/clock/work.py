@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from subwatch.clock.rules import Spoilt, spoilt_by, spoilt_by_run
+from subwatch.clock.rules import Ended, spoilt_by_run
 from subwatch.clock.runs import Done
 from subwatch.clock.session_log import Task
 from subwatch.events import SubagentCompleted, Usage
@@ -59,14 +59,14 @@ class Work:
     def drop_heard(self, spoke_at: float) -> None:
         self.tasks = [task for task in self.tasks if task.end is None or task.end.at > spoke_at]
 
-    def ends_since(self, spoke_at: float) -> Iterator[tuple[float, float, Spoilt | None]]:
-        """What ended after the model's last word: when, when we saw it, and what it makes of that word."""
+    def ends_since(self, spoke_at: float) -> Iterator[Ended]:
+        """What ended after the model's last word."""
         for done in (self.last_own, self.last_spoilt):
             if done and done.ended_at > spoke_at:
-                yield done.ended_at, done.seen, spoilt_by_run(done.event)
+                yield Ended(done.ended_at, done.seen, spoilt_by_run(done.event))
         for task in self.tasks:
             if task.end and task.end.at > spoke_at:
-                yield task.end.at, task.end.seen, spoilt_by(task.end.receipt.status, task.end.receipt.text)
+                yield Ended.by_receipt(task.end)
 
 
 def due_at(task: Task, spoke_at: float) -> float:
