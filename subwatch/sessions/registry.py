@@ -259,7 +259,8 @@ class Registry:
             process.origin = opening.uid
             # The record comes first. The lines may show what the process took over, or the id that it had before.
             is_new_copy = process.was_read and opening.at < process.began
-            is_unseen_clear = opening.cleared and len(process.claims) == 1 and not process.is_gone
+            is_own_clear = opening.cleared and opening.at > process.began
+            is_unseen_clear = is_own_clear and len(process.claims) == 1 and not process.is_gone
             if is_new_copy or is_unseen_clear:
                 self.find_links(process)
             self._keys.assign(process, self.catalog)
