@@ -20,7 +20,7 @@ from subwatch import (
     WaitTimeout,
     parse_event,
 )
-from subwatch.claude.tools import leaves_work
+from subwatch.sources.claude.lines.tools import leaves_work
 
 Faults = Iterator[str]
 

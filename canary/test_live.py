@@ -5,7 +5,7 @@ import pytest
 from canary.replies import Say
 from canary.scenario import Ask, Scenario, Settles
 from canary.table import TABLE
-from subwatch.claude import tools
+from subwatch.sources.claude.lines import tools
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from subwatch.claude.paths import ClaudeDir, default_claude_dir
-from subwatch.claude.pins import Pin
 from subwatch.doctor.audit import audit
+from subwatch.sources.claude.files.paths import ClaudeDir, default_claude_dir
+from subwatch.sources.claude.lines.pins import Pin
 
 
 @pytest.fixture(scope="module")

@@ -14,10 +14,13 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 Outcome = Literal["success", "error", "stopped", "incomplete", "lost"]
-Cause = Literal["answered", "api_error", "failed", "interrupted", "hook", "exited", "turn_limit", "no_answer", "died"]
+Cause = Literal[
+    "answered", "api_error", "failed", "interrupted", "hook", "exited", "turn_limit", "no_answer", "goal_unmet", "died"
+]
+Cli = Literal["claude", "codex"]
 PendingKind = Literal["shell", "monitor", "task", "wakeup", "workflow", "teammate"]
 
-_CONVERSATION = ("result", "structured", "prompt", "description", "title")
+_CONVERSATION = ("result", "structured", "prompt", "description", "title", "last_text")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +50,7 @@ class Usage:
 
     @property
     def total(self) -> int:
-        return sum(dataclasses.astuple(self))
+        return self.input_tokens + self.output_tokens + self.cache_creation_input_tokens + self.cache_read_input_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +124,7 @@ class _Event:
 class WatcherReady(_Event):
     type: Literal["watcher.ready"] = "watcher.ready"
     claude_dirs: tuple[str, ...]
+    codex_dirs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +144,8 @@ class SessionEvent(_Event):
     name: str | None
     cwd: str | None
     entrypoint: str | None
-    claude_dir: str
+    cli: Cli = "claude"
+    claude_dir: str | None
     pid: int | None
     tmux: str | None = None
 
@@ -202,6 +207,8 @@ class Ending(SessionEvent):
     model: str | None = None
     usage: Usage = Usage()
     denials: int = 0
+    last_text: str | None = field(default=None, repr=False)
+    estimated_cost_usd: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +227,8 @@ class SessionSettled(Ending):
     subagents: Tally
     prompt: str | None = field(default=None, repr=False)
     cost_usd: float | None = None
+    pending: tuple[Pending, ...] = ()
+    """Standing work, such as a dev server, that still runs."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,28 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from subwatch.events import Cause, Citation, Error, OpenCall, Outcome, Pending, SessionSettled
+from subwatch.events import Cause, Citation, Cli, Error, OpenCall, Outcome, Pending, SessionSettled, Usage
 from subwatch.signals import Status, Terminal
 
 
 @dataclass(frozen=True, kw_only=True)
-class SubagentView:
+class WorkView:
+    """What is going on in a session's current or last stretch of work, or in a subagent's run."""
+
+    prompt: str | None = None
+    call: OpenCall | None = None
+    """The tool call that it is making."""
+    last_text: str | None = None
+    model: str | None = None
+    usage: Usage = Usage()
+    estimated_cost_usd: float | None = None
+    context_tokens: int | None = None
+    """The size of its last request to the model."""
+    branch: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubagentView(WorkView):
     agent_id: str
     run: int
     agent_type: str | None
@@ -23,13 +39,14 @@ class SubagentView:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SessionView:
+class SessionView(WorkView):
     session_id: str
     key: str | None
     name: str | None
     cwd: str | None
     entrypoint: str | None
-    claude_dir: str
+    cli: Cli = "claude"
+    claude_dir: str | None
     pid: int | None
     tmux: str | None = None
     status: Status

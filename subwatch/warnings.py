@@ -4,9 +4,9 @@ import logging
 
 import structlog
 
-from subwatch.claude.pins import Broken
-from subwatch.claude.values import MOST_STRUCTURE
 from subwatch.events import WatcherWarning, warning
+from subwatch.sources.claude.lines.pins import Broken
+from subwatch.sources.values import MOST_STRUCTURE
 from subwatch.system.tail import LONGEST_LINE
 from subwatch.system.time import Clock
 

@@ -8,8 +8,6 @@ from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from typing import Self
 
-from subwatch.claude.paths import default_claude_dir
-from subwatch.claude.values import is_id
 from subwatch.clock.windows import Windows
 from subwatch.errors import SubwatchError, UnknownTarget
 from subwatch.events import Event, SessionSettled, warning
@@ -25,6 +23,8 @@ from subwatch.queries.waits import Progress, Wait, follow
 from subwatch.results.storage import Storage
 from subwatch.sessions.process import Phase
 from subwatch.signals import SignalSource, TerminalBoard
+from subwatch.sources.claude.files.paths import default_claude_dir
+from subwatch.sources.values import is_id
 from subwatch.system.files import real_path
 from subwatch.system.time import Clock
 from subwatch.views import Explanation, Snapshot

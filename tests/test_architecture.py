@@ -81,8 +81,8 @@ def test_the_clock_is_pure():
 def test_ownership_is_pure():
     used = set(imports(MODULES["sessions.ownership"]))
     assert {name for name in used if name.split(".")[0] not in PURE} == {
-        "subwatch.claude.glance.JUST_AFTER",
-        "subwatch.claude.links.Link",
+        "subwatch.sources.claude.files.glance.JUST_AFTER",
+        "subwatch.sources.claude.files.links.Link",
     }
 
 

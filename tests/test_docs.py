@@ -18,7 +18,7 @@ import pytest
 
 from subwatch import BlockingWatcher, Event, Journal, Windows, parse_event
 from subwatch.cli import main
-from subwatch.clock.rules import MEANINGS
+from subwatch.sources.claude.rules.common import MEANINGS
 from subwatch.testing import SimulatedClaude
 
 ROOT = Path(__file__).parents[1]

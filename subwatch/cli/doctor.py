@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from subwatch.claude.paths import default_claude_dir
 from subwatch.cli import render
 from subwatch.cli.options import folders, json_output
 from subwatch.doctor.checks import examine
 from subwatch.events import to_json
+from subwatch.sources.claude.files.paths import default_claude_dir
 from subwatch.text import plain
 
 _STYLES = {"ok": "green", "warning": "yellow", "broken": "bold red"}

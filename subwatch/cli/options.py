@@ -10,8 +10,8 @@ from typing import Any, TypeVar, get_args
 import click
 import platformdirs
 
-from subwatch.claude.paths import default_claude_dir
 from subwatch.events import Event
+from subwatch.sources.claude.files.paths import default_claude_dir
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from subwatch import events
-from subwatch.claude.questions import gist
+from subwatch.cli.questions import gist
 from subwatch.text import age, plain
 
 STYLES = {

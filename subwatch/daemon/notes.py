@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from subwatch.events import SessionSettled, event_id
-from subwatch.evidence import Record
 from subwatch.results.storage import Changes, SavedProcess, SavedSweep
 from subwatch.sessions.keys import SavedKey
 from subwatch.sessions.ownership import Span
 from subwatch.signals import Status
+from subwatch.sources.claude.lines.evidence import Record
 
 T = TypeVar("T")
 

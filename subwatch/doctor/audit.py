@@ -6,15 +6,15 @@ import time
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
-from subwatch.claude.catalog import Catalog, agents_of, has_conversation, stray_file
-from subwatch.claude.paths import ClaudeDir
-from subwatch.claude.pins import NO_TRANSCRIPT, Broken, Pin
-from subwatch.claude.values import is_id
 from subwatch.events import WatcherWarning
-from subwatch.evidence import Evidence, Launch, Record
-from subwatch.scan.scan import Scan
 from subwatch.sessions.ownership import Span
-from subwatch.sessions.records import Records
+from subwatch.sources.claude.files.catalog import Catalog, agents_of, has_conversation, stray_file
+from subwatch.sources.claude.files.paths import ClaudeDir
+from subwatch.sources.claude.files.scan import Scan
+from subwatch.sources.claude.lines.evidence import Evidence, Launch, Record
+from subwatch.sources.claude.lines.pins import NO_TRANSCRIPT, Broken, Pin
+from subwatch.sources.claude.processes.records import Records
+from subwatch.sources.values import is_id
 from subwatch.system.files import modified_at
 from subwatch.system.time import Clock
 from subwatch.warnings import Warnings

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from subwatch.claude.paths import ClaudeDir
-from subwatch.claude.versions import NEWEST_WITHOUT_SDK_STATUS, OLDEST_SUPPORTED, Version, parse_version
 from subwatch.clock.windows import Windows
 from subwatch.doctor.audit import audit
 from subwatch.doctor.finding import Finding
 from subwatch.doctor.state import examine_state
+from subwatch.sources.claude.files.paths import ClaudeDir
+from subwatch.sources.claude.lines.versions import NEWEST_WITHOUT_SDK_STATUS, OLDEST_SUPPORTED, Version, parse_version
 from subwatch.system.files import names_in, real_path
 from subwatch.system.mounts import silent_mount
 from subwatch.system.notify import FileEvents

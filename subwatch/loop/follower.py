@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from subwatch.claude.pins import NO_TRANSCRIPT, Broken, Pin
-from subwatch.clock import Finding, Judgement, Presence, StabilityClock, Stamp, in_order
 from subwatch.clock.windows import Windows
 from subwatch.events import Ending, SessionEnded, SessionSettled, event_id
 from subwatch.loop.reading import Reading
@@ -13,9 +11,11 @@ from subwatch.loop.status import StatusReporter
 from subwatch.results.index import Activity, Run
 from subwatch.results.publisher import Publisher
 from subwatch.results.storage import SavedProcess
-from subwatch.scan.scan import Scan
 from subwatch.sessions.process import CliProcess, Phase, Role
 from subwatch.sessions.registry import Registry
+from subwatch.sources.claude.files.scan import Scan
+from subwatch.sources.claude.lines.pins import NO_TRANSCRIPT, Broken, Pin
+from subwatch.sources.claude.rules import Finding, Judgement, Presence, StabilityClock, Stamp, in_order
 from subwatch.system.time import Clock
 from subwatch.warnings import Warnings
 

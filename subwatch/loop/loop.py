@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
-from subwatch.claude.catalog import Catalog
-from subwatch.claude.paths import ClaudeDir
 from subwatch.clock.windows import Windows
 from subwatch.errors import SubwatchError
 from subwatch.events import WatcherReady, event_id, moment
@@ -23,6 +21,8 @@ from subwatch.sessions.process import CliProcess, Role
 from subwatch.sessions.registry import Registry
 from subwatch.sessions.sweep import Sweep
 from subwatch.signals import TerminalBoard
+from subwatch.sources.claude.files.catalog import Catalog
+from subwatch.sources.claude.files.paths import ClaudeDir
 from subwatch.system.exits import Exits
 from subwatch.system.time import Clock
 from subwatch.warnings import Warnings

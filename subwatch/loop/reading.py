@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from subwatch.claude.paths import agent_in
-from subwatch.clock import Judgement, Presence, StabilityClock, Stamp
-from subwatch.scan.scan import Scan
-from subwatch.scan.subagents import Piece
+from subwatch.sources.claude.files.paths import agent_in
+from subwatch.sources.claude.files.scan import Scan
+from subwatch.sources.claude.files.subagents import Piece
+from subwatch.sources.claude.rules import Judgement, Presence, StabilityClock, Stamp
 from subwatch.system.time import Clock
 
 

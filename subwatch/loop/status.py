@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 
-from subwatch.clock import Finding, Presence, StabilityClock, Stamp
 from subwatch.clock.windows import Windows
 from subwatch.events import SessionBlocked, SessionStarted, SessionStatus, event_id
 from subwatch.sessions.process import CliProcess
 from subwatch.signals import Signal, SignalSource, Status, strongest
+from subwatch.sources.claude.rules import Finding, Presence, StabilityClock, Stamp
 
 _MENU = "dialog open"
 

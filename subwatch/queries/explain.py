@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from subwatch.clock import MEANINGS, Assessment
 from subwatch.events import Citation, Ending, SessionSettled, SubagentCompleted
 from subwatch.loop.follower import Follower
 from subwatch.loop.loop import Loop
 from subwatch.queries.conditions import has_moved_on
 from subwatch.queries.targets import Match
+from subwatch.sources.claude.rules import MEANINGS, Assessment
 from subwatch.views import Explanation
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from subwatch.claude.catalog import agent_files_of
-from subwatch.claude.links import Links
-from subwatch.claude.paths import SessionFiles
 from subwatch.events import SessionSettled
 from subwatch.loop.loop import Loop
 from subwatch.queries.lookup import in_slices, until_judged
 from subwatch.sessions.process import CliProcess
 from subwatch.sessions.unseen import oldest_first
+from subwatch.sources.claude.files.catalog import agent_files_of
+from subwatch.sources.claude.files.links import Links
+from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.system.files import modified_at
 
 HistoryProgress = Callable[[int, int], None]

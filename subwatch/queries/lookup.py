@@ -6,10 +6,6 @@ import math
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Literal, TypeVar
 
-from subwatch.claude.catalog import holds_agent
-from subwatch.claude.links import Links
-from subwatch.claude.paths import SessionFiles, is_session_id
-from subwatch.claude.values import is_id
 from subwatch.events import SessionEnded, SessionEvent
 from subwatch.loop.follower import SLICE
 from subwatch.loop.loop import Loop
@@ -17,6 +13,10 @@ from subwatch.queries.targets import Match, Target, spellings
 from subwatch.sessions.ownership import Span
 from subwatch.sessions.process import CliProcess, Phase
 from subwatch.sessions.registry import Registry
+from subwatch.sources.claude.files.catalog import holds_agent
+from subwatch.sources.claude.files.links import Links
+from subwatch.sources.claude.files.paths import SessionFiles, is_session_id
+from subwatch.sources.values import is_id
 from subwatch.system.files import modified_at
 from subwatch.system.time import Clock
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from subwatch.claude.paths import is_session_id
 from subwatch.errors import AmbiguousTarget
 from subwatch.events import SessionEvent
 from subwatch.loop.loop import Loop
 from subwatch.results.index import Run, SessionResult
 from subwatch.sessions.keys import Tracked
 from subwatch.sessions.process import CliProcess, Phase
+from subwatch.sources.claude.files.paths import is_session_id
 
 SHORTEST_PREFIX = 4
 

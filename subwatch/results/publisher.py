@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from subwatch.clock import Finding
 from subwatch.events import (
     AboutSession,
     Ending,
@@ -20,6 +19,7 @@ from subwatch.results.index import Activity, ResultIndex, Run, SessionResult
 from subwatch.results.storage import Changes, Storage
 from subwatch.results.subscription import BACKLOG, Subscribers
 from subwatch.sessions.process import CliProcess, Role
+from subwatch.sources.claude.rules import Finding
 
 _Event = TypeVar("_Event", bound=Event)
 _Result = TypeVar("_Result", bound=AboutSession)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from subwatch.events import AboutSession, Event, SessionEvent, SessionSettled, SubagentCompleted, SubagentStarted
-from subwatch.evidence import Record
 from subwatch.sessions.keys import SavedKey
 from subwatch.sessions.ownership import Span
 from subwatch.signals import Status
+from subwatch.sources.claude.lines.evidence import Record
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,10 +2,10 @@
 
 import math
 
-from subwatch.claude.glance import JUST_AFTER, Closing
-from subwatch.claude.links import Links
-from subwatch.claude.paths import SessionFiles
 from subwatch.sessions.process import CliProcess
+from subwatch.sources.claude.files.glance import JUST_AFTER, Closing
+from subwatch.sources.claude.files.links import Links
+from subwatch.sources.claude.files.paths import SessionFiles
 
 
 def find_start(process: CliProcess, files: SessionFiles, search: Links, now: float) -> None:

@@ -4,12 +4,12 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
-from subwatch.claude.catalog import Catalog, exists
-from subwatch.claude.links import Link, Links
 from subwatch.sessions.bounds import find_end, find_start
 from subwatch.sessions.ownership import Share, Span, share_out, unowned
 from subwatch.sessions.process import CliProcess, Phase, Role
 from subwatch.sessions.sweep import Sweep
+from subwatch.sources.claude.files.catalog import Catalog, exists
+from subwatch.sources.claude.files.links import Link, Links
 from subwatch.system.time import Clock
 
 

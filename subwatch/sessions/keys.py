@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from subwatch.claude.catalog import Catalog
-from subwatch.claude.glance import opening_of
 from subwatch.events import ProcessEnded, event_id, moment
 from subwatch.sessions.process import CliProcess
+from subwatch.sources.claude.files.catalog import Catalog
+from subwatch.sources.claude.files.glance import opening_of
 from subwatch.system.exits import Exits
 from subwatch.system.process import probe
 

@@ -17,8 +17,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from subwatch.claude.glance import JUST_AFTER
-from subwatch.claude.links import Link
+from subwatch.sources.claude.files.glance import JUST_AFTER
+from subwatch.sources.claude.files.links import Link
 
 _ROUNDING = 0.001
 

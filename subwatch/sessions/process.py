@@ -5,13 +5,13 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, Literal
 
-from subwatch.claude.glance import JUST_AFTER
-from subwatch.claude.paths import ClaudeDir
-from subwatch.clock import Presence
 from subwatch.events import event_id
-from subwatch.evidence import Record
 from subwatch.sessions.ownership import Holder, Share, Span, compete
-from subwatch.sessions.records import identity
+from subwatch.sources.claude.files.glance import JUST_AFTER
+from subwatch.sources.claude.files.paths import ClaudeDir
+from subwatch.sources.claude.lines.evidence import Record
+from subwatch.sources.claude.processes.records import identity
+from subwatch.sources.claude.rules import Presence
 from subwatch.system.process import Process
 from subwatch.system.time import Clock
 

@@ -5,19 +5,19 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from subwatch.claude import paths
-from subwatch.claude.catalog import Catalog
-from subwatch.claude.glance import opening_of
-from subwatch.claude.links import Links
-from subwatch.claude.paths import SessionFiles
-from subwatch.evidence import Record
 from subwatch.sessions.holders import Holders
 from subwatch.sessions.keys import Keys
 from subwatch.sessions.ownership import Span, compete
 from subwatch.sessions.process import CliProcess, Phase, Role
-from subwatch.sessions.records import Change, Liveness, Records, identity
 from subwatch.sessions.sweep import Sweep
 from subwatch.sessions.unseen import Unseen, ids_of, oldest_first
+from subwatch.sources.claude.files import paths
+from subwatch.sources.claude.files.catalog import Catalog
+from subwatch.sources.claude.files.glance import opening_of
+from subwatch.sources.claude.files.links import Links
+from subwatch.sources.claude.files.paths import SessionFiles
+from subwatch.sources.claude.lines.evidence import Record
+from subwatch.sources.claude.processes.records import Change, Liveness, Records, identity
 from subwatch.system.exits import Exits
 from subwatch.system.process import Process
 from subwatch.system.time import Clock

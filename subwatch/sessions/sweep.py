@@ -4,9 +4,9 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
-from subwatch.claude.catalog import Catalog
-from subwatch.claude.paths import SessionFiles
 from subwatch.sessions.ownership import Span
+from subwatch.sources.claude.files.catalog import Catalog
+from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.system.files import modified_at, stat_of
 
 _MARGIN = 10.0

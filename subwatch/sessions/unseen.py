@@ -4,17 +4,17 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from subwatch.claude.catalog import Catalog
-from subwatch.claude.glance import JUST_AFTER, Closing
-from subwatch.claude.links import Link, Links
-from subwatch.claude.paths import SessionFiles
 from subwatch.events import event_id
-from subwatch.evidence import Record
 from subwatch.sessions.bounds import find_end, find_start
 from subwatch.sessions.holders import Holders
 from subwatch.sessions.ownership import Share, Span, share_out, unowned
 from subwatch.sessions.process import CliProcess, Phase, Role
 from subwatch.sessions.sweep import Sweep
+from subwatch.sources.claude.files.catalog import Catalog
+from subwatch.sources.claude.files.glance import JUST_AFTER, Closing
+from subwatch.sources.claude.files.links import Link, Links
+from subwatch.sources.claude.files.paths import SessionFiles
+from subwatch.sources.claude.lines.evidence import Record
 from subwatch.system.files import modified_at
 from subwatch.system.time import Clock
 

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from subwatch import AmbiguousTarget, BlockingWatcher, Journal, SessionBlocked
-from subwatch.clock import StabilityClock
+from subwatch.sources.claude.rules import StabilityClock
 
 
 async def test_a_wait_on_a_subagent_outlasts_a_move_to_the_background_and_a_second_cli(rig):

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from subwatch.claude.catalog import Catalog
-from subwatch.claude.paths import ClaudeDir
+from subwatch.sources.claude.files.catalog import Catalog
+from subwatch.sources.claude.files.paths import ClaudeDir
 
 
 @pytest.fixture

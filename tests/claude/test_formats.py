@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subwatch.claude import paths
-from subwatch.claude.glance import parse_opening
-from subwatch.claude.meta import parse_meta
-from subwatch.claude.receipts import journal_line
-from subwatch.claude.record import is_foreign, parse_record
-from subwatch.claude.transcript import TranscriptReader
-from subwatch.clock.turn import Turn
 from subwatch.events import to_json
-from subwatch.evidence import Launch, Place, Receipt
+from subwatch.sources.claude.files import paths
+from subwatch.sources.claude.files.glance import parse_opening
+from subwatch.sources.claude.lines.evidence import Launch, Place, Receipt
+from subwatch.sources.claude.lines.meta import parse_meta
+from subwatch.sources.claude.lines.receipts import journal_line
+from subwatch.sources.claude.lines.transcript import TranscriptReader
+from subwatch.sources.claude.processes.record import is_foreign, parse_record
+from subwatch.sources.claude.rules.turn import Turn
 
 HERE = "abc", "pid:[1]"
 

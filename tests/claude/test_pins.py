@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from subwatch.claude.paths import ClaudeDir
-from subwatch.claude.pins import Pin
 from subwatch.doctor import audit
+from subwatch.sources.claude.files.paths import ClaudeDir
+from subwatch.sources.claude.lines.pins import Pin
 from tests.rig import edit_json
 from tests.watcher.test_records import OTHER_START
 

@@ -5,9 +5,20 @@ from datetime import UTC, datetime
 
 import pytest
 
-from subwatch.claude import values
-from subwatch.claude.transcript import TranscriptReader, teammate_in, title_in
-from subwatch.evidence import Command, Halt, Launch, Prompt, Receipt, Reply, Resumed, Shortfall, ToolResult, Totals
+from subwatch.sources import values
+from subwatch.sources.claude.lines.evidence import (
+    Command,
+    Halt,
+    Launch,
+    Prompt,
+    Receipt,
+    Reply,
+    Resumed,
+    Shortfall,
+    ToolResult,
+    Totals,
+)
+from subwatch.sources.claude.lines.transcript import TranscriptReader, teammate_in, title_in
 
 BEGAN = 1_800_000_000
 

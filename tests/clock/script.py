@@ -2,9 +2,20 @@
 
 from dataclasses import replace
 
-from subwatch.clock import Presence, StabilityClock, Stamp, Windows, in_order
 from subwatch.events import Error, Usage
-from subwatch.evidence import ApiError, Call, Launch, Meta, Place, Prompt, Receipt, Reply, ToolResult, Totals
+from subwatch.sources.claude.lines.evidence import (
+    ApiError,
+    Call,
+    Launch,
+    Meta,
+    Place,
+    Prompt,
+    Receipt,
+    Reply,
+    ToolResult,
+    Totals,
+)
+from subwatch.sources.claude.rules import Presence, StabilityClock, Stamp, Windows, in_order
 
 START = 1_000_000.0
 USAGE = Usage(input_tokens=10, output_tokens=1)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from subwatch.evidence import Halt, Interrupt, Launch, Meta, Prompt, Receipt, Shortfall
+from subwatch.sources.claude.lines.evidence import Halt, Interrupt, Launch, Meta, Prompt, Receipt, Shortfall
 from tests.clock.script import Script
 
 

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from subwatch import Tally
-from subwatch.clock import Presence
-from subwatch.evidence import (
+from subwatch.sources.claude.lines.evidence import (
     FORKED_SKILL,
     Command,
     Halt,
@@ -23,6 +22,7 @@ from subwatch.evidence import (
     ToolResult,
     Totals,
 )
+from subwatch.sources.claude.rules import Presence
 from tests.clock.script import START, USAGE, Script, causes
 
 HOSTS = pytest.mark.parametrize("entrypoint", ["cli", "sdk-py", "claude-desktop", None])

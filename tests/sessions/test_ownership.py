@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subwatch.claude.links import Link
 from subwatch.sessions.ownership import Holder, Span, share_out, unowned
+from subwatch.sources.claude.files.links import Link
 
 NOW = math.inf
 

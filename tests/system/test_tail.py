@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subwatch.claude import values
+from subwatch.sources import values
 from subwatch.system import tail
 from subwatch.system.tail import Tail
 from tests.rig import append

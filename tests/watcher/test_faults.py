@@ -8,8 +8,8 @@ import sys
 import pytest
 import watchfiles
 
-from subwatch.clock.ledger import Ledger
 from subwatch.loop import triggers
+from subwatch.sources.claude.rules.ledger import Ledger
 from subwatch.system import exits, notify
 from tests.rig import until
 

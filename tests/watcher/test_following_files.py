@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from subwatch import Tally, Watcher
-from subwatch.scan import conversation
+from subwatch.sources.claude.files import conversation
 from subwatch.system import tail
 from subwatch.testing import SimulatedSession
 from tests.rig import append, edit_json, no_flag

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from subwatch import ProcessEnded, UnknownTarget
-from subwatch.scan.conversation import Conversation
+from subwatch.sources.claude.files.conversation import Conversation
 from tests.rig import edit_json, is_waiting
 from tests.watcher.test_records import make_foreign
 

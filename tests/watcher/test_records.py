@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from subwatch.loop.queue import RescanQueue
-from subwatch.sessions import records
+from subwatch.sources.claude.processes import records
 from tests.rig import edit_json, eventually
 
 FOREIGN = "linux:ffffffffffffffffffffffffffffffff:pid:[1]"

@@ -1,7 +1,7 @@
 """What keeps the cost of a long or busy session down changes no verdict."""
 
 from subwatch.results import index
-from subwatch.scan import scan, subagents
+from subwatch.sources.claude.files import scan, subagents
 from subwatch.system import tail
 
 

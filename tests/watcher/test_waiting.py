@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from subwatch import AmbiguousTarget, SessionAnswered, SessionEnded, SubwatchError, UnknownTarget, WaitTimeout
-from subwatch.claude.catalog import Catalog
+from subwatch.sources.claude.files.catalog import Catalog
 from tests.rig import is_waiting, lines_of, withheld
 
 SESSION = "5e551011-0000-4000-8000-000000000000"

@@ -1,0 +1,1 @@
+"""Where a conversation's files lie, and what is new in them."""

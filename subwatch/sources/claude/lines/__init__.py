@@ -1,0 +1,1 @@
+"""What the lines of Claude's files mean: bytes in, `evidence` out."""

@@ -1,0 +1,1 @@
+"""Which Claude processes are there, by the records that they keep."""

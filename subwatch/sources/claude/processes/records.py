@@ -1,0 +1,146 @@
+"""The session watcher: it reads `sessions/<pid>.json`, and asks whether each process is really there."""
+
+import itertools
+import os
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from subwatch.sources.claude.files.catalog import names
+from subwatch.sources.claude.files.paths import ClaudeDir, record_pid
+from subwatch.sources.claude.lines.evidence import Record
+from subwatch.sources.claude.lines.pins import Broken, Pin
+from subwatch.sources.claude.processes.record import is_foreign, parse_record, version_in
+from subwatch.system import process
+from subwatch.system.files import listing_stamp, modified_at, names_in, read_start, signature
+from subwatch.warnings import Warnings
+
+BATCH = 200
+_START_UP = 60.0
+
+Liveness = process.Process | Literal["foreign", "dead"]
+
+
+class Change(NamedTuple):
+    """`record` is None if the file is gone. `first` says that we had not seen this process in it before."""
+
+    pid: int
+    record: Record | None
+    first: bool
+
+
+@dataclass(slots=True)
+class _Entry:
+    signature: tuple[int, int, int] | None = None
+    record: Record | None = None
+
+
+def identity(record: Record) -> tuple[object, ...]:
+    return record.pid, record.proc_start or record.started_at, record.pid_domain
+
+
+class Records:
+    def __init__(self, claude: ClaudeDir, warnings: Warnings) -> None:
+        self._claude, self._warnings = claude, warnings
+        self._entries: dict[int, _Entry] = {}
+        self._namespace = process.pid_namespace()
+        self._listed: object = None
+        self.backlog: list[int] = []
+        """Records that a listing found new or changed, the most urgent last."""
+
+    def all(self) -> list[Record]:
+        return [entry.record for entry in self._entries.values() if entry.record]
+
+    def of_session(self, session_id: str) -> list[Record]:
+        return [record for record in self.all() if record.session_id == session_id]
+
+    def has(self, pid: int) -> bool:
+        return pid in self._entries
+
+    def unknown_pids(self) -> list[int]:
+        """Those that have a record which we have yet to read whole."""
+        if (stamp := listing_stamp(self._claude.sessions)) != self._listed:
+            self._listed = stamp
+            for pid in filter(None, map(record_pid, names(self._claude.sessions))):
+                self._entries.setdefault(pid, _Entry())
+        return [pid for pid, entry in self._entries.items() if not entry.record]
+
+    def list_folder(self) -> None:
+        """Queue what differs from what we last read: running pids first, then the newest first."""
+        try:
+            listed = {pid for name in names_in(self._claude.sessions) if (pid := record_pid(name))}
+        except OSError as error:
+            self._warnings.unreadable(self._claude.sessions, error)
+            return
+        ages = {}
+        for pid in listed | self._entries.keys():
+            try:
+                stat = os.stat(self._claude.record(pid))
+            except OSError:
+                ages[pid] = float("inf")
+            else:
+                if self._entries.setdefault(pid, _Entry()).signature != signature(stat):
+                    ages[pid] = stat.st_mtime
+        running = process.running_pids() if len(ages) > BATCH else set()
+        self.backlog = sorted(ages, key=lambda pid: (pid in running, ages[pid]))
+
+    def read_batch(self) -> list[Change]:
+        batch, self.backlog = self.backlog[-BATCH:], self.backlog[:-BATCH]
+        return [change for pid in reversed(batch) if (change := self.read(pid))]
+
+    def read(self, pid: int) -> Change | None:
+        """What is new in one record. A bad read keeps the last good one."""
+        path = self._claude.record(pid)
+        try:
+            stat, data = os.stat(path), read_start(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return Change(pid, None, first=self._entries.pop(pid, _Entry()).record is None)
+        except OSError as error:
+            self._warnings.unreadable(path, error)
+            return None
+        entry = self._entries.setdefault(pid, _Entry())
+        record = parse_record(data, path, pid, lambda broken: self._broken(broken, pid, data))
+        # After a torn read the file may be finished within the same tick of its mtime.
+        entry.signature = signature(stat) if record or data.endswith(b"}") else None
+        if record is None or record == entry.record:
+            return None
+        old, entry.record = entry.record, record
+        return Change(pid, record, first=old is None or identity(old) != identity(record))
+
+    def _broken(self, broken: Broken, pid: int, data: bytes) -> None:
+        if process.probe(pid):  # What a long-dead CLI left behind says nothing about today's.
+            self._warnings.broken(broken, version_in(data))
+
+    def written_at(self, record: Record) -> float:
+        return modified_at(self._claude.record(record.pid or 0))
+
+    def lineage(self, cli: process.Process) -> list[process.Process]:
+        """A CLI and its ancestors. One that another CLI's tool call started does not belong to that one's host."""
+        return [cli, *itertools.takewhile(lambda parent: not self._is_cli(parent), process.ancestors(cli.parent))]
+
+    def _is_cli(self, found: process.Process) -> bool:
+        record = entry.record if (entry := self._entries.get(found.pid)) else None
+        return bool(
+            record and process.same_start(record.proc_start, found.start, alive_at=record.started_at) is not False
+        )
+
+    def liveness(self, record: Record) -> Liveness:
+        """A killed CLI leaves its record behind, and its pid may since have gone to another process."""
+        assert record.pid
+        if is_foreign(record.pid_domain, self._namespace):
+            return "foreign"
+        if (found := process.probe(record.pid)) is None:
+            return "dead"
+        same = process.same_start(record.proc_start, found.start, alive_at=record.started_at)
+        if not same and (fault := _proc_start_fault(record, same)):
+            self._warnings.broken(Broken(Pin.PROC_START, fault, self._claude.record(record.pid)), record.version)
+        return "dead" if same is False else found
+
+
+def _proc_start_fault(record: Record, same: bool | None) -> str | None:
+    if same is None:
+        return "no `procStart`" if record.proc_start is None else "a `procStart` of an unknown form"
+    # A process that took over the pid began after the record was written, not just before.
+    created = process.created_at(record.pid or 0)
+    if created and record.started_at and 0 <= record.started_at - created < _START_UP:
+        return "a `procStart` that differs, although the process began just before the record"
+    return None

@@ -1,0 +1,171 @@
+"""The verdict table for a session's stretch of work."""
+
+from dataclasses import dataclass, replace
+
+from subwatch.clock.windows import Windows
+from subwatch.events import Cause, SubagentCompleted
+from subwatch.sources.claude.lines.evidence import Launch
+from subwatch.sources.claude.rules.common import AT_ONCE, Ruling, Spoilt, cut_off, next_step
+from subwatch.sources.claude.rules.findings import Presence
+from subwatch.sources.claude.rules.session_log import Exit, SessionTurn
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stretch:
+    """All that bears on a session's work."""
+
+    turn: SessionTurn
+    """Its last."""
+    process: Presence
+    windows: Windows
+    exit: Exit | None = None
+    """How its process went, if it has."""
+    wrote_totals: bool = False
+    open_runs: int = 0
+    """Subagents at work, but for those that `pending` stands for."""
+    pending: tuple[Launch, ...] = ()
+    """Work that is open, and will wake the session."""
+    gave_up: bool = False
+    """A wake-up is so overdue that it no longer counts."""
+    owed_since: float | None = None
+    """When we saw work end, or a notice come, to which the model has not replied."""
+    notice_given: bool = False
+    """The model has been given that notice, and so is at work."""
+    spoilt: Spoilt | None = None
+    """Set if such work did not come good."""
+    cut_short: bool = False
+    """A subagent ended because the process did."""
+    skill: SubagentCompleted | None = None
+    """The last forked skill that ran."""
+    has_teammates: bool = False
+    stays_busy: bool = False
+    """The status of a lead whose teammate is in a tmux pane never returns to idle."""
+    had_shell: bool = False
+    """One is left out of `pending` only on the status's word."""
+
+    def has(self, *kinds: str) -> bool:
+        return any(task.kind in kinds for task in self.pending)
+
+
+def rule_on_session(stretch: Stretch) -> Ruling:
+    turn, process = stretch.turn, stretch.process
+    if stretch.exit:
+        return _process_gone(stretch, stretch.exit)
+    if stretch.open_runs:
+        return Ruling("subagents-running", f"{stretch.open_runs} subagent{'s' * (stretch.open_runs > 1)}")
+    if process.status in ("idle", "background"):
+        return _turn_is_over(stretch)
+    if process.status == "blocked":
+        return Ruling("blocked", "a person")
+    # A `claude -p` that waits for its shell stays busy, just as it does in a stop hook.
+    busy_anyway = stretch.stays_busy or (bool(stretch.pending) and not process.is_terminal)
+    if turn.finished and (process.status is None or (process.status == "working" and busy_anyway)):
+        return _no_status(stretch)
+    return Ruling("working", "the status to become idle" if turn.finished else next_step(turn))
+
+
+def _no_status(stretch: Stretch) -> Ruling:
+    windows = stretch.windows
+    if stretch.notice_given:
+        return Ruling("working", "the model")
+    due = max(stretch.turn.seen, stretch.process.since, stretch.owed_since or AT_ONCE) + windows.no_receipt
+    ruling = replace(ending_of(stretch, "no-status", "time to pass with nothing written", due), confirmed=False)
+    return _held(stretch, ruling) if stretch.pending else ruling
+
+
+def _turn_is_over(stretch: Stretch) -> Ruling:
+    turn, process, windows = stretch.turn, stretch.process, stretch.windows
+    # A teammate takes a moment to collect a message, and the session is idle meanwhile.
+    in_doubt = not turn.finished or stretch.has_teammates or stretch.had_shell
+    due = process.since + (windows.wake if in_doubt else windows.idle)
+    if stretch.owed_since is not None:
+        due = max(process.since, stretch.owed_since) + windows.wake
+    if not turn.final:
+        due = max(due, turn.seen + windows.last_lines)
+    ruling = ending_of(stretch, "idle", "the status to hold", due)
+    if process.at_rest and stretch.pending and all(task.kind == "workflow" for task in stretch.pending):
+        # The terminal is busy while a workflow runs, so its notice has gone missing.
+        return replace(ruling, due=process.since + windows.no_receipt, confirmed=False)
+    return _held(stretch, ruling) if stretch.pending or process.status == "background" else ruling
+
+
+def _held(stretch: Stretch, ruling: Ruling) -> Ruling:
+    """The turn has its outcome, but the session does not settle."""
+    kinds = sorted({task.kind for task in stretch.pending}) or ["shell"]
+    if kinds == ["shell"]:
+        return replace(ruling, rule="shell-running", waiting_for="a background shell", in_progress=True)
+    waiting_for = " and ".join(_WORK[kind] for kind in kinds)
+    return replace(ruling, rule="work-pending", waiting_for=waiting_for, in_progress=True)
+
+
+_WORK = {
+    "shell": "a background shell",
+    "monitor": "a monitor",
+    "task": "a tool call in the background",
+    "wakeup": "a wake-up",
+    "workflow": "a workflow",
+    "teammate": "a teammate",
+}
+
+
+def _process_gone(stretch: Stretch, how: Exit) -> Ruling:
+    turn, process = stretch.turn, stretch.process
+    ruling = ending_of(stretch, "process-gone")
+    if stretch.cut_short or process.status == "background":
+        return cut_off(how)
+    if stretch.pending:
+        return replace(ruling, confirmed=False) if _drops_its_work(stretch, how) else cut_off(how)
+    # A host's status is idle for a moment as it exits, whatever it had left to do.
+    was_over = turn.finished and stretch.owed_since is None
+    if process.status == "idle" and (was_over or process.is_terminal or how == "killed"):
+        return ruling
+    if stretch.notice_given:
+        return cut_off(how)
+    if not turn.finished:
+        return ruling if turn.shortfall and how == "orderly" else cut_off(how)
+    if ruling.outcome != "success":
+        return ruling
+    if stretch.owed_since is not None or (how == "killed" and not turn.final):
+        return cut_off(how)
+    # A killed process may have been in a stop hook.
+    return replace(ruling, confirmed=ruling.confirmed and turn.final and how != "killed")
+
+
+def _drops_its_work(stretch: Stretch, how: Exit) -> bool:
+    """Is this how a `claude -p` finishes? It never waits for a schedule, and some older ones wait for nothing."""
+    if stretch.process.is_terminal or how in ("killed", "died") or not stretch.turn.finished:
+        return False
+    if stretch.owed_since is not None or stretch.notice_given or stretch.has("workflow", "teammate"):
+        return False
+    waits = stretch.wrote_totals or stretch.process.status == "working"
+    return not waits or all(task.unawaited for task in stretch.pending)
+
+
+def ending_of(stretch: Stretch, rule: str, waiting_for: str = "nothing", due: float = AT_ONCE) -> Ruling:
+    """How the stretch ends, if its last turn is over and nothing more comes."""
+    ruling, turn = Ruling(rule, waiting_for, due=due), stretch.turn
+    if turn.answer is None:
+        return ruling.because(_why_no_answer(stretch), turn.error)
+    skill = stretch.skill if turn.replied_at is None else None
+    if skill and skill.outcome != "success":
+        return ruling.because(skill.cause or "no_answer", skill.error)
+    if (turn.opener == "skill" and not skill) or (turn.wants_schema and turn.structured is None):
+        return ruling.because("no_answer")
+    if stretch.spoilt:
+        return ruling.because(*stretch.spoilt)
+    return replace(ruling, cause="answered", result=turn.answer, confirmed=not stretch.gave_up)
+
+
+def _why_no_answer(stretch: Stretch) -> Cause:
+    turn = stretch.turn
+    if turn.halt:
+        return "hook"
+    if turn.error:
+        return "api_error"
+    if turn.limited:
+        return "turn_limit"
+    # Esc before the model's first byte leaves no marker.
+    if turn.interrupted or (turn.awaits_reply and not turn.shortfall):
+        return "interrupted"
+    # A spent budget leaves its last call open, and a host may keep the process a while longer.
+    return "exited" if turn.calls and not stretch.process.is_terminal else "no_answer"

@@ -1,0 +1,170 @@
+"""One turn of a conversation, boiled down to what the rules ask of it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from subwatch.events import Citation, Error, Usage
+from subwatch.sources.claude.lines.evidence import (
+    ApiError,
+    Call,
+    Halt,
+    Interrupt,
+    Launch,
+    Line,
+    Place,
+    Prompt,
+    Reply,
+    Shortfall,
+    Structured,
+    ToolResult,
+    TurnLimit,
+)
+
+_NO_USAGE = Usage()
+
+
+@dataclass(slots=True, kw_only=True)
+class Turn:
+    """Names that end in `at` are the CLI's timestamps. `seen` is our awake time."""
+
+    first: Place
+    last: Place
+    """Its last line of conversation. The CLI's notes about it do not count."""
+    seen: float
+    inherited: bool = False
+    """It was written before this process started."""
+    is_recent: bool = False
+    """Some of it was written since we began to report."""
+    prompt: str | None = None
+    prompted_at: float = 0.0
+    replied_at: float | None = None
+    awaits_reply: bool = True
+    answer: str | None = None
+    """The text that ends it, which may yet prove to be a remark before a tool call."""
+    final: bool = False
+    last_said: str | None = None
+    """The model's last text, answer or not."""
+    calls: dict[str, Call] = field(default_factory=dict)
+    """Those that have no result yet."""
+    error: Error | None = None
+    interrupted: bool = False
+    limited: bool = False
+    halt: Place | None = None
+    shortfall: Literal["empty", "schema"] | None = None
+    """What was wrong with the last reply."""
+    wants_schema: bool = False
+    structured: Structured | None = None
+    denials: int = 0
+    model: str | None = None
+    picked_up: bool = False
+    """The model went on after an interrupt with no prompt: another process has taken the turn over."""
+    launches: dict[str, Launch] = field(default_factory=dict)
+    """A subagent's background work, of whose end it has not been told."""
+    left_waiting: bool = False
+    """A child of its own was still to report when the next message came, so it was no ending."""
+    _message_id: str | None = None
+    _earlier_usage: Usage = _NO_USAGE
+    _message_usage: Usage = _NO_USAGE
+
+    @property
+    def finished(self) -> bool:
+        return self.answer is not None or bool(self.error or self.interrupted or self.limited or self.halt)
+
+    @property
+    def tool(self) -> str | None:
+        """The tool of the oldest call that is open."""
+        return next((call.tool for call in self.calls.values()), None)
+
+    @property
+    def usage(self) -> Usage:
+        return self._earlier_usage + self._message_usage
+
+    def cite(self) -> Citation:
+        if self.halt:
+            return self.halt.cite("a hook that stopped it")
+        if self.interrupted or self.error:
+            return self.last.cite("an interrupt" if self.interrupted else "an API error")
+        if self.answer is not None:
+            return self.last.cite("an answer that ends the turn" if self.final else "text that may be an answer")
+        return self.last.cite(f"an open call of {self.tool}" if self.tool else "the last line, which is no answer")
+
+    def add(self, line: Line, now: float) -> None:
+        self.seen = now
+        match line:
+            case Reply():
+                self._reply(line)
+            case ToolResult():
+                self._move_on(line.place)  # A halt stands: the results of calls made side by side can follow it.
+                self.calls.pop(line.call_id or "", None)
+                self.answer, self.final = line.answer, line.answer is not None
+                self.denials += line.denied
+            case Halt():
+                self.halt, self.answer, self.final = line.place, None, False
+            case Shortfall():
+                self.shortfall = line.kind
+                self.wants_schema |= line.kind == "schema"
+            case Structured():
+                self.structured = line
+            case _:
+                self._break_off(line)
+
+    def _move_on(self, place: Place) -> None:
+        self.last = place
+        self.answer = self.error = None
+        self.final = self.interrupted = self.limited = False
+        # The file's order outranks its timestamps, which go back when the wall clock is set back.
+        self.prompted_at = min(self.prompted_at, place.at)
+
+    def _break_off(self, line: Prompt | ApiError | Interrupt | TurnLimit) -> None:
+        self._move_on(line.place)
+        self.calls.clear()
+        self.halt = None
+        self.interrupted, self.limited = isinstance(line, Interrupt), isinstance(line, TurnLimit)
+        if isinstance(line, Prompt):
+            self.prompted_at, self.awaits_reply = line.place.at, True
+            self.prompt = self.prompt or line.text
+        elif isinstance(line, ApiError):
+            self.error, self.awaits_reply = line.error, False
+
+    def _reply(self, reply: Reply) -> None:
+        text = self.answer
+        self.picked_up |= self.interrupted
+        self._move_on(reply.place)
+        if reply.message_id is None or reply.message_id != self._message_id:
+            self._message_id, self._earlier_usage, text = reply.message_id, self.usage, None
+            self.calls.clear()
+        self._message_usage = reply.usage  # Each line of a reply repeats it.
+        self.replied_at, self.awaits_reply = reply.place.at, False
+        self.halt = None
+        if reply.calls or is_visible(reply.text):  # The model's second try may be no better than its first.
+            self.shortfall = None
+        self.model = reply.model or self.model
+        for call in reply.calls:
+            self.calls[call.id] = call
+        if reply.text is not None:
+            text = self.last_said = reply.text if text is None else f"{text}\n{reply.text}"
+        if not self.calls and reply.stop != "more":
+            self.answer = text if is_visible(text) else None
+            self.final = reply.stop == "final" and self.answer is not None
+
+    def joined_to(self, earlier: "Turn") -> "Turn":
+        """One turn made of the one before and this."""
+        joined = replace(self)
+        joined.take_in(earlier)
+        return joined
+
+    def take_in(self, earlier: "Turn") -> None:
+        """Count the turn before as part of this one."""
+        self.first = earlier.first
+        self.prompt = earlier.prompt or self.prompt
+        self.is_recent |= earlier.is_recent
+        self.launches = earlier.launches | self.launches
+        self.last_said = self.last_said or earlier.last_said
+        self.structured = self.structured or earlier.structured
+        self.model = self.model or earlier.model
+        self.denials += earlier.denials
+        self._earlier_usage += earlier.usage
+
+
+def is_visible(text: str | None) -> bool:
+    return text is not None and text != "" and not text.isspace()
