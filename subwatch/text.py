@@ -2,6 +2,8 @@
 
 import re
 
+LONGEST_LAST_TEXT = 500
+
 _BREAKS = re.compile(r"[\t-\r\x85\u2028\u2029]+")
 # Controls, the marks that reorder text, and lone surrogates, which cannot be encoded.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,3 +24,8 @@ def age(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes}m"
     return f"{minutes}m" if minutes else f"{seconds}s"
+
+
+def start_of(text: str | None) -> str | None:
+    """As much of the model's latest text as an ending or a view carries."""
+    return text and text.strip()[:LONGEST_LAST_TEXT]

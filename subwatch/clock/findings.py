@@ -1,0 +1,60 @@
+"""What comes out of the clock. Whether any of it is news is for `results` to say."""
+
+import math
+from typing import NamedTuple
+
+from subwatch.clock.rulings import Stretch, Who
+from subwatch.events import AboutSession, SubagentEvent
+
+
+class Finding(NamedTuple):
+    """An event, with what is needed to place it in time."""
+
+    event: AboutSession
+    who: Who
+    at: float
+    """When its fact came about."""
+    lasts_until: float
+    """When the work that it is about ended. Infinity if that goes on."""
+    stretch: Stretch | None = None
+    """The stretch that it answers or settles."""
+
+
+class HandedOn(NamedTuple):
+    """A stretch that goes on in another conversation."""
+
+    first_line: str
+    position: float
+    session_id: str
+    """That of the other conversation."""
+
+
+class Judgement(NamedTuple):
+    findings: list[Finding]
+    handed_on: list[HandedOn]
+    deadline: float
+    """When to judge again. If that is not in the future, a verdict is waiting for the last look."""
+
+
+def in_order(findings: list[Finding]) -> list[Finding]:
+    """Sort by the CLI's timestamps.
+
+    Those can run backwards, so two orders outrank them: a subagent's events stay as they were found, and a session's
+    endings stay as its file has them.
+    """
+    if len(findings) < 2:
+        return findings
+    times = [finding.at for finding in findings]
+    latest_of_agent: dict[str, float] = {}
+    delayed: list[int] = []
+    for index, (event, _, at, *_) in enumerate(findings):
+        if isinstance(event, SubagentEvent):
+            times[index] = latest_of_agent[event.agent_id] = max(at, latest_of_agent.get(event.agent_id, at))
+            if times[index] != at:
+                delayed.append(index)
+        else:  # It stays after the subagents' events that came before it, even those that have been delayed.
+            times[index] = max([at, *(times[other] for other in delayed if findings[other].at <= at)])
+    latest = -math.inf
+    for _, index in sorted((found.stretch.position, index) for index, found in enumerate(findings) if found.stretch):
+        times[index] = latest = max(latest, times[index])
+    return [findings[index] for index in sorted(range(len(findings)), key=times.__getitem__)]
