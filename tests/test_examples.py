@@ -111,8 +111,7 @@ class TestFanOut:
         Path("slow.try1").write_text(session.session_id)
         os.utime("slow.try1", (0, time.time() - 3600))
         lines, status = finish("orchestrator.py", "slow")
-        # The simulator's process does not catch SIGTERM. The real CLI does, and is `stopped`.
-        assert (lines, status) == (["slow: out of time", "slow: lost (died): None"], 1)
+        assert (lines, status) == (["slow: out of time", "slow: stopped (exited): None"], 1)
 
 
 class TestTmux:

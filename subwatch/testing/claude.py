@@ -48,7 +48,7 @@ class SimulatedClaude:
         fields = _carried_over(earlier) | ({"entrypoint": entrypoint} if entrypoint else {})
         session = self._start(earlier.session_id, earlier.cwd, fields)
         session._resume_from(earlier)
-        if earlier._process.returncode is not None:
+        if earlier._process.is_gone:
             session._note_unfinished(earlier)
         return session
 

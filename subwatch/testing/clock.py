@@ -26,6 +26,8 @@ class ManualClock(Clock):
         self._epoch = float(int(time.time()))
         self._loops: list[Steppable] = []
         self._file_events: list[SimulatedFileEvents] = []
+        self.before_each_step: list[Callable[[], None]] = []
+        """With these the simulator's processes act on their signals."""
 
     async def advance(self, seconds: float = 0) -> None:
         """Let each watcher see what has been written, let time pass, and return once its events are delivered."""
@@ -47,6 +49,8 @@ class ManualClock(Clock):
         self._epoch += seconds
 
     async def _catch_up(self, *, look: bool) -> None:
+        for act in list(self.before_each_step):
+            act()
         while True:
             for events in self._file_events:
                 events.deliver()

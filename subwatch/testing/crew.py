@@ -40,7 +40,10 @@ class PaneTeammate(Teammate):
         return {"isSidechain": False, "teamName": self.team, "agentName": self._meta["name"]}
 
     def _append(self, line: Json) -> None:
-        super()._append(line | {key: self._session_id for key in ("sessionId", "session_id") if key in line})
+        super()._append(line | {"sessionId": self._session_id})
+
+    def _request_fields(self) -> Json:
+        return {"session_id": self._session_id}
 
 
 class TypedSkill(SimulatedSubagent):

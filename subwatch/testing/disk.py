@@ -6,22 +6,27 @@ import os
 import random
 import time
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from subwatch.testing.clock import ManualClock
+from subwatch.testing.stand_in import StandIn
 
 Json = dict[str, Any]
 
 
 class Disk:
-    """It also hands out the times and ids that are written."""
+    """It also hands out the times, ids and pids that are written."""
 
     def __init__(self, clock: ManualClock | None, seed: int | None = None) -> None:
         self._clock = clock
         self._random = random.Random(seed)
         self._last = 0
+
+    def stand_in(self, terminated: Callable[[], None]) -> StandIn:
+        return StandIn(self._clock, terminated)
 
     def hex(self, digits: int) -> str:
         return f"{self._random.getrandbits(4 * digits):0{digits}x}"
@@ -52,6 +57,9 @@ class Disk:
             except ValueError:
                 continue
         return found
+
+    def copy(self, source: Path, target: Path) -> None:
+        self.change(target, source.read_bytes(), "rewrite", self._modified())
 
     def append(self, path: Path, line: object) -> None:
         self.change(path, _encode(line) + b"\n", "append", self._modified())

@@ -2,7 +2,6 @@
 
 import copy
 import re
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,7 +15,7 @@ _UNFINISHED = "didn't finish before the previous session ended"
 
 
 class Process(Parent):
-    """A real, idle process stands in for the CLI, so that its pid can be probed."""
+    """One run of the CLI. It holds one session at a time."""
 
     def __init__(self, folder: Path, disk: Disk, session_id: str, cwd: str, fields: Json, states_status: bool) -> None:
         super().__init__(disk, [])
@@ -25,6 +24,8 @@ class Process(Parent):
         self.cwd = cwd
         self.cost_usd = 0.0
         """The CLI's own total, which it writes as it exits."""
+        self._first_id = session_id
+        """Some fields go on naming the session that the process began with, whatever it switches to."""
         self._folder = folder
         self._states_status = states_status
         self._history: list[Json] = []
@@ -32,8 +33,7 @@ class Process(Parent):
         self._cut_off: list[str] | None = None
         """If the transcript was taken up in mid-turn, the calls that were open."""
         self._titled: str | None = None
-        # It ends when its stdin closes, so it cannot outlive the test.
-        self._process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        self._process = disk.stand_in(terminated=self.exit)
         self.pid = self._process.pid
         self._since = disk.milliseconds()
         identity = {"pid": self.pid, "startedAt": self._since, "procStart": _proc_start(self.pid)}
@@ -72,7 +72,7 @@ class Process(Parent):
 
     def exit(self, *, writes_cost: bool = True) -> None:
         """Exit in order, as for `/exit`, a signal or a spent budget. Older CLIs write no cost."""
-        if self._process.returncode is None and writes_cost and self._states_status:
+        if not self._process.is_gone and writes_cost and self._states_status:
             self._write_cost()
         self._disk.remove(self.record)
         self.kill()
@@ -80,9 +80,6 @@ class Process(Parent):
     def kill(self) -> None:
         """Die as from SIGKILL, which leaves the record behind."""
         self._process.kill()
-        self._process.wait()
-        if self._process.stdin:
-            self._process.stdin.close()
 
     # The record
 
@@ -119,7 +116,14 @@ class Process(Parent):
 
     def _line_fields(self) -> Json:
         fields = {"entrypoint": self._record["entrypoint"], "cwd": self.cwd, "sessionId": self.session_id}
-        return fields | {"version": "simulated"} | ({"sessionKind": "bg"} if self._record["kind"] == "bg" else {})
+        fields |= {"version": "simulated", "gitBranch": "main"}
+        return fields | ({"sessionKind": "bg"} if self._record["kind"] == "bg" else {})
+
+    def _request_fields(self) -> Json:
+        return {"session_id": self._first_id} if self._is_terminal else {}
+
+    def _output_file(self, task: str) -> str:
+        return f"/tmp/claude-1000/{self.transcript.parent.name}/{self._first_id}/tasks/{task}.output"
 
     def _note(self, kind: str, **fields: object) -> None:
         """A line that is no part of the conversation."""
@@ -157,8 +161,20 @@ class Process(Parent):
         self.cost_usd = self._totals.get("totalCostUSD", 0.0)
         return conversation
 
+    def _switch_to(self, session_id: str) -> None:
+        """The process leaves its session for another, and its running subagents go on in that one's folder."""
+        self._since = self._write_cost()
+        self.session_id = session_id
+        self._history = []
+        self._cut_off = None
+        self._load(self.transcript)
+        self._save(sessionSince=self._since)
+
+    def _copy_history(self, other: "Process") -> None:
+        self._history = [*(as_copy(line) for line in self._load(other.transcript)), *other._history]
+
     def _fork_from(self, other: "Process") -> None:
-        self._history = [*self._load(other.transcript), *other._history]
+        self._copy_history(other)
         self._resume_from(other)
 
     def _resume_from(self, other: "Process") -> None:
@@ -204,15 +220,20 @@ class Process(Parent):
         self.exit()
 
     def _take_over(self, other: "Process") -> None:
-        self._history = [*self._load(other.transcript), *other._history]
+        self._copy_history(other)
         self._in_turn, self._calls, self._tasks = other._in_turn, other._calls, other._tasks
-        running = [subagent for subagent in other._subagents if subagent._in_turn or subagent._tasks]
+        running = [subagent for subagent in other._subagents if subagent._is_running]
         targets = [subagent._last_file.resolve() for subagent in running]
         self._adopt(other, running)
         for subagent, target in zip(running, targets, strict=True):
             self._disk.link(subagent.transcript, target)
             subagent._write_meta()
         self._update_status()
+
+
+def as_copy(line: Json) -> Json:
+    """A copy of a reply names the session that asked for it."""
+    return {"requestSessionId": line["sessionId"]} | line if line["type"] == "assistant" else line
 
 
 def _proc_start(pid: int) -> str:

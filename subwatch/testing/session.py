@@ -5,7 +5,7 @@ from pathlib import Path
 
 from subwatch.testing.crew import PaneTeammate, SimulatedWorkflow, Teammate, TypedSkill
 from subwatch.testing.disk import Disk, Json
-from subwatch.testing.process import Process
+from subwatch.testing.process import Process, as_copy
 from subwatch.testing.subagent import SKILL_PROMPT, SimulatedSubagent, skill_meta
 
 _CAVEAT = "<local-command-caveat>The command below was run directly in Claude Code.</local-command-caveat>"
@@ -21,10 +21,12 @@ class SimulatedSession(Process):
 
     # What a person or a host does
 
-    def prompt(self, text: str = "Go.") -> None:
+    def prompt(self, text: str = "Go.", *, image_size: int = 0) -> None:
+        """With `image_size`, a screenshot of that many bytes is pasted after the text."""
         self._submit(text)
         self._close_cut_off_turn()
-        self._hear_prompt(text, "typed")
+        image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "A" * image_size}}
+        self._hear_prompt([{"type": "text", "text": text}, image] if image_size else text, "typed")
 
     def queue_prompt(self, text: str = "And then.") -> None:
         """Type ahead in mid-turn. The prompt begins a turn as soon as this one ends."""
@@ -68,20 +70,6 @@ class SimulatedSession(Process):
         self._user("<local-command-stdout>Done</local-command-stdout>")
         self._update_status()
 
-    def clear(self) -> None:
-        """`/clear`: the process gets a new session id, and running subagents go on in new files."""
-        typed_at = self._disk.timestamp()
-        self._since = self._write_cost()
-        self.session_id = self._disk.uuid()
-        self._history, self._cut_off = [], None
-        self._load(self.transcript)
-        self._save(sessionSince=self._since)
-        for subagent in self._subagents:
-            if subagent._in_turn:
-                subagent._write_meta()
-        self._write_command("/clear", typed_at)
-        self._local_output("", commandRun={"command": "clear", "args": ""})
-
     def run_skill(self, name: str = "audit") -> SimulatedSubagent:
         """Type `/name`, for a skill that runs as a subagent. Only a terminal runs it in the background."""
         self._submit(f"/{name}")
@@ -97,18 +85,69 @@ class SimulatedSession(Process):
         skill._begin(SKILL_PROMPT.format(name=name), isMeta=True)
         return skill
 
+    # Switches to another session id
+
+    def clear(self) -> None:
+        """`/clear`: the process gets a new session id, and running subagents go on in new files."""
+        typed_at = self._disk.timestamp()
+        self._start_afresh()
+        self._write_command("/clear", typed_at)
+        self._local_output("", commandRun={"command": "clear", "args": ""})
+
+    def branch(self) -> None:
+        """`/branch`: the process gets a new session id, with a copy of the history and of the subagents' files."""
+        old_id = self.session_id
+        new_id = self._disk.uuid()
+        new_transcript = self.transcript.with_stem(new_id)
+        for line in self._disk.lines(self.transcript):
+            if "uuid" in line:
+                origin = {"sessionId": old_id, "messageUuid": line["uuid"]}
+                self._disk.append(new_transcript, as_copy(line) | {"sessionId": new_id, "forkedFrom": origin})
+        for path in sorted(self.transcript.with_suffix("").glob("subagents/agent-*")):
+            self._disk.copy(path, new_transcript.with_suffix("") / "subagents" / path.name)
+        self._switch_to(new_id)
+        self._system("local_command", content=_command_text("/branch"))
+        way_back = f"Back to the original: /resume {old_id}, or `claude -r {old_id}` in a new terminal."
+        output = f"Branched session. You're now in the new one ({new_id}). {way_back}"
+        self._local_output(output, commandRun={"command": "branch", "args": ""})
+
+    def accept_plan(self, plan: str = "Add the column.") -> None:
+        """In mid-turn the model offers a plan, and a person accepts it with a cleared context. The turn goes on."""
+        old_transcript = self.transcript
+        self._close_calls()
+        self.ask_permission("ExitPlanMode", plan=plan)
+        self._calls.clear()  # The call never gets a result.
+        self._asking = None
+        self._start_afresh()
+        details = "If you need specific details from before exiting plan mode, read the full transcript at:"
+        text = f"Implement the following plan:\n\n{plan}\n\n{details} {old_transcript}"
+        self._hear(text, origin={"kind": "auto-continuation"}, planContent=plan)
+
+    def switch_to(self, session_id: str) -> None:
+        """`/resume ID`: the process takes up an earlier session. No line says so."""
+        self._switch_to(session_id)
+        for subagent in self._subagents:
+            subagent._has_meta = subagent.transcript.with_suffix(".meta.json").exists()
+
+    def _start_afresh(self) -> None:
+        self._switch_to(self._disk.uuid())
+        for subagent in self._subagents:
+            if subagent._in_turn:
+                subagent._has_meta = True
+                subagent._write_meta()
+
     # How a turn ends
 
     def answer(self, text: str = "Done.") -> None:
         """End the turn. Each background task that ends begins another, which needs its own answer."""
         self._final_text(text)
-        if self._is_terminal:
-            self._system("turn_duration")
+        self._write_turn_duration()
         self._end_turn()
 
     def answer_with(self, value: Json) -> None:
         """End the turn on structured output, as `--json-schema` asks for."""
         self._structured_output(value)
+        self._write_turn_duration()
         self._end_turn()
 
     def fail(self, kind: str = "rate_limit") -> None:
@@ -196,7 +235,16 @@ class SimulatedSession(Process):
         return SimulatedWorkflow(self)
 
     def _end_without_answer(self) -> None:
+        self._write_turn_duration()
         self._end_turn()
+
+    def _write_turn_duration(self) -> None:
+        """A terminal writes this after each turn, but not after an error or an interrupt."""
+        if self._is_terminal:
+            agents = sum(subagent._background and subagent._is_running for subagent in self._subagents)
+            workflows = list(self._tasks.values()).count("workflow")
+            pending = {"pendingBackgroundAgentCount": agents, "pendingWorkflowCount": workflows}
+            self._system("turn_duration", **{name: count for name, count in pending.items() if count})
 
     def _end_turn(self) -> None:
         self._in_turn = False
@@ -214,7 +262,7 @@ class SimulatedSession(Process):
             self._queue_operation("enqueue", content=text)
             self._queue_operation("dequeue")
 
-    def _hear_prompt(self, text: str, source: str) -> None:
+    def _hear_prompt(self, text: str | list[Json], source: str) -> None:
         if self._is_terminal:
             self._hear(text, origin={"kind": "human"}, promptSource=source, turnOrigin="human")
         else:
@@ -228,8 +276,7 @@ class SimulatedSession(Process):
 
     def _write_command(self, name: str, typed_at: str) -> None:
         self._user(_CAVEAT, isMeta=True)
-        text = f"<command-name>{name}</command-name>\n<command-message>{name[1:]}</command-message>"
-        self._user(text, timestamp=typed_at)
+        self._user(_command_text(name), timestamp=typed_at)
 
     def _local_output(self, text: str, more: str = "", **fields: object) -> None:
         self._system("local_command", content=f"<local-command-stdout>{text}</local-command-stdout>{more}", **fields)
@@ -239,3 +286,7 @@ class SimulatedSession(Process):
 
     def _in(self, seconds: float) -> int:
         return self._disk.milliseconds() + round(seconds * 1000)
+
+
+def _command_text(name: str) -> str:
+    return f"<command-name>{name}</command-name>\n<command-message>{name[1:]}</command-message>"

@@ -5,6 +5,8 @@ from abc import abstractmethod
 from subwatch.testing.disk import Disk, Json
 from subwatch.testing.writer import Writer
 
+_LONG_LINE = 100_000
+
 
 class Speaker(Writer):
     def __init__(self, disk: Disk) -> None:
@@ -34,6 +36,12 @@ class Speaker(Writer):
         """The last tool that it called returns. If a person was being asked about it, they said yes."""
         self._result(self._last_call(), text, {"stdout": text})
         self.session._update_status()
+
+    def read_files(self, size: int) -> None:
+        """Make calls whose results add about `size` bytes to the transcript, in lines of up to 100 kB."""
+        for start in range(0, size, _LONG_LINE):
+            text = "x" * (min(_LONG_LINE, size - start) // 2)  # The line holds it twice.
+            self._result(self.call("Read", file_path="shop.py"), text, {"type": "text", "file": {"content": text}})
 
     def ask_permission(self, tool: str = "Bash", **arguments: object) -> str:
         """Call a tool that a person must allow. `tool_result` or `deny` follows."""

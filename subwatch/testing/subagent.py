@@ -58,6 +58,8 @@ class SimulatedSubagent(Parent):
         self._background = background
         self._meta = meta | ({"parentAgentId": parent.agent_id} if isinstance(parent, SimulatedSubagent) else {})
         self._answer: str | None = None
+        self._has_meta = True
+        """It loses its meta file if its process resumes another session."""
         self._subagents.append(self)
 
     @property
@@ -124,8 +126,13 @@ class SimulatedSubagent(Parent):
         self._background = True
         self._begin(message, isMeta=True, origin={"kind": "coordinator"})
 
+    @property
+    def _is_running(self) -> bool:
+        return self._in_turn or bool(self._tasks)
+
     def _begin(self, text: str, **fields: object) -> None:
         self._remark = None
+        self._has_meta = True
         if self._background:
             self._parent._tasks[self.agent_id] = "agent"
         self._hear(text, **fields)
@@ -164,7 +171,8 @@ class SimulatedSubagent(Parent):
         self._write_meta()
 
     def _write_meta(self, **flags: bool) -> None:
-        self._disk.replace(self.transcript.with_suffix(".meta.json"), self._meta | flags)
+        if self._has_meta:
+            self._disk.replace(self.transcript.with_suffix(".meta.json"), self._meta | flags)
 
     def _append(self, line: Json) -> None:
         self._last_file = self.transcript

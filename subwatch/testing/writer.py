@@ -8,6 +8,7 @@ from typing import Protocol
 from subwatch.testing.disk import Disk, Json
 
 _STATUSES = {"rate_limit": 429, "authentication_failed": 401, "server_error": 500}
+_MODEL = "claude-opus-4-5"
 _USAGE = {"input_tokens": 1200, "output_tokens": 80}
 _PRICE_OF_A_REPLY = 0.01
 
@@ -25,6 +26,8 @@ class Host(Protocol):
     def _is_terminal(self) -> bool: ...
 
     def _line_fields(self) -> Json: ...
+
+    def _output_file(self, task: str) -> str: ...
 
     def _queue_operation(self, operation: str, **fields: object) -> None: ...
 
@@ -54,6 +57,10 @@ class Writer(ABC):
     def _wake(self) -> None:
         """A turn begins."""
 
+    def _request_fields(self) -> Json:
+        """What only replies and tool results have."""
+        return {}
+
     def _notify(
         self, task: str, status: str | None, summary: str, result: str | None, *, event: str | None = None
     ) -> None:
@@ -61,7 +68,8 @@ class Writer(ABC):
         self._deliver(notice)
 
     def _enqueue_notice(self, tasks: list[str], **tags: str | None) -> str:
-        pairs = [*(("task-id", task) for task in tasks), *tags.items()]
+        output_file = self.session._output_file(tasks[0]) if tags.get("status") else None
+        pairs = [*(("task-id", task) for task in tasks), ("output-file", output_file), *tags.items()]
         body = "".join(f"<{tag}>{html.escape(text, quote=False)}</{tag}>\n" for tag, text in pairs if text is not None)
         if tags.get("status"):
             body += f"<usage><duration_ms>{self._disk.milliseconds() % 10**7}</duration_ms></usage>\n"
@@ -76,14 +84,12 @@ class Writer(ABC):
             self.session._queue_operation("dequeue")
             self._hear(notice, origin={"kind": "task-notification"}, promptSource="system")
 
-    def _hear(self, text: str, **fields: object) -> None:
+    def _hear(self, text: str | list[Json], **fields: object) -> None:
         self._in_turn = True
         self._wake()
         self._user(text, **fields)
 
-    def _reply(
-        self, block: Json, stop_reason: str | None, *, model: str = "claude-simulated", **fields: object
-    ) -> None:
+    def _reply(self, block: Json, stop_reason: str | None, *, model: str = _MODEL, **fields: object) -> None:
         while self._queued:
             self.session._queue_operation("remove")
             self._attach("queued_command", prompt=self._queued.pop(0), commandMode="task-notification")
@@ -99,12 +105,12 @@ class Writer(ABC):
             "stop_reason": stop_reason,
             "usage": _USAGE if is_real else {},
         }
-        self._write("assistant", message=message, session_id=self.session.session_id, **fields)
+        self._write("assistant", message=message, **self._request_fields(), **fields)
 
     def _result(self, call_id: str, text: str, details: object, *, is_error: bool = False, **fields: object) -> None:
         self._calls.remove(call_id)
         block = {"tool_use_id": call_id, "type": "tool_result", "content": text, "is_error": is_error}
-        self._user([block], toolUseResult=details, **fields)
+        self._user([block], toolUseResult=details, **self._request_fields(), **fields)
 
     def _final_text(self, text: str, stop_reason: str | None = "end_turn") -> None:
         self._close_calls()

@@ -57,7 +57,7 @@ async def test_the_model_is_the_last_that_replied_and_not_the_clis_own_error(rig
     session = await rig.working()
     session.call()
     session.fail()
-    assert (await settled(rig, session)).model == "claude-simulated"
+    assert (await settled(rig, session)).model == "claude-opus-4-5"
 
 
 async def test_a_sessions_usage_includes_its_subagents_with_each_reply_once(rig):

@@ -203,12 +203,12 @@ async def test_a_cli_started_by_a_tool_call_does_not_end_a_wait_on_its_parent(ri
     try:
         if not late:
             await rig.open()
-        with mock.patch("subprocess.Popen", return_value=shell):
+        with mock.patch("subwatch.testing.disk.StandIn", return_value=mock.Mock(pid=shell.pid)):
             outer = rig.claude.start()
         outer.prompt()
         outer.call("Bash", command="claude -p hello")
         await rig.step(1)
-        with mock.patch("subprocess.Popen", return_value=mock.Mock(pid=child_pid)):
+        with mock.patch("subwatch.testing.disk.StandIn", return_value=mock.Mock(pid=child_pid)):
             inner = rig.claude.start(entrypoint="sdk-cli")
         inner.prompt()
         if late:
@@ -219,7 +219,7 @@ async def test_a_cli_started_by_a_tool_call_does_not_end_a_wait_on_its_parent(ri
         assert is_waiting(task)
     finally:
         os.kill(child_pid, signal.SIGKILL)
-        shell.stdout.close()
+        shell.communicate()
 
 
 async def test_a_run_whose_record_was_only_ever_read_empty_is_found(rig):
