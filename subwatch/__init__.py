@@ -1,51 +1,50 @@
-"""Know when a Claude Code subagent or session has finished, and how."""
+"""Know when a coding agent's subagent or session has finished, and how."""
 
 import importlib
 from typing import TYPE_CHECKING
 
-from subwatch.clock.windows import Windows
-from subwatch.errors import (
-    AmbiguousTarget,
-    CursorPruned,
-    FellBehind,
-    JournalError,
-    SubwatchError,
-    UnknownTarget,
-    WaitTimeout,
-)
-from subwatch.events import (
-    Cause,
-    Citation,
-    Ending,
-    Error,
-    Event,
-    OpenCall,
-    Outcome,
-    Pending,
-    ProcessEnded,
-    SessionAnswered,
-    SessionBlocked,
-    SessionCommand,
-    SessionEnded,
-    SessionEvent,
-    SessionSettled,
-    SessionStarted,
-    SessionStatus,
-    SubagentCompleted,
-    SubagentStalled,
-    SubagentStarted,
-    Tally,
-    TerminalStatus,
-    Usage,
-    WatcherReady,
-    WatcherWarning,
-    parse_event,
-)
-from subwatch.views import Explanation, SessionView, Snapshot, SubagentView
-
 if TYPE_CHECKING:
     from subwatch.blocking import BlockingWatcher
+    from subwatch.clock.windows import Windows
     from subwatch.daemon.journal import Journal
+    from subwatch.errors import (
+        AmbiguousTarget,
+        CursorPruned,
+        FellBehind,
+        JournalError,
+        SubwatchError,
+        UnknownTarget,
+        WaitTimeout,
+    )
+    from subwatch.events import (
+        Cause,
+        Citation,
+        Ending,
+        Error,
+        Event,
+        OpenCall,
+        Outcome,
+        Pending,
+        ProcessEnded,
+        SessionAnswered,
+        SessionBlocked,
+        SessionCommand,
+        SessionEnded,
+        SessionEvent,
+        SessionSettled,
+        SessionStarted,
+        SessionStatus,
+        SubagentCompleted,
+        SubagentStalled,
+        SubagentStarted,
+        Tally,
+        TerminalStatus,
+        Usage,
+        WatcherReady,
+        WatcherWarning,
+        parse_event,
+    )
+    from subwatch.views import Explanation, SessionView, Snapshot, SubagentView
     from subwatch.watcher import Watcher
 
 __all__ = [
@@ -92,12 +91,32 @@ __all__ = [
     "parse_event",
 ]
 
-# These take a quarter of a second to import, which `subwatch wrap` and `subwatch mark` need not pay.
-_HEAVY = {"Watcher": "watcher", "BlockingWatcher": "blocking", "Journal": "daemon.journal"}
+# Every command imports this package, so a name is loaded only when it is first used. Those not here are events.
+_MODULES = {
+    "blocking": ("BlockingWatcher",),
+    "clock.windows": ("Windows",),
+    "daemon.journal": ("Journal",),
+    "errors": (
+        "AmbiguousTarget",
+        "CursorPruned",
+        "FellBehind",
+        "JournalError",
+        "SubwatchError",
+        "UnknownTarget",
+        "WaitTimeout",
+    ),
+    "views": ("Explanation", "SessionView", "Snapshot", "SubagentView"),
+    "watcher": ("Watcher",),
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HEAVY:
+        if name not in __all__:
             raise AttributeError(f"module 'subwatch' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"subwatch.{_HEAVY[name]}"), name)
+        module = next((module for module, names in _MODULES.items() if name in names), "events")
+        globals()[name] = getattr(importlib.import_module(f"subwatch.{module}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

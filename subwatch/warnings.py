@@ -1,22 +1,10 @@
 """Lasting trouble is said once for each kind, as `watcher.warning`."""
 
-import logging
-
-import structlog
-
 from subwatch.events import WatcherWarning, warning
 from subwatch.sources.claude.lines.pins import Broken
 from subwatch.sources.values import MOST_STRUCTURE
 from subwatch.system.tail import LONGEST_LINE
 from subwatch.system.time import Clock
-
-_standard_logger = logging.getLogger("subwatch")
-_standard_logger.addHandler(logging.NullHandler())
-log = structlog.wrap_logger(
-    _standard_logger,
-    processors=[structlog.stdlib.filter_by_level, structlog.stdlib.render_to_log_kwargs],
-    wrapper_class=structlog.stdlib.BoundLogger,
-)
 
 
 class Warnings:
@@ -49,6 +37,8 @@ class Warnings:
         self.say("line_too_long", message, "If it held an answer, read that from the file.", about=path)
 
     def crashed(self, what: str, error: Exception) -> None:
+        from subwatch.logs import log
+
         log.exception("scan failed", subject=what)
         message = f"Scanning {what} failed with {type(error).__name__}. It is tried again every few seconds."
         self.say("scan_failed", message, "This is a fault in subwatch. Report it, with the logged traceback.")

@@ -6,7 +6,20 @@ import sys
 
 import click
 
-_COMMANDS = ("run", "wait", "mark", "list", "history", "explain", "events", "schema", "wrap", "doctor", "demo")
+_COMMANDS = {
+    "run": "Watch, journal and print events until stopped.",
+    "wait": "Wait until subagents or sessions have finished.",
+    "mark": "Print a mark for `wait --after`.",
+    "list": "Show the live sessions and their subagents.",
+    "history": "Show the work that has ended lately.",
+    "explain": "Show why a verdict was given, or why there is none.",
+    "events": "Print the daemon's journal.",
+    "schema": "Print the JSON Schema of events and snapshots.",
+    "wrap": "Run any command or shell, and publish its status.",
+    "doctor": "Check that subwatch can see your sessions.",
+    "demo": "Watch simulated sessions, with no tokens spent.",
+}
+"""Each one's line in `--help`, which would otherwise have to import them all."""
 
 
 class _Commands(click.Group):
@@ -19,10 +32,14 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="subwatch")
 def main() -> None:
-    """Know when a Claude Code subagent or session has finished, and how."""
+    """Know when a coding agent's subagent or session has finished, and how."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # The locale may have no way to spell what a model wrote.

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share. `mark` must start at once, so what it does not use is imported late."""
 
 import math
 import os
@@ -9,9 +9,6 @@ from typing import Any, TypeVar, get_args
 
 import click
 import platformdirs
-
-from subwatch.events import Event
-from subwatch.sources.claude.files.paths import default_claude_dir
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 
@@ -50,6 +47,8 @@ class EventTypes(click.ParamType):  # type: ignore[type-arg]
     name = "type"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from subwatch.events import Event
+
         known = [kind.type for kind in get_args(Event)]
         if not any(fnmatchcase(name, value) for name in known):
             self.fail(f"{value!r} fits none of {', '.join(known)}", param, ctx)
@@ -69,6 +68,8 @@ class Seconds(click.FloatRange):
 
 def note_missing(claude_dirs: tuple[Path, ...]) -> None:
     """A folder that does not exist is waited for. It may be a typo, though."""
+    from subwatch.sources.claude.files.paths import default_claude_dir
+
     for folder in claude_dirs or (default_claude_dir(),):
         if not os.path.exists(os.path.expanduser(folder)):
             click.echo(f"note: the Claude folder {folder} does not exist yet", err=True)

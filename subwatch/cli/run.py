@@ -18,10 +18,10 @@ from subwatch.daemon.delivery import Delivery, Sink
 from subwatch.daemon.journal import Journal
 from subwatch.errors import SubwatchError
 from subwatch.events import Event, Outcome, WatcherWarning
+from subwatch.logs import log
 from subwatch.signals import Terminal
 from subwatch.terminal import Board
 from subwatch.text import plain
-from subwatch.warnings import log
 from subwatch.watcher import Watcher
 
 _LAST_WORDS = 10.0
