@@ -1,6 +1,6 @@
 """What `Watcher.snapshot` and `Watcher.explain` return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -17,7 +17,7 @@ class WorkView:
     """The tool call that it is making."""
     last_text: str | None = None
     model: str | None = None
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=Usage)
     estimated_cost_usd: float | None = None
     context_tokens: int | None = None
     """The size of its last request to the model."""

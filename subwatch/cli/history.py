@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import get_args
 
 import click
-from rich.console import Group
-from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-from subwatch.cli import render, report, running
+from subwatch.cli import running
 from subwatch.cli.options import folders, json_output, note_missing
 from subwatch.cli.times import Since
 from subwatch.events import Outcome, SessionSettled
@@ -46,16 +44,23 @@ def command(
         for ending in running.run(_read(claude_dirs, since))
         if (not outcomes or ending.outcome in outcomes) and (folder is None or _is_within(ending.cwd, folder))
     ]
-    console = render.console()
     with running.reporting_errors():
         if as_json or not sys.stdout.isatty():
             sys.stdout.writelines(ending.to_json() + "\n" for ending in endings)
             sys.stdout.flush()
-        elif endings:
-            console.print(Group(*report.lines(endings, console.width)))
         else:
-            nothing = "Nothing that fits" if outcomes or folder else "Nothing"
-            console.print(f"{nothing} has ended since {render.clock_time(since, datetime.now(UTC))}.")
+            _print_table(endings, since, is_filtered=bool(outcomes or folder))
+
+
+def _print_table(endings: list[SessionSettled], since: datetime, *, is_filtered: bool) -> None:
+    from subwatch.cli import render, report  # They need rich, which a script should not wait for.
+
+    console = render.console()
+    if endings:
+        render.print_lines(console, report.lines(endings, console.width))
+    else:
+        nothing = "Nothing that fits" if is_filtered else "Nothing"
+        console.print(f"{nothing} has ended since {render.clock_time(since, datetime.now(UTC))}.")
 
 
 async def _read(claude_dirs: tuple[Path, ...], since: datetime) -> list[SessionSettled]:
@@ -72,6 +77,13 @@ def _is_within(cwd: str | None, folder: Path) -> bool:
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None]]:
     """On standard error, if that is a terminal and the read proves long."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+    from subwatch.cli import render
+
     began = time.monotonic()
     columns = "Reading sessions", BarColumn(), MofNCompleteColumn()
     bar = Progress(*columns, console=render.console(stderr=True), transient=True, redirect_stdout=False)
@@ -79,7 +91,7 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
 
     def progress(done: int, total: int) -> None:
         bar.update(task, completed=done, total=total)
-        if time.monotonic() - began >= PROGRESS_AFTER and sys.stderr.isatty():
+        if time.monotonic() - began >= PROGRESS_AFTER:
             bar.start()
 
     try:

@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import click
-from rich.console import Group
-from rich.live import Live
 
-from subwatch.cli import listing, render, running
+from subwatch.cli import running
 from subwatch.cli.options import folders, json_output, note_missing
 from subwatch.events import WatcherWarning, to_json
 from subwatch.terminal import Board
@@ -28,27 +27,38 @@ def command(claude_dirs: tuple[Path, ...], state_dir: Path, as_json: bool, watch
     """Show the live sessions, their subagents and wrapped terminals."""
     note_missing(claude_dirs)
     watcher = Watcher(*claude_dirs, terminals=Board(state_dir))
-    full_screen = watch and not as_json and render.console().is_terminal
+    full_screen = watch and not as_json and sys.stdout.isatty()
     running.run(_fill_screen(watcher) if full_screen else _print(watcher, as_json, watch))
 
 
 async def _print(watcher: Watcher, as_json: bool, watch: bool) -> None:
-    console = render.console()
     async with _watching(watcher, _to_stderr) as changed:
         while True:
             snapshot = await _look(watcher, changed)
             if as_json:
                 print(to_json(snapshot), flush=True)
             else:
-                console.print(Group(*listing.lines(snapshot, console.width)))
+                _print_in_words(snapshot)
             if not watch:
                 break
             await changed.wait()
             await asyncio.sleep(_FASTEST_REDRAW)
 
 
+def _print_in_words(snapshot: Snapshot) -> None:
+    from subwatch.cli import listing, render  # They need rich, which a script should not wait for.
+
+    console = render.console()
+    render.print_lines(console, listing.lines(snapshot, console.width))
+
+
 async def _fill_screen(watcher: Watcher) -> None:
     """The latest warning keeps the top line. All are printed once the screen is given back."""
+    from rich.console import Group
+    from rich.live import Live
+
+    from subwatch.cli import listing, render
+
     console = render.console()
     warnings: list[str] = []
     try:

@@ -14,10 +14,13 @@ from subwatch.events import Outcome
 from subwatch.signals import Terminal
 from subwatch.terminal import describe
 from subwatch.text import age
-from subwatch.views import SessionView, Snapshot, SubagentView
+from subwatch.views import SessionView, Snapshot, SubagentView, WorkView
 
 _BLOCKED, _IN_TROUBLE, _AT_WORK, _AT_REST = range(4)
+_LEAST_NAME = 8
 _LEAST_FOLDER = 10
+_WIDEST_CALL = 48
+_WIDEST_DESCRIPTION = 40
 
 
 @dataclass(frozen=True)
@@ -55,22 +58,45 @@ def lines(snapshot: Snapshot, width: int, height: int | None = None) -> list[Tex
 def _session(session: SessionView, now: datetime, width: int) -> _Entry:
     label = render.session_label(session.key, session.name, session.session_id)
     held = f" {age((now - session.status_since).total_seconds())}" if session.status_since else ""
-    head = Text.assemble((label, "bold"), "  ", render.state(session.status), held)
+    standing = Text.assemble("  ", (session.cli, "dim"), "  ", render.state(session.status), held)
+    head = Text.assemble((render.short(label, max(width - standing.cell_len, _LEAST_NAME)), "bold"), standing)
     details = list(_details(session, now, width - 2))
-    if note := _note(session):
+    extras = [_context(session), render.estimate(session.estimated_cost_usd)]
+    if label != render.short_id(session.session_id):
+        extras.insert(0, render.short_id(session.session_id))
+
+    # A call's input gets only the room that nothing else on the line needs.
+    spare = width - head.cell_len - _where(session.cwd, extras, width).cell_len - len(" · ")
+    if note := _note(session, spare):
         if head.cell_len + note.cell_len + 3 + _LEAST_FOLDER <= width:
             head = Text.assemble(head, " ", note)
         else:
             details.insert(0, note[2:] if note.plain.startswith("· ") else note)
-    short_id = f"  {session.session_id[:8]}" if label != session.session_id[:8] else ""
-    if width - head.cell_len - 2 - len(short_id) < 2 * _LEAST_FOLDER:
-        short_id = ""
-    folder = render.folder(session.cwd, width - head.cell_len - 2 - len(short_id))
-    rows = [render.one_line(head, "  ", folder, (short_id, "dim")), *(render.one_line("  ", line) for line in details)]
+
+    rows = [render.one_line(head, _where(session.cwd, extras, width - head.cell_len))]
+    rows += [render.one_line("  ", line) for line in details]
     if session.terminal:
         # The session's own status already takes the terminal's into account.
         rows += _phrases("  ", replace(session.terminal, signal=None), now, width)
     return _Entry("session", _rank(session), rows, session.subagents)
+
+
+def _where(cwd: str | None, extras: list[str], width: int) -> Text:
+    """The folder, and then as many of the extras as leave it enough room."""
+    room = width - 2
+    if room < _LEAST_FOLDER // 2:
+        return Text()
+    enough = min(cell_len(render.home_as_tilde(cwd or "")), 2 * _LEAST_FOLDER)
+    after = ""
+    for extra in filter(None, extras):
+        if room - len(after) - len(extra) - 2 < enough:
+            break
+        after += f"  {extra}"
+    return Text.assemble("  ", render.folder(cwd, room - len(after)), (after, "dim"))
+
+
+def _context(work: WorkView) -> str:
+    return f"{render.rounded(work.context_tokens)} context" if work.context_tokens else ""
 
 
 def _rank(session: SessionView) -> int:
@@ -80,7 +106,8 @@ def _rank(session: SessionView) -> int:
         return _IN_TROUBLE
     if not _is_at_rest(session):
         return _AT_WORK
-    return _IN_TROUBLE if session.last and session.last.outcome != "success" else _AT_REST
+    went_wrong = session.last and (session.last.outcome != "success" or session.last.denials)
+    return _IN_TROUBLE if went_wrong else _AT_REST
 
 
 def _is_at_rest(session: SessionView) -> bool:
@@ -91,13 +118,18 @@ def _is_at_rest(session: SessionView) -> bool:
     return session.last is not None and not at_work
 
 
-def _note(session: SessionView) -> Text | None:
-    """What follows the status: why it is blocked, how its last turn went, or the tool that it is in."""
+def _note(session: SessionView, spare: int) -> Text | None:
+    """What follows the status: why it is blocked, how its last turn went, or the call that it is making."""
     if session.reason:
         return Text(f"({render.short(session.reason, 24)})")
     if _is_at_rest(session):
         return Text.assemble("· last turn: ", render.outcome(session.last)) if session.last else None
-    return Text(f"· {render.short(session.tool, 24)}") if session.tool else None
+    if not session.tool:
+        return None
+    tool = render.short(session.tool, 24)
+    if session.call and spare >= cell_len(tool) + 8:
+        return Text(f"· {render.call_words(session.call, min(spare, _WIDEST_CALL))}")
+    return Text(f"· {tool}")
 
 
 def _details(session: SessionView, now: datetime, width: int) -> Iterator[Text]:
@@ -106,9 +138,13 @@ def _details(session: SessionView, now: datetime, width: int) -> Iterator[Text]:
         if session.tmux:
             yield Text(f"in tmux {render.short(session.tmux, width)}")
     elif session.last and _is_at_rest(session):
-        message = session.last.error and session.last.error.message
-        if remarks := [*render.remarks(session.last, now), *([message] if message else [])]:
-            yield Text(render.short(" · ".join(remarks), width))
+        trouble = (render.limit_resets(session.last, now), render.error_message(session.last))
+        if any(trouble):
+            yield Text(render.short(" · ".join(filter(None, trouble)), width))
+        if said := render.quoted(render.last_words(session.last), width):
+            yield Text(said)
+    elif said := render.quoted(session.last_text, width):
+        yield Text(said, "dim")
     yield from map(Text, render.first_few([f"waiting for {render.held_by(work, now)}" for work in session.pending]))
 
 
@@ -124,19 +160,33 @@ def _tree(subagents: Sequence[SubagentView], hidden: set[int], indent: str, widt
 
 
 def _subagent(agent: SubagentView, branch: str, width: int) -> Text:
-    """Columns go as the terminal narrows: first the tokens, then the tool."""
-    right = Text.assemble(" ", render.state(agent.state), " " * (10 - len(agent.state)))
-    if width >= 56:
-        tool = render.short(agent.tool, 12)
-        right.append(f" {tool}{' ' * (12 - cell_len(tool))}")
-    right.append(f" {age(agent.elapsed):>6}")
-    if width >= 72:
-        tokens = f"{render.rounded(agent.tokens)} tokens" if agent.tokens else ""
-        right.append(f" {tokens:>12}", "dim")
-    room = max(min(width - right.cell_len, 48), 8)
-    left = Text.assemble((branch, "dim"), render.short(agent.description or agent.agent_type or agent.agent_id, room))
-    left.truncate(room, overflow="ellipsis", pad=True)
-    return render.one_line(left, right)
+    """Columns go as the terminal narrows: first the context, then the cost, then the call."""
+    state = Text.assemble(" ", render.state(agent.state), " " * (10 - len(agent.state)))
+    numbers = Text(f" {age(agent.elapsed):>6}")
+    if width >= 80:
+        numbers.append(f" {_context(agent):>12}", "dim")
+    if width >= 68:
+        numbers.append(f" {render.estimate(agent.estimated_cost_usd):>7}", "dim")
+    room = width - state.cell_len - numbers.cell_len
+    for_call = min(room // 2, _WIDEST_CALL) if width >= 56 else 0
+    for_name = max(min(room - for_call, _WIDEST_DESCRIPTION), _LEAST_NAME)
+    name = render.short(agent.description or agent.agent_type or agent.agent_id, for_name)
+    call = _padded(Text.assemble(" ", _doing(agent, for_call - 1)), for_call) if for_call else ""
+    return render.one_line(_padded(Text.assemble((branch, "dim"), name), for_name), state, call, numbers)
+
+
+def _doing(agent: SubagentView, width: int) -> Text:
+    """The call that it is making, or else the last thing that it said."""
+    if agent.call:
+        return Text(render.call_words(agent.call, width))
+    if agent.tool:
+        return Text(render.short(agent.tool, width))
+    return Text(render.quoted(agent.last_text, width), "dim")
+
+
+def _padded(text: Text, width: int) -> Text:
+    text.truncate(width, overflow="ellipsis", pad=True)
+    return text
 
 
 def _all(subagents: Sequence[SubagentView]) -> Iterator[SubagentView]:
@@ -192,11 +242,13 @@ def _terminal(terminal: Terminal, now: datetime, width: int) -> _Entry:
 
 def _phrases(label: str, terminal: Terminal, now: datetime, width: int) -> Iterator[Text]:
     """On as many lines as they need."""
-    line, empty = Text(label, "bold"), True
+    line = Text(label, "bold")
+    empty = True
     for phrase in describe(terminal, now.timestamp()):
         if not empty and line.cell_len + 3 + cell_len(phrase) > width:
             yield render.one_line(line)
-            line, empty = Text("  "), True
+            line = Text("  ")
+            empty = True
         style = "yellow" if phrase.startswith(("needs ", "blocked")) else ""
         line = Text.assemble(line, "" if empty else " · ", (phrase, style))
         empty = False

@@ -1,11 +1,11 @@
 """Events and states in words, for a person. All that comes from the CLI's files goes through `plain`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, Group
 from rich.text import Text
 
 from subwatch import events
@@ -35,12 +35,17 @@ _CAUSES: dict[events.Cause | None, str] = {
     "exited": "CLI exited",
     "turn_limit": "turn limit",
     "no_answer": "no answer",
+    "goal_unmet": "goal unmet",
     "died": "CLI died",
 }
 
 
 def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_lines(to: Console, lines: Iterable[Text]) -> None:
+    to.print(Group(*lines))
 
 
 def one_line(*parts: str | Text | tuple[str, str]) -> Text:
@@ -89,6 +94,11 @@ def dollars(amount: float) -> str:
     return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
 
 
+def estimate(amount: float | None) -> str:
+    """As in `~$1.50`. Nothing if no price is known, or nothing was spent."""
+    return f"~{dollars(amount)}".replace("~<", "<") if amount else ""
+
+
 def clock_time(moment: datetime, now: datetime) -> str:
     """The local time of day, after the date unless that is today's."""
     local = moment.astimezone()
@@ -102,41 +112,72 @@ class Days:
         self._day: date | None = None
 
     def heading(self, moment: datetime) -> list[Text]:
-        before, self._day = self._day, moment.astimezone().date()
-        return [] if self._day == before else [Text(self._day.strftime("%a %Y-%m-%d"), "dim underline")]
+        day = moment.astimezone().date()
+        if day == self._day:
+            return []
+        self._day = day
+        return [Text(day.strftime("%a %Y-%m-%d"), "dim underline")]
+
+
+def short_id(session_id: str) -> str:
+    """Enough to tell sessions apart. A UUID of version 7 begins with the time, and 8 digits change once a minute."""
+    is_version_7 = session_id[13:15] == "-7"
+    return plain(session_id[: 13 if is_version_7 else 8])
 
 
 def session_label(key: str | None, name: str | None, session_id: str) -> str:
-    return short(key or name or session_id[:8], 24)
+    return short(key or name or short_id(session_id), 24)
 
 
-def verdict(word: str, cause: events.Cause | None, error: events.Error | None, confirmed: bool) -> Text:
-    """As in `success`, `error (rate_limit)` or `stopped (by a hook, unconfirmed)`."""
-    why = short(error.kind, 24) if error else _CAUSES.get(cause)
-    notes = ", ".join(filter(None, [why, None if confirmed else "unconfirmed"]))
-    return Text.assemble(state(word), f" ({notes})" if notes else "")
+def verdict(
+    word: str, cause: events.Cause | None, error: events.Error | None, confirmed: bool, denials: int = 0
+) -> Text:
+    """As in `success`, `error (rate_limit)`, `stopped (by a hook, unconfirmed)` or `success (1 call refused)`."""
+    notes = []
+    if why := short(error.kind, 24) if error else _CAUSES.get(cause):
+        notes.append(Text(why))
+    if not confirmed:
+        notes.append(Text("unconfirmed"))
+    if denials:
+        notes.append(Text(f"{count(denials, 'call')} refused", "yellow"))
+    return Text.assemble(state(word), " (", Text(", ").join(notes), ")") if notes else state(word)
 
 
 def outcome(ending: events.Ending) -> Text:
-    return verdict(ending.outcome, ending.cause, ending.error, ending.confirmed)
+    return verdict(ending.outcome, ending.cause, ending.error, ending.confirmed, ending.denials)
 
 
-def remarks(ending: events.Ending, now: datetime) -> list[str]:
-    """What a person should know of an ending beside its outcome."""
+def limit_resets(ending: events.Ending, now: datetime) -> str | None:
     resets_at = ending.error and ending.error.resets_at
-    return [
-        *([f"limit resets {clock_time(resets_at, now)}"] if resets_at else []),
-        *([f"{count(ending.denials, 'tool call')} refused"] if ending.denials else []),
-    ]
+    return f"limit resets {clock_time(resets_at, now)}" if resets_at else None
+
+
+def error_message(ending: events.Ending) -> str | None:
+    return ending.error.message if ending.error else None
+
+
+def last_words(ending: events.Ending) -> str | None:
+    """The model's answer, or else the last thing that it said before it failed or was stopped."""
+    said = ending.result or ending.last_text
+    return None if said == error_message(ending) else said
+
+
+def quoted(text: str | None, width: int) -> str:
+    """The start of what a model said. The quotes keep it from passing for words of ours."""
+    start = short(text, width - 2)
+    return f'"{start}"' if start else ""
+
+
+def call_words(call: events.OpenCall, width: int) -> str:
+    """As in `Bash git push`."""
+    return short(f"{call.tool} {gist(call.input)}", width)
 
 
 def questions(calls: Sequence[events.OpenCall], width: int) -> list[str]:
     """As in `Review asks: Bash git push`. Where several calls are open, the files do not say which is on screen."""
     verb = "asks" if len(calls) == 1 else "may be asking"
     askers = (short(call.description or call.agent_id, 24) for call in calls)
-    return [
-        short(f"{who} {verb}: {call.tool} {gist(call.input)}", width) for who, call in zip(askers, calls, strict=True)
-    ]
+    return [short(f"{who} {verb}: {call_words(call, width)}", width) for who, call in zip(askers, calls, strict=True)]
 
 
 def held_by(work: events.Pending, now: datetime) -> str:
@@ -146,26 +187,26 @@ def held_by(work: events.Pending, now: datetime) -> str:
     return kind + due + (f' "{short(work.description, 40)}"' if work.description else "")
 
 
-def last_words(ending: events.Ending) -> str | None:
-    return ending.result or (ending.error.message if ending.error else None)
-
-
 def event_line(event: events.Event, *, quote: bool = True) -> Text:
-    who = (
-        session_label(event.key, event.name, event.session_id) if isinstance(event, events.SessionEvent) else "subwatch"
-    )
-    text = last_words(event) if quote and isinstance(event, events.Ending) else None
-    result = f"  {short(text, 60)}" if text else ""
-    when = event.time.astimezone().strftime("%H:%M:%S ")
-    return Text.assemble(
-        (when, "dim"), (f"{who:<10} ", "bold"), *_what(event), (" (caught up)" * event.caught_up + result, "dim")
-    )
+    line = Text.assemble((event.time.astimezone().strftime("%H:%M:%S "), "dim"), _who(event), *_what(event))
+    if event.caught_up:
+        line.append(" (caught up)", "dim")
+    if quote and isinstance(event, events.Ending) and (text := error_message(event) or last_words(event)):
+        line.append(f"  {short(text, 60)}", "dim")
+    return line
+
+
+def _who(event: events.Event) -> Text:
+    if not isinstance(event, events.SessionEvent):
+        return Text(f"{'subwatch':<17} ", "bold")
+    label = session_label(event.key, event.name, event.session_id)
+    return Text.assemble((f"{event.cli:<6} ", "dim"), (f"{label:<10} ", "bold"))
 
 
 def _what(event: events.Event) -> list[str | Text]:
     match event:
         case events.WatcherReady():
-            return ["watching " + ", ".join(map(home_as_tilde, event.claude_dirs))]
+            return ["watching " + ", ".join(map(home_as_tilde, (*event.claude_dirs, *event.codex_dirs)))]
         case events.WatcherWarning():
             return [Text("warning: ", "yellow"), plain(f"{event.message} {event.remedy}")]
         case events.SessionStarted():
@@ -177,7 +218,7 @@ def _what(event: events.Event) -> list[str | Text]:
         case events.SessionStatus():
             return _status(event)
         case events.SessionSettled():
-            return ["settled: ", *_ending(event), f", {dollars(event.cost_usd)}" if event.cost_usd else ""]
+            return ["settled: ", *_ending(event)]
         case events.SessionAnswered():
             waits = [f"waiting for {held_by(work, event.time)}" for work in event.pending]
             return ["answered: ", *_ending(event), _listed(waits)]
@@ -199,7 +240,8 @@ def _what(event: events.Event) -> list[str | Text]:
 
 def _ending(event: events.Ending) -> list[str | Text]:
     took = "" if event.duration is None else f" after {age(event.duration)}"
-    return [outcome(event), took, *(f", {remark}" for remark in remarks(event, event.time))]
+    remarks = (estimate(event.estimated_cost_usd), limit_resets(event, event.time))
+    return [outcome(event), took, *(f", {remark}" for remark in remarks if remark)]
 
 
 def first_few(phrases: list[str]) -> list[str]:

@@ -5,26 +5,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from typing import get_args
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from subwatch.cli import render
 from subwatch.events import Outcome, SessionSettled, Tally
-from subwatch.text import age
+from subwatch.text import age, plain
 
 _Row = dict[str, Text]
 
-_COLUMNS = ("when", "name", "folder", "prompt", "outcome", "took", "agents", "tokens", "cost")
-_NUMBERS = ("tokens", "agents", "took", "cost")
+_COLUMNS = ("when", "name", "cli", "outcome", "took", "agents", "tokens", "est. cost", "folder", "id")
+_NUMBERS = ("tokens", "agents", "took", "est. cost")
 """In the order in which they go as the terminal narrows."""
 _GAP = "  "
-_WIDEST_FOLDER, _LEAST_PROMPT, _WIDEST_PROMPT, _LEAST_NAME = 24, 24, 100, 8
+_WIDEST_FOLDER = 24
+_LEAST_NAME = 8
+_ROOM_FOR_BOTH = 72
+"""From this width on, the prompt and the answer share a line."""
 
 
 def lines(endings: Sequence[SessionSettled], width: int) -> Iterator[Text]:
-    """`endings` are oldest first. Where one line has no room for all, the folder and the prompt get a second."""
-    # A cost is its session's running total, so only the latest counts.
-    costed = {ending.session_id: ending for ending in endings if ending.cost_usd is not None}
-    rows = [_row(ending, counts=costed.get(ending.session_id) is ending) for ending in endings]
+    """`endings` are oldest first. Each gets a row, and under it what was asked and what was said."""
+    rows = list(map(_row, endings))
     titles = {column: Text(column, "bold") for column in _COLUMNS}
     widths = _widths([titles, *rows], width)
     days = render.Days()
@@ -32,26 +34,50 @@ def lines(endings: Sequence[SessionSettled], width: int) -> Iterator[Text]:
     for ending, row in zip(endings, rows, strict=True):
         yield from days.heading(ending.ended_at)
         yield _line(row, widths)
-        if "prompt" not in widths:
-            folder = render.folder(ending.cwd, min(_WIDEST_FOLDER, width // 3))
-            yield render.one_line(_GAP, (folder, "dim"), _GAP, render.short(ending.prompt, width - 4 - len(folder)))
+        yield from (render.one_line(_GAP, line) for line in _exchange(ending, width - len(_GAP)))
+        if "id" not in widths:
+            yield from (render.one_line(_GAP, (line, "dim")) for line in _whereabouts(ending, width - len(_GAP)))
     yield Text()
-    yield from _totals(endings, costed)
+    yield from _totals(endings)
 
 
-def _row(ending: SessionSettled, *, counts: bool) -> _Row:
-    cost = "" if ending.cost_usd is None else render.dollars(ending.cost_usd)
+def _row(ending: SessionSettled) -> _Row:
     return {
         "when": Text(ending.ended_at.astimezone().strftime("%H:%M")),
         "name": Text(render.session_label(ending.key, ending.name, ending.session_id), "bold"),
-        "folder": Text(render.folder(ending.cwd, _WIDEST_FOLDER), "dim"),
-        "prompt": Text(render.short(ending.prompt, _WIDEST_PROMPT)),
+        "cli": Text(ending.cli, "dim"),
         "outcome": render.outcome(ending),
         "took": Text("" if ending.duration is None else age(ending.duration)),
         "agents": _agents(ending.subagents),
         "tokens": Text(render.rounded(ending.usage.total) if ending.usage.total else ""),
-        "cost": Text(cost) if counts or not cost else Text(f"({cost})", "dim"),
+        "est. cost": Text(render.estimate(ending.estimated_cost_usd)),
+        "folder": Text(render.folder(ending.cwd, _WIDEST_FOLDER), "dim"),
+        "id": Text(plain(ending.session_id), "dim"),
     }
+
+
+def _exchange(ending: SessionSettled, width: int) -> Iterator[Text]:
+    """As in `Tag it. → "Tagged."`, and then the CLI's own message if it failed."""
+    said = render.last_words(ending)
+    if ending.prompt and said and width >= _ROOM_FOR_BOTH:
+        asked = render.short(ending.prompt, max(width * 2 // 5, width - cell_len(said[:width]) - 5))
+        yield Text.assemble((f"{asked} → ", "dim"), render.quoted(said, width - cell_len(asked) - 3))
+    else:
+        if ending.prompt:
+            yield Text(render.short(ending.prompt, width), "dim")
+        if said:
+            yield Text.assemble(("→ ", "dim"), render.quoted(said, width - 2))
+    if message := render.error_message(ending):
+        yield Text(render.short(message, width))
+
+
+def _whereabouts(ending: SessionSettled, width: int) -> list[str]:
+    """What a resume needs: the whole id, and the folder."""
+    session_id = plain(ending.session_id)
+    room = width - len(session_id) - len(_GAP)
+    if room >= _WIDEST_FOLDER // 2:
+        return [f"{session_id}{_GAP}{render.folder(ending.cwd, room)}"]
+    return [session_id, render.folder(ending.cwd, width)] if ending.cwd else [session_id]
 
 
 def _agents(tally: Tally) -> Text:
@@ -70,9 +96,8 @@ def _widths(rows: list[_Row], width: int) -> dict[str, int]:
     def excess() -> int:
         return max(0, sum(widths.values()) + len(_GAP) * (len(widths) - 1) - width)
 
-    shrink("prompt", _LEAST_PROMPT)
     if excess():
-        del widths["folder"], widths["prompt"]
+        del widths["folder"], widths["id"]
     shrink("name", 2 * _LEAST_NAME)
     for column in _NUMBERS:
         if excess():
@@ -92,7 +117,7 @@ def _line(row: _Row, widths: dict[str, int]) -> Text:
     return render.one_line(Text(_GAP).join(cells))
 
 
-def _totals(endings: Sequence[SessionSettled], costed: dict[str, SessionSettled]) -> Iterator[Text]:
+def _totals(endings: Sequence[SessionSettled]) -> Iterator[Text]:
     outcomes = Counter(ending.outcome for ending in endings)
     sessions = len({ending.session_id for ending in endings})
     each = [Text.assemble(f"{outcomes[word]:,} ", render.state(word)) for word in get_args(Outcome) if outcomes[word]]
@@ -103,8 +128,9 @@ def _totals(endings: Sequence[SessionSettled], costed: dict[str, SessionSettled]
         render.count(sum(sum(astuple(ending.subagents)) for ending in endings), "subagent"),
         f"{render.rounded(sum(ending.usage.total for ending in endings))} tokens",
     ]
-    if costed:
-        cost = render.dollars(sum(ending.cost_usd or 0 for ending in costed.values()))
-        unknown = sessions - len(costed)
-        sums.append(f"{cost} (no cost is known for {render.count(unknown, 'session')})" if unknown else cost)
+    costs = [ending.estimated_cost_usd for ending in endings if ending.estimated_cost_usd is not None]
+    if cost := render.estimate(sum(costs)):
+        sums.append(f"{cost} at list prices")
+    if unpriced := len(endings) - len(costs):
+        sums.append(f"no price for {render.count(unpriced, 'ending')}")
     yield Text(", ".join(sums))

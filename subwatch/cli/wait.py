@@ -1,26 +1,26 @@
 """`subwatch wait`."""
 
 import sys
-import time
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, get_args
 
 import click
-from rich.console import Group
-from rich.live import Live
-from rich.text import Text
 
 from subwatch import events
-from subwatch.cli import asking, render, running
+from subwatch.cli import asking, running
 from subwatch.cli.options import Seconds, folders, json_output, note_missing
 from subwatch.errors import WaitTimeout
 from subwatch.marks import read_mark
 from subwatch.queries.conditions import Until
-from subwatch.text import age, plain
+from subwatch.text import plain
 from subwatch.watcher import Watcher
 
 FAILED, UNCONFIRMED, BLOCKED, NO_TURN, TIMEOUT = 1, 3, 4, 5, 124
+
+_Show = Callable[[list[events.Event], dict[str | int, str]], None]
+"""Takes the events that have just come, and how each target that is still pending stands."""
 
 
 @click.command("wait")
@@ -58,8 +58,8 @@ def command(
         raise click.BadParameter(str(error), param_hint="--after") from None
     if not all(targets):
         raise click.UsageError("a TARGET is empty")
-    with _JsonLines() if as_json or not sys.stdout.isatty() else _LiveLines() as screen:
-        outcome = running.run(_wait(asking.watcher_for(targets, claude_dirs, state_dir), targets, screen, options))
+    with _screen(as_json) as show:
+        outcome = running.run(_wait(asking.watcher_for(targets, claude_dirs, state_dir), targets, show, options))
     if isinstance(outcome, WaitTimeout):
         click.echo("\n".join(map(plain, str(outcome).split("\n"))), err=True)
         note_missing(claude_dirs)
@@ -74,12 +74,18 @@ def command(
 async def _wait(
     opening: AbstractAsyncContextManager[Watcher],
     targets: tuple[str, ...],
-    screen: "_JsonLines",
+    show: _Show,
     options: dict[str, Any],
 ) -> list[events.Event] | WaitTimeout:
+    shown: set[str | int] = set()
+
+    def progress(finished: dict[str | int, events.Event], pending: dict[str | int, str]) -> None:
+        show([event for target, event in finished.items() if target not in shown], pending)
+        shown.update(finished)
+
     async with opening as watcher:
         try:
-            return await watcher.wait(*targets, progress=screen.update, **options)
+            return await watcher.wait(*targets, progress=progress, **options)
         except WaitTimeout as timeout:
             return timeout
 
@@ -98,57 +104,14 @@ def _status(event: events.Event) -> int:
     return BLOCKED if isinstance(event, events.SessionStarted | events.SessionStatus) else FAILED
 
 
-def _brief(standing: str) -> str:
-    return standing.removeprefix("pending, ").partition(". ")[0]
+def _screen(as_json: bool) -> AbstractContextManager[_Show]:
+    if as_json or not sys.stdout.isatty():
+        return nullcontext(_print_json)
+    from subwatch.cli.standings import Standings  # It needs rich, which a script should not wait for.
+
+    return Standings()
 
 
-class _JsonLines:
-    """Prints each target's event as soon as it has one."""
-
-    def __init__(self) -> None:
-        self._shown: set[str | int] = set()
-        self._pending: dict[str | int, str] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def update(self, finished: dict[str | int, events.Event], pending: dict[str | int, str]) -> None:
-        self._pending = pending
-        for target, event in finished.items():
-            if target not in self._shown:
-                self._shown.add(target)
-                self._show(event)
-
-    def _show(self, event: events.Event) -> None:
+def _print_json(arrived: list[events.Event], pending: dict[str | int, str]) -> None:
+    for event in arrived:
         print(event.to_json(), flush=True)
-
-
-class _LiveLines(_JsonLines):
-    """The same in words, above a line for each target that is pending."""
-
-    def __enter__(self) -> Self:
-        self._began = time.monotonic()
-        self._live = Live(console=render.console(), get_renderable=self._standings, transient=True)
-        self._live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._live.stop()
-
-    def _standings(self) -> Group:
-        waited = (f"{age(time.monotonic() - self._began):>8} ", "dim")
-        return Group(
-            *(
-                render.one_line(waited, (f"{render.short(str(target), 20)} ", "bold"), plain(_brief(why)))
-                for target, why in self._pending.items()
-            )
-        )
-
-    def _show(self, event: events.Event) -> None:
-        self._live.console.print(render.event_line(event, quote=False), soft_wrap=True)
-        if isinstance(event, events.Ending) and (text := render.last_words(event)):
-            for line in text.split("\n"):
-                self._live.console.print(Text("  " + plain(line.expandtabs())), soft_wrap=True)

@@ -16,7 +16,7 @@ def describe(terminal: Terminal, now: float) -> list[str]:
             f"idle {age(now - terminal.since)}",
             _outcome("last command", terminal.last_exit),
             _name(terminal),
-            _title(terminal.title),
+            _title(terminal),
         ]
     else:
         # A program that waits may still redraw its screen, which is no sign of work.
@@ -28,7 +28,7 @@ def describe(terminal: Terminal, now: float) -> list[str]:
             None if waiting else _activity(terminal.output_at, now),
             None if terminal.attention_at is None else f"needs attention {age(now - terminal.attention_at)}",
             "fullscreen" if terminal.fullscreen else None,
-            _title(terminal.title),
+            _title(terminal),
         ]
     return [plain(phrase) for phrase in phrases if phrase]
 
@@ -46,7 +46,12 @@ def _outcome(subject: str | None, status: int | None) -> str | None:
 
 
 def _name(terminal: Terminal) -> str | None:
-    return terminal.program or (terminal.process and f"process {terminal.process}")
+    """What runs, unless the command already says so, as `claude --resume` does of Claude Code."""
+    if not terminal.program:
+        return terminal.process and f"process {terminal.process}"
+    command_words = (terminal.command or "").lower().split()
+    is_said = terminal.program.lower().split()[0] in command_words
+    return None if is_said else terminal.program
 
 
 def _activity(output_at: float | None, now: float) -> str | None:
@@ -55,8 +60,9 @@ def _activity(output_at: float | None, now: float) -> str | None:
     return "active" if now - output_at <= ACTIVE_FOR else f"quiet {age(now - output_at)}"
 
 
-def _title(title: str | None) -> str | None:
-    if not title:
+def _title(terminal: Terminal) -> str | None:
+    title = terminal.title
+    if not title or title in (terminal.program, terminal.command):
         return None
     # Quoted, so that a program cannot pass its title off as one of our phrases.
     return f'"{title}"' if len(title) <= TITLE_SHOWN else f'"{title[: TITLE_SHOWN - 1]}…"'

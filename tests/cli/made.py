@@ -58,9 +58,9 @@ def session(name, status, *subagents, **fields):
     return SessionView(**WHO | view | fields, subagents=subagents)
 
 
-def subagent(description, state, *children):
+def subagent(description, state, *children, **fields):
     rest = {"agent_id": "a1", "run": 1, "agent_type": None, "tool": None, "elapsed": 5.0, "tokens": 0}
-    return SubagentView(description=description, state=state, children=children, **rest)
+    return SubagentView(description=description, state=state, children=children, **rest | fields)
 
 
 def terminal(pid, **fields):

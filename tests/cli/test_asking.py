@@ -97,15 +97,16 @@ class TestList:
         session.spawn("Docs").fail()
         session.block()
         rows = [line.split() for line in program.call("list").stdout.splitlines()]
-        assert rows[0][:2] + rows[0][3:] == [
+        assert rows[0][:3] + rows[0][4:8] == [
             "shop",
+            "claude",
             "blocked",
             "(permission",
             "prompt)",
             "~/shop",
             session.session_id[:8],
         ]
-        assert [row[:-3] for row in rows[2:4]] == [
+        assert [rows[2][:3], rows[3][:5]] == [
             ["├─", "Review", "running"],
             ["│", "└─", "Search", "running", "Grep"],
         ]
@@ -128,7 +129,7 @@ class TestList:
         held.answer()
         shown = program.call("list").stdout
         assert re.search(r"^halted .* last turn: stopped \(by a hook\) ", shown, re.M)
-        assert re.search(r'^held  background .*\n  waiting for shell "make"', shown, re.M)
+        assert re.search(r'^held  claude  background .*\n  waiting for shell "make"', shown, re.M)
         assert re.search(r"^fine .* last turn: success ", shown, re.M)
         assert "verdict     stopped (by a hook)" in program.call("explain", "halted").stdout
 

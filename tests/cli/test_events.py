@@ -98,8 +98,8 @@ def test_a_terminal_gets_words_under_their_date(program):
     store(program, *STORY[:2])
     assert program.on_terminal("events") == [
         "Mon 2026-06-15",
-        "12:00:00 shop       started in /src/shop, working",
-        "12:00:00 shop         Review: success after 5s",
+        "12:00:00 claude shop       started in /src/shop, working",
+        "12:00:00 claude shop         Review: success after 5s",
     ]
     assert [json.loads(line)["seq"] for line in program.on_terminal("events", "--json")] == [1, 2]
 

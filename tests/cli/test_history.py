@@ -61,8 +61,10 @@ def test_it_filters_by_outcome_and_by_folder(program):
 
 def test_a_terminal_gets_the_table(program):
     ran(program.claude, "Ship it.", name="shop", cwd=os.environ["HOME"] + "/shop", fails=True)
-    *_, row, _, totals, _ = program.on_terminal("history")
-    assert row.split()[1:7] == ["shop", "~/shop", "Ship", "it.", "error", "(rate_limit)"]
+    _, _, row, asked, message, _, totals, _ = program.on_terminal("history", columns=140)
+    assert row.split()[1:5] == ["shop", "claude", "error", "(rate_limit)"]
+    assert row.split()[-2] == "~/shop"
+    assert (asked, message) == ("  Ship it.", "  API Error: 429 rate_limit")
     assert totals == "1 ending in 1 session: 1 error"
 
 

@@ -41,7 +41,7 @@ def test_a_blocked_session_shows_the_question_who_asks_and_the_pane():
         OpenCall(tool="mcp__db__drop", input={"table": "café"}),
     )
     assert listed(session("shop", "blocked", reason="permission prompt", calls=calls, tmux="work:@2.%5")) == [
-        "shop  blocked 3m (permission prompt)  /src/shop  5e551011",
+        "shop  claude  blocked 3m (permission prompt)  /src/shop  5e551011",
         "  Ship may be asking: Bash git push",
         "  may be asking: AskUserQuestion Which? When?",
         '  may be asking: mcp__db__drop {"table": "café"}',
@@ -53,20 +53,73 @@ def test_a_blocked_session_shows_the_question_who_asks_and_the_pane():
 
 def test_an_idle_session_shows_how_its_last_turn_went():
     assert listed(session("shop", "idle", last=LIMITED)) == [
-        "shop  idle 3m · last turn: error (rate_limit)  /src/shop  5e551011",
+        "shop  claude  idle 3m · last turn: error (rate_limit)  /src/shop  5e551011",
         "  limit resets 15:00 · Limit reached.",
     ]
-    assert listed(session("shop", "idle", last=settled()))[0].startswith("shop  idle 3m · last turn: success  ")
+    assert listed(session("shop", "idle", last=settled()))[0].startswith("shop  claude  idle 3m · last turn: success  ")
     assert listed(session("shop", "idle", last=LIMITED), width=40)[:2] == [
-        "shop  idle 3m  /src/shop",
+        "shop  claude  idle 3m  /src/shop",
         "  last turn: error (rate_limit)",
     ]
 
 
 def test_a_working_session_shows_its_tool_and_not_an_earlier_failure():
     assert listed(session("shop", "working", tool="Edit", last=LIMITED)) == [
-        "shop  working 3m · Edit  /src/shop  5e551011"
+        "shop  claude  working 3m · Edit  /src/shop  5e551011"
     ]
+
+
+def test_an_idle_session_shows_what_it_said_last_whatever_the_outcome():
+    asks = settled(result="Which do you want,\nA or B?")
+    cut_off = settled(outcome="error", error=Error("overloaded", message="Try later."), last_text="Next, the tests.")
+    assert listed(session("shop", "idle", last=asks))[1:] == ['  "Which do you want, A or B?"']
+    assert listed(session("shop", "idle", last=cut_off))[1:] == ["  Try later.", '  "Next, the tests."']
+
+
+def test_a_success_with_refused_calls_says_so_and_comes_before_work():
+    rows = listed(session("busy", "working"), session("shop", "idle", last=settled(denials=1)))
+    assert rows[0].startswith("shop  claude  idle 3m · last turn: success (1 call refused)")
+
+
+def test_a_busy_session_shows_its_call_context_and_cost_as_far_as_there_is_room():
+    call = OpenCall(tool="Edit", input={"file_path": "orders/checkout.py"})
+    work = {"context_tokens": 54_000, "estimated_cost_usd": 0.31, "last_text": "Now the form."}
+    busy = session("shop", "working", tool="Edit", call=call, **work)
+    assert listed(busy) == [
+        "shop  claude  working 3m · Edit orders/checkout.py  /src/shop  5e551011  54k context  ~$0.31",
+        '  "Now the form."',
+    ]
+    assert listed(busy, width=80)[0] == "shop  claude  working 3m · Edit  /src/shop  5e551011  54k context  ~$0.31"
+    assert listed(busy, width=50)[0] == "shop  claude  working 3m · Edit  /src/shop"
+
+
+@pytest.mark.parametrize(
+    ("width", "running", "finished"),
+    [
+        (100, "Bash make test 5s 31k context ~$0.12", '"Looks good." 5s <$0.01'),
+        (70, "Bash make test 5s ~$0.12", '"Looks good." 5s <$0.01'),
+        (60, "Bash make test 5s", '"Looks good." 5s'),
+        (40, "5s", "5s"),
+    ],
+)
+def test_a_subagent_shows_its_call_context_and_cost_as_far_as_there_is_room(width, running, finished):
+    call = OpenCall(tool="Bash", input={"command": "make test"})
+    tests = subagent("Tests", "running", tool="Bash", call=call, context_tokens=31_000, estimated_cost_usd=0.12)
+    review = subagent("Review", "success", last_text="Looks good.", estimated_cost_usd=0.001)
+    rows = [" ".join(row.split()) for row in listed(session("shop", "working", tests, review), width=width)]
+    assert rows[1:] == [f"├─ Tests running {running}", f"└─ Review success {finished}"]
+
+
+def test_unnamed_codex_sessions_of_one_minute_can_be_told_apart():
+    ids = ("019b7c4e-12aa-7c31-9f0e-5d1c2b3a4e5f", "019b7c4e-8f03-7a10-8b2d-0a1b2c3d4e5f")
+    assert listed(*(session(None, "idle", cli="codex", session_id=each) for each in ids)) == [
+        "019b7c4e-12aa  codex  idle 3m  /src/shop",
+        "019b7c4e-8f03  codex  idle 3m  /src/shop",
+    ]
+
+
+def test_a_long_name_gives_way_to_the_status():
+    assert listed(session("a-rather-long-session-name", "blocked"), width=32) == ["a-rather-lo…  claude  blocked 3m"]
 
 
 def test_a_session_with_no_status_shows_its_last_turn_unless_it_is_seen_at_work():
@@ -91,9 +144,9 @@ def test_a_held_session_says_what_for_and_until_when():
 def test_any_text_stays_text_on_its_own_line(width):
     call = OpenCall(tool=ODD, input={"command": ODD}, agent_id=ODD, description=ODD)
     view = snapshot(
-        session(ODD, "blocked", subagent(ODD, "running"), reason=ODD, calls=(call,), tmux=ODD, cwd=ODD),
-        session(ODD, "idle", last=settled(outcome="error", error=Error(ODD, message=ODD))),
-        session(ODD, "working", tool=ODD, pending=(Pending(kind="shell", description=ODD),)),
+        session(ODD, "blocked", subagent(ODD, "running", call=call), reason=ODD, calls=(call,), tmux=ODD, cwd=ODD),
+        session(ODD, "idle", last=settled(outcome="error", error=Error(ODD, message=ODD), last_text=ODD + ".")),
+        session(ODD, "working", tool=ODD, call=call, last_text=ODD, pending=(Pending(kind="shell", description=ODD),)),
     )
     rows = shown(lines(view, width), width)
     assert len(rows) == len(lines(view, width))

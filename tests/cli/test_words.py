@@ -4,6 +4,7 @@ import pytest
 
 from subwatch import events
 from subwatch.cli import render
+from subwatch.cli.standings import in_full
 from subwatch.cli.wait import exit_status
 from subwatch.events import Error, OpenCall, Pending
 from tests.cli.made import NOW, ODD, blocked, completed, event, later, settled
@@ -15,8 +16,9 @@ COMPACTED = event(events.SessionCommand, command="/compact", ended_at=NOW)
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        (settled(result="Done.", duration=75, cost_usd=1.5), "settled: success after 1m, $1.50  Done."),
-        (settled(denials=2), "settled: success, 2 tool calls refused"),
+        (settled(result="Done.", duration=75, estimated_cost_usd=1.5), "settled: success after 1m, ~$1.50  Done."),
+        (settled(denials=2), "settled: success (2 calls refused)"),
+        (settled(outcome="lost", last_text="Halfway."), "settled: lost  Halfway."),
         (settled(outcome="stopped", cause="hook", confirmed=False), "settled: stopped (by a hook, unconfirmed)"),
         (
             settled(outcome="error", cause="api_error", error=Error("rate_limit", 429, "No more.", later(hours=2))),
@@ -37,7 +39,7 @@ COMPACTED = event(events.SessionCommand, command="/compact", ended_at=NOW)
     ],
 )
 def test_an_event_in_words(given, words):
-    assert render.event_line(given).plain == f"12:00:00 shop       {words}"
+    assert render.event_line(given).plain == f"12:00:00 claude shop       {words}"
 
 
 @pytest.mark.parametrize(
@@ -53,6 +55,15 @@ def test_any_text_stays_text(given):
     words = render.event_line(given).plain
     assert words.isprintable()
     assert "[bold]日本語" in words
+
+
+def test_wait_gives_the_whole_answer_or_else_what_was_said_last():
+    def words(ending):
+        return [line.plain for line in in_full(ending)[1:]]
+
+    assert words(settled(result="Done.\nShip it.", last_text="Done.")) == ["  Done.", "  Ship it."]
+    failed = settled(outcome="error", error=Error("overloaded", message="Try later."), last_text="Halfway.")
+    assert words(failed) == ["  Try later.", "  last said: Halfway."]
 
 
 def test_a_cut_shows_even_where_only_spaces_come_before_it():

@@ -15,6 +15,8 @@ RUNNING = "running npm test · 3m"
         ({"signal": Signal("idle", "stated", "error"), "output_at": 199}, ["idle (error)", RUNNING]),
         ({"command": ""}, ["running a command · 3m"]),
         ({"program": "Codex", "process": "node"}, [RUNNING, "Codex"]),
+        ({"command": "codex resume", "program": "Codex"}, ["running codex resume · 3m"]),
+        ({"command": "claude", "program": "Claude Code", "title": "Claude Code"}, ["running claude · 3m"]),
         ({"process": "node", "output_at": 190}, [RUNNING, "process node", "active"]),
         ({"output_at": 189, "attention_at": 192}, [RUNNING, "quiet 11s", "needs attention 8s"]),
         ({"fullscreen": True, "title": "t" * 40}, [RUNNING, "fullscreen", f'"{"t" * 40}"']),
