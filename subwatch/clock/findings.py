@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from subwatch.clock.rulings import Stretch, Who
+from subwatch.clock.rulings import Stretch, Who, Work
 from subwatch.events import AboutSession, SubagentEvent
 
 
@@ -16,8 +16,8 @@ class Finding(NamedTuple):
     """When its fact came about."""
     lasts_until: float
     """When the work that it is about ended. Infinity if that goes on."""
-    stretch: Stretch | None = None
-    """The stretch that it answers or settles."""
+    work: Work | None = None
+    """What it is the verdict on."""
 
 
 class HandedOn(NamedTuple):
@@ -55,6 +55,7 @@ def in_order(findings: list[Finding]) -> list[Finding]:
         else:  # It stays after the subagents' events that came before it, even those that have been delayed.
             times[index] = max([at, *(times[other] for other in delayed if findings[other].at <= at)])
     latest = -math.inf
-    for _, index in sorted((found.stretch.position, index) for index, found in enumerate(findings) if found.stretch):
+    positions = ((found.work.position, n) for n, found in enumerate(findings) if isinstance(found.work, Stretch))
+    for _, index in sorted(positions):
         times[index] = latest = max(latest, times[index])
     return [findings[index] for index in sorted(range(len(findings)), key=times.__getitem__)]

@@ -84,7 +84,7 @@ class StabilityClock:
             return None
         self._forget_run(run.agent_id)
         ending = SubagentCompleted(**self._about(run, "completed") | _verdict(run, ruling))
-        self._findings.append(Finding(ending, run.who, run.ended_at, run.ended_at))
+        self._findings.append(Finding(ending, run.who, run.ended_at, run.ended_at, run))
         return ending
 
     def rule_on_stretch(self, stretch: Stretch, ruling: Ruling) -> SessionSettled | None:

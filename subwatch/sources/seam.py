@@ -126,6 +126,12 @@ class Source(Protocol):
     def written_since(self, at: float) -> Iterator[str | None]:
         """The ids of the sessions that may have done work since then. With zero, all."""
 
+    def past_names(self) -> Iterator[tuple[str, str] | None]:
+        """The name and id of recent sessions, newest first. They only serve as hints when a target fits nothing."""
+
+    def could_be_agent(self, text: str) -> bool:
+        """Has this the form of a subagent's id, or of a tool call's?"""
+
     def find_agents(self, targets: Collection[str]) -> Iterator[tuple[str, str] | None]:
         """Each of these that is a subagent's id or its launching call's, with its session's id. Likeliest first."""
 
