@@ -1,8 +1,7 @@
 #!/bin/sh
 # For `subwatch run --exec`: a desktop notification when a session fails or needs you.
 
-case $SUBWATCH_TYPE/$SUBWATCH_REASON/$SUBWATCH_CAUSE in
-  "session.blocked/dialog open/"*) exit 0 ;; # A menu that you opened yourself.
+case $SUBWATCH_TYPE/$SUBWATCH_CAUSE in
   session.blocked/*) text="Needs you: $SUBWATCH_REASON${SUBWATCH_TMUX:+ in $SUBWATCH_TMUX}" ;;
   */answered | */interrupted) exit 0 ;; # It succeeded, or was stopped on purpose.
   *) text="Failed: $SUBWATCH_OUTCOME (${SUBWATCH_ERROR_KIND:-$SUBWATCH_CAUSE})" ;;

@@ -11,10 +11,11 @@ import time
 import uuid
 from pathlib import Path
 
-from subwatch import Error, Event, SessionSettled, WaitTimeout, Watcher
+from subwatch import Error, Event, SessionSettled, UnknownTarget, WaitTimeout, Watcher
 
 TRIES = 3
 BACK_OFF = 60  # Seconds, for a rate limit that does not say when it lifts.
+START_UP = 60  # Seconds within which a CLI that was launched shows itself.
 
 
 def launch(prompt: Path, session_id: str) -> int:
@@ -35,9 +36,22 @@ async def stop(watcher: Watcher, key: str) -> Event | None:
     return None
 
 
+async def was_launched(watcher: Watcher, note: Path) -> bool:
+    """The note is saved first, so a crash can leave one whose job was never launched, or is only just starting."""
+    while note.exists() and note.read_text():
+        with contextlib.suppress(UnknownTarget):
+            await watcher.explain(note.read_text())
+            return True
+        if time.time() > note.stat().st_mtime + START_UP:
+            break
+        await asyncio.sleep(1)
+    return False
+
+
 async def attempt(watcher: Watcher, prompt: Path, number: int, deadline: float) -> Event | None:
-    note, pid = Path(f"{prompt}.try{number}"), None
-    if not note.exists():
+    note = Path(f"{prompt}.try{number}")
+    pid = None
+    if not await was_launched(watcher, note):
         note.write_text(str(uuid.uuid4()))  # First, so that no crash can make a job run twice.
         pid = launch(prompt, note.read_text())
     key = str(note)

@@ -105,6 +105,23 @@ class TestFanOut:
             assert second.communicate(timeout=60)[0] == "slow: success (answered): 'Did slow.'\n"
         assert (second.returncode, len(self.starts("plain")), len(self.starts("slow"))) == (0, 1, 1)
 
+    @pytest.mark.parametrize("saved", ["5e551011-9c1d-4f6a-8b1e-3d2a7c40f9b2", ""])
+    def test_a_job_whose_note_was_saved_just_before_a_crash_is_run(self, saved):
+        Path("plain.try1").write_text(saved)
+        os.utime("plain.try1", (0, time.time() - 3600))
+        assert finish("orchestrator.py", "plain") == (["plain: success (answered): 'Did plain.'"], 0)
+
+    def test_a_job_that_is_only_just_starting_is_not_run_again(self, claude):
+        Path("slow.try1").write_text(session_id := "5e551011-9c1d-4f6a-8b1e-3d2a7c40f9b2")
+        with example("orchestrator.py", "slow", "plain") as restarted:
+            assert restarted.stdout.readline() == "plain: success (answered): 'Did plain.'\n"
+            session = claude.start(session_id=session_id, entrypoint="sdk-cli")
+            session.prompt()
+            session.answer("The first.")
+            session.exit()
+            assert restarted.communicate(timeout=60)[0] == "slow: success (answered): 'The first.'\n"
+        assert not self.starts("slow")
+
     def test_a_deadline_counts_from_before_a_restart_and_stops_the_job(self, claude):
         session = claude.start(entrypoint="sdk-cli")
         session.prompt()
@@ -169,6 +186,7 @@ def test_only_failures_and_questions_are_notified(claude, tmp_path):
             expect("session.settled", "session.blocked")
         eventually(lambda: any("Claude: asks" in call for call in notified()), "the last notification")
     assert notified() == [
+        ["Claude: menu", "Needs you: dialog open in work:@1.%3"],
         ["Claude: $(bad)", "Failed: error (rate_limit)"],
         ["Claude: killed", "Failed: lost (died)"],
         ["Claude: asks", "Needs you: permission prompt in work:@1.%3"],
