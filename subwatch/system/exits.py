@@ -89,11 +89,7 @@ class Exits:
                 self._exited(key)
 
     def _probe(self, key: object) -> None:
-        try:
-            gone = (followed := self._followed.get(key)) and not is_running(followed.pid, followed.start)
-        except OSError:  # We could not look, which says nothing about the process.
-            return
-        if gone:
+        if (followed := self._followed.get(key)) and not is_running(followed.pid, followed.start):
             self._exited(key)
 
     def _keep_probing(self) -> None:

@@ -26,11 +26,16 @@ def read_start(path: str, limit: int = 1 << 20) -> bytes:
 
 
 def names_in(folder: str) -> list[str]:
-    """List a folder that may not exist yet."""
+    """List a folder that may not exist yet. One that could not be listed is not empty, so that raises `OSError`."""
     try:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def is_shortage(error: OSError) -> bool:
+    """Did we run out of descriptors or memory? That says nothing about the file, and a later try may work."""
+    return error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 def stat_of(path: str) -> os.stat_result | None:

@@ -36,7 +36,10 @@ def stat_fields(pid: int) -> list[bytes]:
 
 
 def probe(pid: int) -> Process | None:
-    """The process that has this pid now. A zombie has finished, so it does not count."""
+    """The process that has this pid now. A zombie has finished, so it does not count.
+
+    Raises `OSError` if we could not look, as when descriptors have run out. That says nothing about the process.
+    """
     return _from_proc(pid) if sys.platform == "linux" else _from_psutil(pid)
 
 
@@ -57,20 +60,28 @@ def _from_psutil(pid: int) -> Process | None:
         # time that the kernel noted at the start, which is also what `ps` prints. It has no public name.
         _, start = found._ident  # type: ignore[attr-defined]
         return Process(pid, found.ppid(), str(start))
-    except (psutil.Error, OverflowError):
+    except (psutil.NoSuchProcess, OverflowError):
         return None
+    except psutil.Error as error:
+        raise PermissionError(f"cannot look at process {pid}") from error
 
 
 def is_running(pid: int, start: str) -> bool:
-    return (found := probe(pid)) is not None and found.start == start
+    """False only if the process is known to have gone."""
+    try:
+        return (found := probe(pid)) is not None and found.start == start
+    except OSError:
+        return True
 
 
 def ancestors(pid: int) -> list[Process]:
-    """The process itself, then its parent, and so on upwards."""
+    """The process itself, then its parent, and so on upwards, as far as we are allowed to look."""
     chain: list[Process] = []
-    while pid > 0 and all(pid != known.pid for known in chain) and (found := probe(pid)):
-        chain.append(found)
-        pid = found.parent
+    found = probe(pid) if pid > 0 else None
+    with contextlib.suppress(PermissionError):
+        while found and found not in chain:
+            chain.append(found)
+            found = probe(found.parent) if found.parent > 0 else None
     return chain
 
 
@@ -81,7 +92,7 @@ def running_pids() -> set[int]:
 def created_at(pid: int) -> float | None:
     try:
         return psutil.Process(pid).create_time()
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return None
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from subwatch.signals import Terminal
-from subwatch.system.files import modified_at, names_in, read_start
+from subwatch.system.files import is_shortage, modified_at, names_in, read_start
 from subwatch.system.process import is_running
 from subwatch.terminal.foreground import with_foreground
 
@@ -23,6 +23,7 @@ _NAME = re.compile(r"(?P<pid>[0-9]{1,9})-(?P<start>[0-9.]+)\.(?:json|new)")
 class Board:
     def __init__(self, state_dir: str | os.PathLike[str]) -> None:
         self._folder = os.path.abspath(os.path.join(state_dir, "terminals"))
+        self._last_read: list[Terminal] = []
 
     @property
     def folder(self) -> str:
@@ -30,10 +31,18 @@ class Board:
         return self._folder
 
     def read(self) -> list[Terminal]:
-        """The terminals whose wrapper runs, and those that have just exited, by pid."""
+        """The terminals whose wrapper runs, and those that have just exited, by pid.
+
+        If we could not look, as when descriptors have run out, they are taken to be as they were.
+        """
+        with contextlib.suppress(OSError):
+            self._last_read = self._read()
+        return self._last_read
+
+    def _read(self) -> list[Terminal]:
         terminals = []
         # Probe first and read second, or a wrapper that exits in between would pass for a killed one.
-        for path, running in self.sweep().items():
+        for path, running in self._sweep().items():
             terminal = _load(path) if path.endswith(".json") else None
             if terminal and (running or terminal.exit_status is not None):
                 terminals.append(terminal)
@@ -55,24 +64,32 @@ class Board:
             file.write(json.dumps(asdict(terminal)).encode())
         os.replace(f"{stem}.new", f"{stem}.json")
 
-    def sweep(self) -> dict[str, bool]:
-        """Remove old files that have no wrapper. Maps each other file to whether its wrapper runs."""
-        kept = {}
+    def sweep(self) -> None:
+        """Remove old files that have no wrapper, if that can be done."""
         with contextlib.suppress(OSError):
-            for match in filter(None, map(_NAME.fullmatch, names_in(self._folder))):
-                path = os.path.join(self._folder, match[0])
-                running = is_running(int(match["pid"]), match["start"])
-                if running or time.time() - modified_at(path) < LINGER:
-                    kept[path] = running
-                else:
-                    _remove(path)
+            self._sweep()
+
+    def _sweep(self) -> dict[str, bool]:
+        """Maps each file that is kept to whether its wrapper runs."""
+        kept = {}
+        for match in filter(None, map(_NAME.fullmatch, names_in(self._folder))):
+            path = os.path.join(self._folder, match[0])
+            running = is_running(int(match["pid"]), match["start"])
+            if running or time.time() - modified_at(path) < LINGER:
+                kept[path] = running
+            else:
+                _remove(path)
         return kept
 
 
 def _load(path: str) -> Terminal | None:
     try:
         return _parser()(read_start(path))
-    except (OSError, ValueError):
+    except ValueError:
+        return None
+    except OSError as error:
+        if is_shortage(error):
+            raise
         return None
 
 

@@ -66,11 +66,11 @@ async def test_beyond_its_share_of_descriptors_it_probes(monkeypatch):
 
 
 async def test_running_out_of_descriptors_is_no_death(monkeypatch):
-    def refuse(pid, start):
+    def refuse(pid):
         raise OSError(errno.EMFILE, "Too many open files")
 
     monkeypatch.setattr(exits, "exit_descriptor", lambda pid: None)
-    monkeypatch.setattr(exits, "is_running", refuse)
+    monkeypatch.setattr("subwatch.system.process.probe", refuse)
     with following(1) as (follower, _, gone):
         follower.probe()
         assert gone == []

@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 import subprocess
@@ -87,3 +88,23 @@ def test_mounts_that_give_no_events_are_recognised(monkeypatch, path, kind):
     partitions = [SimpleNamespace(mountpoint=point, fstype=fstype) for point, fstype in table.items()]
     monkeypatch.setattr(mounts.psutil, "disk_partitions", lambda all: partitions)
     assert mounts.silent_mount(path) == kind
+
+
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EMFILE])
+def test_a_failed_look_says_nothing_about_a_process(monkeypatch, number):
+    def fail(pid):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(process, "probe", fail)
+    assert is_running(os.getpid(), "1")
+    with pytest.raises(OSError):
+        ancestors(os.getpid())
+
+
+def test_a_process_that_psutil_may_not_look_at_has_not_gone(monkeypatch):
+    def deny(pid):
+        raise psutil.AccessDenied(pid)
+
+    monkeypatch.setattr(psutil, "Process", deny)
+    with pytest.raises(PermissionError):
+        process._from_psutil(os.getpid())

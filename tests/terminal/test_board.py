@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -106,3 +107,17 @@ def test_the_package_leaves_the_posix_parts_unimported():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "subwatch.terminal.scanner" in modules
     assert not {"termios", "tty", "subwatch.terminal.wrapper", "subwatch.terminal.job"} & set(modules)
+
+
+@pytest.mark.parametrize("look", ["names_in", "read_start"])
+def test_running_out_of_descriptors_takes_no_terminal_away(board, monkeypatch, look):
+    def fail(path):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    board.post(LIVE)
+    board.post(replace(GONE, exit_status=0))
+    before = board.read()
+    with monkeypatch.context() as patch:
+        patch.setattr(board_module, look, fail)
+        assert board.read() == before
+    assert len(board.read()) == 2
