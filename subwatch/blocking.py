@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -23,14 +24,22 @@ class _Runner:
         self._loop = asyncio.new_event_loop()
         self._lock = threading.Lock()
         self._open = True
+        self._started_by = os.getpid()
         self._thread = threading.Thread(target=self._loop.run_forever, name="subwatch", daemon=True)
         self._thread.start()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Are we a forked child? It gets this object, but not the thread that would answer."""
+        return os.getpid() != self._started_by
 
     def call(self, function: Callable[[], Any]) -> Any:
         async def run() -> Any:
             result = function()
             return await result if inspect.isawaitable(result) else result
 
+        if self.is_inherited:
+            raise SubwatchError("this BlockingWatcher was opened before a fork; open a new one in the child")
         if threading.current_thread() is self._thread:
             raise SubwatchError("a `progress` callback runs on the watcher's own thread, and cannot call the watcher")
         with self._lock:  # Nothing may be handed to a loop that is about to stop: it would wait for ever.
@@ -126,6 +135,8 @@ class BlockingWatcher:
 
     def __exit__(self, *_: object) -> None:
         runner, self._runner = self._open_runner(), None
+        if runner.is_inherited:  # The parent closes it.
+            return
         try:
             runner.call(self._watcher.__aexit__)
         finally:

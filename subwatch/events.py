@@ -319,8 +319,15 @@ def _parser() -> "TypeAdapter[Event]":
 
 
 def to_json(value: object) -> str:
-    """Any of subwatch's frozen types as one line of ASCII."""
-    return json.dumps(value, default=_plain, separators=(",", ":"))
+    """Any of subwatch's frozen types as one line of ASCII. JSON has no infinity or NaN, so those become null."""
+    return strict_json(json.dumps(value, default=_plain, separators=(",", ":")))
+
+
+def strict_json(line: str) -> str:
+    """Python writes `Infinity` for a number such as 1e999, and other parsers refuse that word."""
+    if "Infinity" not in line and "NaN" not in line:
+        return line
+    return json.dumps(json.loads(line, parse_constant=lambda _: None), separators=(",", ":"))
 
 
 def _plain(value: object) -> object:

@@ -55,12 +55,22 @@ def command(
     named = [*map(Target, targets), *([Target(session, shortest_prefix=1)] if session else [])]
     for_a_person = sys.stdout.isatty() and not as_json
     show = _in_words() if for_a_person else print
-    with reporting_errors(), _open(state_dir, follow) as store:
-        for line in _chosen(store, _cursor(store, since), Selection(named, types, outcomes), follow):
+    with reporting_errors():
+        for line in _lines(state_dir, since, Selection(named, types, outcomes), follow):
             show(line)
     for target in named:
         if for_a_person and not target.seen:
             click.echo(f"The journal has no event about {plain(target.text)}.")
+
+
+def _lines(state_dir: Path, since: int | datetime | None, selection: Selection, follow: bool) -> Iterator[str]:
+    while True:
+        with _open(state_dir, follow) as store:
+            yield from _chosen(store, _cursor(store, since), selection, follow)
+        if not follow:
+            return
+        click.echo(f"note: {store.path} was replaced or deleted. Following the new one, from its start", err=True)
+        since = since if isinstance(since, datetime) else None
 
 
 def _open(state_dir: Path, follow: bool) -> Store:
@@ -84,11 +94,15 @@ def _cursor(store: Store, since: int | datetime | None) -> int:
 
 
 def _chosen(store: Store, cursor: int, selection: Selection, follow: bool) -> Iterator[str]:
+    """With `follow`, it ends only when the journal has gone from its place, and all that it held is read."""
     store.page(cursor)  # It refuses a cursor that is pruned or past the end.
     # Earlier events tell a target whose events the later ones are.
     seq = store.bounds()[0] if selection.targets else cursor
-    while (page := store.page(seq)) or follow:
-        for seq, _, _, line in page:
+    while True:
+        more_may_come = follow and store.is_in_place()
+        if not (page := store.page(seq)) and not more_may_come:
+            return
+        for seq, line in page:
             if selection.admits(json.loads(line)) and seq > cursor:
                 yield line
         sys.stdout.flush()

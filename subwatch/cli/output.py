@@ -80,7 +80,7 @@ class Output:
         self._ended = asyncio.Event()
         write_only = fcntl.fcntl(self._descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
         if stat.S_ISFIFO(os.fstat(self._descriptor).st_mode) and write_only:
-            self._loop.add_reader(self._descriptor, self._reader_left)  # That is all that can make it "readable".
+            self._loop.add_reader(self._descriptor, self._on_readable)
 
     @property
     def is_stalled(self) -> bool:
@@ -108,9 +108,16 @@ class Output:
             await self._room.wait()
         self._awaiting_room = False
 
-    def _reader_left(self) -> None:
+    def _on_readable(self) -> None:
+        """A pipe's write end is "readable" once its reader has left. On macOS a named one also is while it holds data.
+
+        In that case we stop listening, and learn of the reader's going from the next write.
+        """
         self._loop.remove_reader(self._descriptor)
-        self._ended.set()
+        pipe = select.poll()
+        pipe.register(self._descriptor, select.POLLOUT)
+        if any(state & (select.POLLERR | select.POLLHUP) for _, state in pipe.poll(0)):
+            self._ended.set()
 
     def _on_progress(self) -> None:  # On the writer's thread.
         self._written_at = time.monotonic()

@@ -1,10 +1,7 @@
 """`subwatch run`."""
 
 import asyncio
-import contextlib
-import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -12,19 +9,15 @@ import click
 
 from subwatch.cli import running
 from subwatch.cli.options import EventTypes, Seconds, folders, json_output, note_missing
-from subwatch.cli.output import Output, never_wait_for_stderr
+from subwatch.cli.output import never_wait_for_stderr
+from subwatch.cli.serving import serve
 from subwatch.daemon.action import Action
-from subwatch.daemon.delivery import Delivery, Sink
+from subwatch.daemon.delivery import Sink
 from subwatch.daemon.journal import Journal
-from subwatch.errors import SubwatchError
-from subwatch.events import Event, Outcome, WatcherWarning
-from subwatch.logs import log
+from subwatch.events import Outcome
 from subwatch.signals import Terminal
 from subwatch.terminal import Board
-from subwatch.text import plain
 from subwatch.watcher import Watcher
-
-_LAST_WORDS = 10.0
 
 
 @click.command("run")
@@ -96,7 +89,7 @@ def command(
         for name in forgotten:
             journal.forget(name)
         watcher = Watcher(*claude_dirs, journal=journal, results=not no_results, terminals=_Board(journal))
-        asyncio.run(_serve(journal, watcher, sinks, as_json or not sys.stdout.isatty()))
+        asyncio.run(serve(journal, watcher, sinks, as_json or not sys.stdout.isatty()))
 
 
 def _stream(url: str, name: str) -> Sink:
@@ -120,82 +113,3 @@ class _Board(Board):
     def read(self) -> list[Terminal]:
         self._journal.check_in_place()  # Or a second daemon could run beside this one.
         return super().read()
-
-
-async def _serve(journal: Journal, watcher: Watcher, sinks: Sequence[Sink], as_json: bool) -> None:
-    output, stop = Output(), asyncio.Event()
-    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # Not under nohup.
-    for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    deliveries, since = [Delivery(sink, journal) for sink in sinks], journal.last_seq
-    async with watcher:
-        log.info("started", journal=str(journal.path), deliveries=",".join(sink.name for sink in sinks))
-        # All read from the journal, so that none can fall behind, whether events flood in or a reader stalls.
-        printing = asyncio.create_task(_print(watcher.events(since=since), output, as_json))
-        others = [
-            stop.wait(),
-            _until_unread(output),
-            _log_warnings(watcher.events(since=since), as_json),
-            *(delivery.run(watcher) for delivery in deliveries),
-        ]
-        tasks = [asyncio.create_task(coroutine) for coroutine in others]
-        done, _ = await asyncio.wait([printing, *tasks], return_when=asyncio.FIRST_COMPLETED)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    await _let_finish(printing, output)
-    for finished in done:
-        finished.result()
-    log.info("stopped")
-
-
-async def _let_finish(printing: "asyncio.Task[None]", output: Output) -> None:
-    """Print what is left, for as long as it is being read."""
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_LAST_WORDS):
-            while not printing.done() and not output.is_stalled:
-                await asyncio.wait([printing], timeout=0.1)
-    printing.cancel()
-    await asyncio.gather(printing, return_exceptions=True)
-
-
-async def _until_unread(output: Output) -> None:
-    try:
-        await output.ended()
-    except OSError as error:
-        raise SubwatchError(f"cannot write to standard output: {error.strerror}") from None
-
-
-async def _log_warnings(events: AsyncIterator[Event], as_json: bool) -> None:
-    """It also ends, with the cause, if the watcher fails while standard output is stalled."""
-    async for event in events:
-        if isinstance(event, WatcherWarning) and as_json:
-            log.warning(plain(event.message), kind=event.kind, remedy=event.remedy)
-
-
-async def _print(events: AsyncIterator[Event], output: Output, as_json: bool) -> None:
-    show = _as_json if as_json else _readable()
-    try:
-        async for event in events:
-            await output.write(show(event))
-    except SubwatchError:
-        await output.flush()
-        raise
-    await output.flush()
-
-
-def _as_json(event: Event) -> str:
-    return event.to_json() + "\n"
-
-
-def _readable() -> Callable[[Event], str]:
-    from subwatch.cli import render
-
-    console = render.console()
-
-    def show(event: Event) -> str:
-        with console.capture() as capture:
-            console.print(render.event_line(event), soft_wrap=True)
-        return capture.get()
-
-    return show

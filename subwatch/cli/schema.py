@@ -7,13 +7,17 @@ import click
 from pydantic import ConfigDict, Field, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from subwatch.events import Event
+from subwatch.events import Event, to_json
 
 
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         """Tools that make types from a schema would make one for each titled field."""
         return False
+
+    def encode_default(self, dft: Any) -> Any:
+        """As our events spell it. pydantic 2.7 fails on a default that is a dataclass."""
+        return json.loads(to_json(dft))
 
 
 @click.command("schema")

@@ -48,7 +48,7 @@ class Action:
             raise DeliveryFailed(f"it was killed after {self.timeout:g} s") from None
         finally:
             if process.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
+                with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS denies a group of zombies.
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
         if process.returncode:

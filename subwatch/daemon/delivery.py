@@ -49,17 +49,40 @@ class Delivery:
         self._aside = SetAside(journal, sink.name)
         self._one_at_a_time = asyncio.Lock()
         self._warning = f"{sink.name}_failed"
+        self._stopping = asyncio.Event()
+        self._between_retries = asyncio.Event()
+        self._last_failure: DeliveryFailed | None = None
 
     async def run(self, watcher: Watcher) -> None:
+        """Return once the watcher has closed and its last event is dealt with."""
         tasks = [asyncio.create_task(work(watcher)) for work in (self._deliver, self._retry)]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
+            await self._between_retries.wait()
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             await self._sink.close()
+
+    def hurry(self) -> None:
+        """The watcher is about to close. Cut each pause short, and ask nothing more of it."""
+        self._stopping.set()
+
+    def left_over(self) -> str | None:
+        """What has not been delivered, in words."""
+        first = self._journal.cursor(self._sink.name) + 1
+        last = self._journal.last_seq
+        parts = []
+        if first <= last:
+            parts.append(f"event {first}" if first == last else f"events {first} to {last}")
+        if aside := len(self._journal.set_aside(self._sink.name)):
+            parts.append(f"{aside} that kept failing")
+        if not parts:
+            return None
+        why = f" Its last failure: {self._last_failure}." if self._last_failure else ""
+        return f"--{self._sink.name} has not dealt with {' and '.join(parts)}.{why}"
 
     async def _deliver(self, watcher: Watcher) -> None:
         try:
@@ -91,11 +114,22 @@ class Delivery:
                 return
             if self._sink.quick_tries is None and failures == _WARN_AT:
                 await self._warn(watcher, event, failures, error, "Nothing is lost: it is tried until it works.")
-            await asyncio.sleep(delay_after(failures, _LONGEST_IN_LINE))
+            await self._pause(delay_after(failures, _LONGEST_IN_LINE))
+
+    async def _pause(self, seconds: float) -> None:
+        if self._stopping.is_set():
+            await asyncio.sleep(min(seconds, FIRST_DELAY))
+            return
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._stopping.wait(), seconds)
 
     async def _retry(self, watcher: Watcher) -> None:
         while True:
+            self._between_retries.set()
             seq, failures = await self._aside.next_due()
+            if self._stopping.is_set():  # It stays in the journal's notes, for the next start.
+                continue
+            self._between_retries.clear()
             if (event := await _stored(seq, watcher)) is None:
                 message = f"--{self._sink.name} failed {failures} times on event {seq}, which is now too old to keep."
                 await watcher.warn("delivery_expired", message, "It will not be tried again.")
@@ -109,12 +143,14 @@ class Delivery:
             try:
                 await self._sink.send(event)
             except DeliveryFailed as error:
+                self._last_failure = error
                 return error
         return None
 
     async def _warn(self, watcher: Watcher, event: Event, failures: int, error: DeliveryFailed, remedy: str) -> None:
         # A warning about a failure to deliver our own warning would be the next to fail, without end.
-        if not (isinstance(event, WatcherWarning) and event.kind in (self._warning, "delivery_expired")):
+        is_our_own = isinstance(event, WatcherWarning) and event.kind in (self._warning, "delivery_expired")
+        if not is_our_own and not self._stopping.is_set():
             message = f"--{self._sink.name} failed {failures} times on event {event.seq} ({event.type}): {error}."
             await watcher.warn(self._warning, message, remedy)
 

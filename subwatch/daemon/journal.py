@@ -5,7 +5,7 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
@@ -13,6 +13,7 @@ from typing import Self, TypeVar
 from subwatch.daemon import lock, store, upkeep
 from subwatch.daemon.notes import to_store
 from subwatch.daemon.reader import JournalReader
+from subwatch.daemon.storable import storable
 from subwatch.errors import JournalError
 from subwatch.events import Event, to_json
 from subwatch.results.storage import Changes
@@ -41,6 +42,7 @@ class Journal(JournalReader):
         self.path = folder / store.FILE
         self._upkeep: Iterator[None] | None = None
         self._upkeep_at = 0.0
+        self._opened_by = os.getpid()
         with contextlib.ExitStack() as stack, store.failing_as("open", self.path):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             stack.enter_context(lock.held(folder))
@@ -95,26 +97,28 @@ class Journal(JournalReader):
     def check_in_place(self) -> None:
         """SQLite would go on writing to a file that has been deleted, and a deleted lock keeps nobody out."""
         for path, opened in self._files.items():
-            with contextlib.suppress(FileNotFoundError):
-                if os.path.samestat(path.stat(), opened):
-                    continue
-            raise JournalError(f"cannot write the journal: {path} was deleted or replaced while it was in use")
+            if not store.is_same_file(path, opened):
+                raise JournalError(f"cannot write the journal: {path} was deleted or replaced while it was in use")
 
     async def append(self, events: Sequence[Event], changes: Changes | None = None) -> list[Event]:
         """For the watcher: store events and notes at once. Returns the events that were new, with their `seq`."""
-        return await asyncio.wrap_future(
-            self._writer.submit(self._append, events, dict(to_store(changes or Changes())))
-        )
+        notes = dict(to_store(changes or Changes()))
+        return await asyncio.wrap_future(self._submit(lambda: self._append(events, notes)))
 
     async def keep_note(self, name: str, value: object) -> None:
         """For a delivery. None removes the note."""
         await self._write(lambda: self._insert([], {name: value}), sync=True)
 
     async def _write(self, change: Callable[[], _T], *, sync: bool) -> _T:
-        return await asyncio.wrap_future(self._writer.submit(self._commit, change, sync))
+        return await asyncio.wrap_future(self._submit(lambda: self._commit(change, sync)))
 
     def _write_now(self, query: str, *values: object) -> None:
-        self._writer.submit(self._commit, lambda: self._db.execute(query, values)).result()
+        self._submit(lambda: self._commit(lambda: self._db.execute(query, values))).result()
+
+    def _submit(self, job: Callable[[], _T]) -> Future[_T]:
+        if os.getpid() != self._opened_by:  # The writer's thread did not come along, so the job would never run.
+            raise JournalError(f"the journal {self.path} was opened before a fork, and only the parent can write it")
+        return self._writer.submit(job)
 
     # On the writer's thread
 
@@ -148,9 +152,9 @@ class Journal(JournalReader):
         [(seq,)] = self._db.execute("SELECT max(seq, coalesce((SELECT max(seq) FROM events), 0)) FROM pruned")
         stored = []
         for event in events:
-            numbered = replace(event, seq=seq + 1)
-            about = getattr(event, "session_id", None), getattr(event, "agent_id", None)
-            row = (seq + 1, event.id, event.time.timestamp(), event.type, *about, numbered.to_json())
+            numbered, line = storable(replace(event, seq=seq + 1))
+            about = getattr(numbered, "session_id", None), getattr(numbered, "agent_id", None)
+            row = (seq + 1, event.id, event.time.timestamp(), numbered.type, *about, line)
             with contextlib.suppress(sqlite3.IntegrityError):  # An earlier watcher found the same fact.
                 self._db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row)
                 stored.append(numbered)

@@ -9,8 +9,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from subwatch.daemon.storable import stand_in
 from subwatch.errors import CursorPruned, JournalError
-from subwatch.events import Event, SessionEnded, SessionSettled, parse_event
+from subwatch.events import Event, SessionEnded, SessionSettled, parse_event, strict_json
 
 FILE = "journal.sqlite"
 APPLICATION_ID = int.from_bytes(b"subw")
@@ -70,12 +71,20 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False)
 
 
+def is_same_file(path: Path, opened: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(path.stat(), opened)
+    except FileNotFoundError:
+        return False
+
+
 class Store:
     """A read-only view. It refuses a file that is newer than this subwatch, or is no journal."""
 
     def __init__(self, state_dir: str | os.PathLike[str]) -> None:
         self.path = Path(state_dir).expanduser().absolute() / FILE
         with failing_as("open", self.path):
+            self._opened = self.path.stat()
             self._db = connect(self.path, "ro")
         try:
             self.is_blank = self._check_format()
@@ -91,6 +100,11 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+    def is_in_place(self) -> bool:
+        """False once the file has been deleted, moved aside or replaced. SQLite would go on reading the old one."""
+        with failing_as("read", self.path):
+            return is_same_file(self.path, self._opened)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with failing_as("read", self.path):
@@ -119,11 +133,9 @@ class Store:
         [(pruned, last)] = self.rows("SELECT seq, (SELECT max(seq) FROM events) FROM pruned")
         return pruned, last or pruned
 
-    def page(self, since: int) -> list[tuple[int, str, str | None, str]]:
-        """The `seq`, type, session id and JSON of the next events."""
-        rows = self.rows(
-            "SELECT seq, type, session_id, json FROM events WHERE seq > ? ORDER BY seq LIMIT ?", since, _PAGE
-        )
+    def page(self, since: int) -> list[tuple[int, str]]:
+        """The `seq` and JSON of the next events."""
+        rows = self.rows("SELECT seq, json FROM events WHERE seq > ? ORDER BY seq LIMIT ?", since, _PAGE)
         if not rows or rows[0][0] != since + 1:
             pruned, last = self.bounds()
             if since < pruned:
@@ -132,11 +144,11 @@ class Store:
                 raise JournalError(
                     f"the cursor {since} is past this journal's last event, {last}. Was the journal replaced?"
                 )
-        return rows
+        return [(seq, self._strict(seq, line)) for seq, line in rows]
 
     def read(self, since: int) -> list[Event]:
         """The next few events after that `seq`."""
-        return [self._parse(text) for *_, text in self.page(since)]
+        return [_parsed(line) or self._stand_in(seq) for seq, line in self.page(since)]
 
     def seq_before(self, time: datetime) -> int:
         """The cursor after which the first event since that time comes."""
@@ -180,10 +192,22 @@ class Store:
         return {note["seq"]: note["failures"] for note in self.notes(retry_prefix(reader)) if isinstance(note, dict)}
 
     def _events(self, query: str, *values: object) -> list[Event]:
-        return [self._parse(text) for (text,) in self.rows(query, *values)]
+        return [event for (line,) in self.rows(query, *values) if (event := _parsed(line))]
 
-    def _parse(self, text: str) -> Event:
+    def _strict(self, seq: int, line: str) -> str:
+        """Version 0.2.0 could store `Infinity`, which is not JSON."""
         try:
-            return parse_event(text)
-        except ValueError:
-            raise JournalError(f"the journal {self.path} is damaged: it holds an event that cannot be read") from None
+            return strict_json(line)
+        except (ValueError, RecursionError):
+            return self._stand_in(seq).to_json()
+
+    def _stand_in(self, seq: int) -> Event:
+        [row] = self.rows("SELECT seq, id, time, type FROM events WHERE seq = ?", seq)
+        return stand_in(*row)
+
+
+def _parsed(line: str) -> Event | None:
+    try:
+        return parse_event(strict_json(line))
+    except (ValueError, RecursionError):
+        return None

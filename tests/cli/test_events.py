@@ -111,6 +111,16 @@ def test_follow_waits_for_the_journal_and_for_its_events(program):
     assert json.loads(follower.stdout.readline())["pid"] == session.pid
 
 
+def test_follow_goes_on_with_a_journal_that_replaces_the_old_one(program):
+    store(program, *STORY[:2])
+    follower = program.start("events", "--follow", "--since", 1)
+    assert json.loads(follower.stdout.readline())["seq"] == 2
+    program.state.rename(program.scratch / "aside")
+    store(program, STORY[2])
+    assert json.loads(follower.stdout.readline())["name"] == "billing"
+    assert "was replaced" in follower.stderr.readline()
+
+
 class TestSchema:
     @pytest.fixture
     def validator(self):

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import signal
 
 import psutil
 import pytest
@@ -76,6 +77,8 @@ def test_a_slow_action_delays_no_detection_and_a_daemon_that_dies_in_it_loses_no
     session.spawn().answer("Two.")
     daemon.expect("subagent.completed", 2)
     getattr(daemon.process, how)()
+    if how == "terminate":
+        daemon.process.send_signal(signal.SIGINT)  # A second signal, so that it does not wait for the command.
     daemon.process.wait(30)
     if how == "kill":
         os.kill(int(pid), 9)
