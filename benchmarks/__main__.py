@@ -1,11 +1,13 @@
 """Print each figure beside its target, and exit with 1 if one is missed."""
 
 import argparse
+import compileall
 import resource
 import sys
 import time
 from collections.abc import Callable
 
+import subwatch
 from benchmarks import (
     attach,
     baselines,
@@ -13,13 +15,18 @@ from benchmarks import (
     commands,
     crowd,
     expired,
+    filters,
     flood,
     history,
+    large,
     latency,
+    launch,
     load,
     marathon,
+    reading,
     rest,
     scanner,
+    snapshots,
     start,
 )
 from benchmarks.harness import Row, Wrong
@@ -28,8 +35,15 @@ CASES: dict[str, Callable[[float], list[Row]]] = {
     "latency": latency.measure,
     "baselines": baselines.measure,
     "rest": rest.measure,
+    "launch": launch.measure,
+    "reading": reading.measure,
+    "large-wait": large.measure_wait,
+    "large-history": large.measure_history,
+    "large-list": large.measure_list,
+    "filters": filters.measure,
     "load": load.measure,
     "fleet": load.measure_fleet,
+    "snapshots": snapshots.measure,
     "crowd": crowd.measure,
     "commands": commands.measure,
     "marathon": marathon.measure,
@@ -64,6 +78,7 @@ def main() -> int:
 
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each simulated session holds a pipe.
+    compileall.compile_dir(subwatch.__path__[0], quiet=1)  # As an install does.
     print("| Case | What | Measured | Target | |\n|---|---|---|---|---|", flush=True)
     began, missed = time.monotonic(), 0
     for name in options.names or CASES:

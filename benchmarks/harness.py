@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import psutil
 
+from benchmarks.lifelike import LifelikeDisk
 from subwatch.testing import SimulatedClaude
-from subwatch.testing.disk import Disk
 
 NOISE = 1.15
 """How far two costs may differ and still count as the same."""
@@ -43,17 +43,10 @@ class Wrong(Exception):
     """subwatch said something untrue, or nothing, so the case has no figure."""
 
 
-class _UnhurriedDisk(Disk):
-    """The simulator gives each write its own millisecond, which would cap it at 1,000 lines a second."""
-
-    def milliseconds(self) -> int:
-        return int(time.time() * 1000)
-
-
 @contextlib.contextmanager
 def simulated() -> Iterator[SimulatedClaude]:
     with tempfile.TemporaryDirectory() as scratch, SimulatedClaude(Path(scratch, "claude")) as claude:
-        claude.disk = _UnhurriedDisk(None)
+        claude.disk = LifelikeDisk()
         for name in ("sessions", "projects"):
             (claude.folder / name).mkdir(parents=True)
         yield claude
@@ -69,17 +62,50 @@ class Finished(NamedTuple):
     output: str
 
 
+def arguments_of(claude: SimulatedClaude, command: str, *arguments: str) -> list[str]:
+    return [*_argv(command, claude, claude.folder.with_name("state")), *arguments]
+
+
 def run(claude: SimulatedClaude, command: str, *arguments: str) -> Finished:
     """Run a subwatch command three times, for its median cost and its last output."""
-    argv, seconds, cpu_seconds = [*_argv(command, claude, claude.folder.with_name("state")), *arguments], [], []
-    for _ in range(3):
-        began, cpu = time.perf_counter(), _children_cpu_seconds()
-        done = subprocess.run(argv, capture_output=True, text=True)
-        if done.returncode:
-            raise Wrong(f"`{command}` exited with {done.returncode}: {' '.join((done.stderr or done.stdout).split())}")
-        seconds.append(time.perf_counter() - began)
-        cpu_seconds.append(_children_cpu_seconds() - cpu)
-    return Finished(statistics.median(seconds), statistics.median(cpu_seconds), done.stdout)
+    return run_in_turn(arguments_of(claude, command, *arguments))[0]
+
+
+def run_in_turn(*programs: list[str], rounds: int = 3) -> list[Finished]:
+    """Each one's median cost and last output. They take turns, so a slow spell of the machine falls on all alike."""
+    all_runs = zip(*([_run_once(argv) for argv in programs] for _ in range(rounds)), strict=True)
+    return [
+        Finished(
+            statistics.median(each.seconds for each in runs),
+            statistics.median(each.cpu_seconds for each in runs),
+            runs[-1].output,
+        )
+        for runs in all_runs
+    ]
+
+
+def _run_once(argv: list[str]) -> Finished:
+    began = time.perf_counter()
+    cpu = _children_cpu_seconds()
+    done = subprocess.run(argv, capture_output=True, text=True)
+    if done.returncode:
+        said = " ".join((done.stderr or done.stdout).split())
+        raise Wrong(f"`{' '.join(argv[2:4])}` exited with {done.returncode}: {said}")
+    return Finished(time.perf_counter() - began, _children_cpu_seconds() - cpu, done.stdout)
+
+
+def compared(case: str, cost: Finished, baseline: Finished, name: str, *, most: float) -> Row:
+    """A row that is met if `cost` takes at most `most` times the CPU of the baseline, which `name` describes."""
+    ratio = cost.cpu_seconds / baseline.cpu_seconds
+    measured = f"{cost.cpu_seconds:.2f} CPU-s, {ratio:.2f} times {name} ({baseline.cpu_seconds:.2f})"
+    return Row(case, measured, f"{most:g} times", ratio <= most)
+
+
+def cpu_seconds_of(pid: int) -> float:
+    """From its CPU clock, since /proc counts only in steps of 10 ms."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)
 
 
 def _children_cpu_seconds() -> float:
@@ -152,10 +178,7 @@ class Daemon:
         return Path(f"/proc/{self.process.pid}/{name}")
 
     def cpu_seconds(self) -> float:
-        """From its CPU clock, since /proc counts only in steps of 10 ms."""
-        clock = ctypes.c_int()
-        ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock))
-        return time.clock_gettime(clock.value)
+        return cpu_seconds_of(self.process.pid)
 
     def wait_until_quiet(self) -> None:
         """Until half a second passes in which it uses under a twentieth of a core."""

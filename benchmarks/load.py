@@ -8,10 +8,12 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import Daemon, Row, Verdict, keep_pace, percentile_ms, simulated, success
+from benchmarks.lifelike import code
 from benchmarks.stencils import ToolCalls
+from subwatch.testing import SimulatedClaude
 
 SECONDS = 15
-_OUTPUT = "x" * 1500
+_OUTPUT = code(800)
 _ENDING_CHANCE = 0.025
 _LINES_AN_ENDING = 8
 """The answer, its receipt and that receipt's delivery, and the next subagent's launch, prompt and first call."""
@@ -22,22 +24,19 @@ def measure(size: float) -> list[Row]:
 
 
 def measure_fleet(size: float) -> list[Row]:
-    return _measure(math.ceil(1000 * size), 5000 * size, cores=1, megabytes=250)
+    return _measure(math.ceil(1000 * size), 5000 * size, cores=0.5, megabytes=250)
 
 
 def _measure(count: int, rate: float, cores: float, megabytes: int) -> list[Row]:
     with simulated() as claude:
-        sessions = [claude.start(cwd=f"/project{number // 5}") for number in range(count)]
-        for session in sessions:
-            session.prompt()
-        workers = [ToolCalls(session.spawn(), _OUTPUT) for session in sessions for _ in range(5)]
+        workers = start_workers(claude, count)
         sizes = {path: path.stat().st_size for path in claude.folder.rglob("*.jsonl")}
         os.sync()
         with Daemon(claude) as daemon:
             daemon.expect("subagent.started", len(workers))
             daemon.wait_until_quiet()
             cpu, own_cpu = daemon.cpu_seconds(), time.process_time()
-            truth = _work(workers, rate)
+            truth = work(workers, rate, SECONDS)
             daemon.expect("subagent.completed", len(truth))
             used, generator = (daemon.cpu_seconds() - cpu) / SECONDS, (time.process_time() - own_cpu) / SECONDS
             time.sleep(1)  # A verdict too many would come now.
@@ -57,9 +56,22 @@ def _measure(count: int, rate: float, cores: float, megabytes: int) -> list[Row]
     ]
 
 
-def _work(workers: list[ToolCalls], rate: float) -> dict[str, Verdict]:
-    truth, lines, chance, began = {}, 0, random.Random(0), time.perf_counter()
-    while time.perf_counter() - began < SECONDS:
+def start_workers(claude: SimulatedClaude, sessions: int) -> list[ToolCalls]:
+    workers = []
+    for number in range(sessions):
+        session = claude.start(cwd=f"/project{number // 5}")
+        session.prompt()
+        workers += [ToolCalls(session.spawn(), _OUTPUT) for _ in range(5)]
+    return workers
+
+
+def work(workers: list[ToolCalls], rate: float, seconds: float) -> dict[str, Verdict]:
+    """Write `rate` lines a second. Returns the truth about the runs that ended."""
+    truth = {}
+    lines = 0
+    chance = random.Random(0)
+    began = time.perf_counter()
+    while time.perf_counter() - began < seconds:
         keep_pace(began, lines, rate)
         worker = workers[index := chance.randrange(len(workers))]
         if chance.random() > _ENDING_CHANCE:

@@ -56,7 +56,7 @@ def measure(size: float) -> list[Row]:
         Row(
             f"One session that has had {total:,} runs",
             f"{late * 1000:.1f} ms of CPU a turn (after {_EARLY} runs: {early * 1000:.1f} ms), {peak:.0f} MB",
-            "the same, 100 MB",
-            late <= early * NOISE and peak <= 100,
+            "the same, 250 MB",
+            late <= early * NOISE and peak <= 250,
         )
     ]

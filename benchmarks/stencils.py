@@ -17,13 +17,17 @@ _TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z")
 _serials = itertools.count()
 
 
+def blank_ids(data: bytes, kept: bytes = b"") -> bytes:
+    """Leave a gap at the end of each id, but for those that stand in `kept`."""
+    return _ID.sub(lambda found: found[0] if found[0] in kept else found[0][:-8] + b"@ID@", data)
+
+
 def _blank(data: bytes, keep: Path) -> bytes:
-    """Leave a gap for each time, and at the end of each id but those in the path `keep`."""
-    kept = bytes(keep)
-    return _TIME.sub(b"@TIME@", _ID.sub(lambda found: found[0] if found[0] in kept else found[0][:-8] + b"@ID@", data))
+    """Leave a gap for each time too."""
+    return _TIME.sub(b"@TIME@", blank_ids(data, bytes(keep)))
 
 
-def _new_serial() -> bytes:
+def new_serial() -> bytes:
     return b"%08x" % next(_serials)
 
 
@@ -50,7 +54,7 @@ class ToolCalls:
         if self._open:
             self.close_call()
         else:
-            self._open = _new_serial()
+            self._open = new_serial()
             _append(self._path, self._call, self._open)
 
     def close_call(self) -> None:
@@ -79,7 +83,7 @@ class Runs:
 
     def write(self, count: int) -> None:
         for _ in range(count):
-            serial = _new_serial()
+            serial = new_serial()
             agent_id = self._agent_id.replace(b"@ID@", serial).decode()
             self._truth[agent_id] = success(agent_id)
             for path, blank in self._files:
