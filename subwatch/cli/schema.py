@@ -1,13 +1,14 @@
 """`subwatch schema`."""
 
 import json
-from typing import Annotated, Any, get_args
+from typing import Any, get_args
 
 import click
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from subwatch.events import Event, to_json
+from subwatch.views import Snapshot
 
 
 class _Generator(GenerateJsonSchema):
@@ -22,13 +23,23 @@ class _Generator(GenerateJsonSchema):
 
 @click.command("schema")
 def command() -> None:
-    """Print the JSON Schema of the events."""
-    adapter: TypeAdapter[Event] = TypeAdapter(
-        Annotated[Event, Field(discriminator="type")], config=ConfigDict(use_attribute_docstrings=True)
+    """Print the JSON Schema of the events, and of the snapshots that `list --json` prints."""
+    adapter: TypeAdapter[Event | Snapshot] = TypeAdapter(
+        Event | Snapshot, config=ConfigDict(use_attribute_docstrings=True)
     )
-    schema = adapter.json_schema(schema_generator=_Generator)
-    del schema["discriminator"]  # That word is OpenAPI's, and strict validators refuse it.
+    definitions = adapter.json_schema(schema_generator=_Generator)["$defs"]
     for kind in get_args(Event):
         # Python has a default for it, but in JSON it is what tells the events apart.
-        schema["$defs"][kind.__name__]["required"].insert(0, "type")
-    click.echo(json.dumps({"$schema": _Generator.schema_dialect, "title": "Event", **schema}, indent=2))
+        definitions[kind.__name__]["required"].insert(0, "type")
+    definitions["Event"] = {"title": "Event", "oneOf": _references(*get_args(Event))}
+    schema = {
+        "$schema": _Generator.schema_dialect,
+        "title": "EventOrSnapshot",
+        "oneOf": _references(*get_args(Event), Snapshot),
+        "$defs": definitions,
+    }
+    click.echo(json.dumps(schema, indent=2))
+
+
+def _references(*kinds: type) -> list[dict[str, str]]:
+    return [{"$ref": f"#/$defs/{kind.__name__}"} for kind in kinds]

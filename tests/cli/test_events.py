@@ -17,7 +17,7 @@ from click.testing import CliRunner
 
 from subwatch import Journal, events
 from subwatch.cli import main
-from tests.cli.made import NOW, WHO, blocked, completed, event, settled
+from tests.cli.made import NOW, WHO, blocked, completed, event, settled, snapshot, terminal
 from tests.rig import eventually
 
 OTHER = {"session_id": "cafe0000-0000-4000-8000-000000000000", "name": "billing", "pid": 77, "key": "job-2"}
@@ -142,6 +142,17 @@ class TestSchema:
         daemon.expect("session.ended")
         for one in (*daemon.events, *(json.loads(made.to_json()) for made in STORY)):
             validator.validate(one)
+
+    def test_snapshots_fit_it_and_are_no_events(self, validator, program):
+        program.working().answer()
+        session = program.working()
+        session.spawn().spawn().ask_permission("Bash", command="ls")
+        listed = json.loads(program.call("list", "--json").stdout)
+        validator.validate(listed)
+        validator.validate(json.loads(events.to_json(snapshot(terminals=(terminal(1),)))))
+        assert not validator.evolve(schema={"$ref": "#/$defs/Event"}).is_valid(listed)
+        listed["sessions"][0]["status"] = "fine"
+        assert not validator.is_valid(listed)
 
     @pytest.mark.parametrize(
         ("field", "value"), [("outcome", "fine"), ("type", "session.over"), ("type", ...), ("confirmed", ...)]
