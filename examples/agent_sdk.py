@@ -25,8 +25,9 @@ async def step(watcher: Watcher, client: ClaudeSDKClient, prompt: str) -> bool:
     if not isinstance(event, SessionSettled):
         print(f"no turn ended: {event.type}", flush=True)
         return False
-    print(f"{event.outcome} ({event.cause}), {event.usage.total} tokens: {event.result!r}", flush=True)
-    return event.outcome == "success" and event.confirmed
+    refused = f", {event.denials} refused" if event.denials else ""
+    print(f"{event.outcome} ({event.cause}{refused}), {event.usage.total} tokens: {event.result!r}", flush=True)
+    return event.outcome == "success" and event.confirmed and not event.denials
 
 
 async def main(prompts: list[str]) -> int:

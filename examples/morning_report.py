@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from subwatch import BlockingWatcher, SessionSettled
 
+RESUME = {"claude": "claude --resume", "codex": "codex resume"}
+
 
 def brief(text: str | None) -> str:
     """One short line, with nothing in it that a terminal would obey."""
@@ -12,13 +14,14 @@ def brief(text: str | None) -> str:
 
 
 def describe(ending: SessionSettled) -> str:
-    how = f"{ending.outcome} ({ending.cause}{'' if ending.confirmed else ', unconfirmed'})"
-    said = ending.error.message if ending.error else ending.result
+    refused = f", {ending.denials} refused" if ending.denials else ""
+    how = f"{ending.outcome} ({ending.cause}{'' if ending.confirmed else ', unconfirmed'}{refused})"
+    said = ending.error.message if ending.error else ending.result or ending.last_text
     lines = [
         f"{ending.ended_at.astimezone():%H:%M} {brief(ending.name or ending.cwd)}: {how}",
         f"asked: {brief(ending.prompt)}",
         *([f"said: {brief(said)}"] if said else []),
-        f"claude --resume {ending.session_id}",
+        f"{RESUME[ending.cli]} {ending.session_id}",
     ]
     return "\n  ".join(lines)
 
@@ -27,7 +30,7 @@ with BlockingWatcher() as watcher:
     endings = watcher.history(datetime.now(UTC) - timedelta(hours=16))
     live = watcher.snapshot().sessions
 
-good = [ending for ending in endings if ending.outcome == "success" and ending.confirmed]
+good = [ending for ending in endings if ending.outcome == "success" and ending.confirmed and not ending.denials]
 sections = {
     "Waiting for you": [f"{brief(s.name or s.cwd)}: {s.reason}" for s in live if s.status == "blocked"],
     "To look into": [describe(ending) for ending in endings if ending not in good],

@@ -1,9 +1,10 @@
 #!/bin/sh
 # For `subwatch run --exec`: a desktop notification when a session fails or needs you.
 
-case $SUBWATCH_TYPE/$SUBWATCH_CAUSE in
+case $SUBWATCH_TYPE/$SUBWATCH_CAUSE/$SUBWATCH_DENIALS in
   session.blocked/*) text="Needs you: $SUBWATCH_REASON${SUBWATCH_TMUX:+ in $SUBWATCH_TMUX}" ;;
-  */answered | */interrupted) exit 0 ;; # It succeeded, or was stopped on purpose.
+  */answered/0 | */interrupted/*) exit 0 ;; # It succeeded, or was stopped on purpose.
+  */answered/*) text="Answered, but calls were refused: $SUBWATCH_DENIALS" ;;
   *) text="Failed: $SUBWATCH_OUTCOME (${SUBWATCH_ERROR_KIND:-$SUBWATCH_CAUSE})" ;;
 esac
 title="Claude: ${SUBWATCH_NAME:-$SUBWATCH_CWD}"

@@ -72,8 +72,9 @@ async def job(watcher: Watcher, prompt: Path, deadline: float) -> bool:
                 print(f"{prompt}: rate limited until {time.ctime(retry_at)}", flush=True)
                 await asyncio.sleep(retry_at - time.time())
             case SessionSettled() as ending:
-                print(f"{prompt}: {ending.outcome} ({ending.cause}): {ending.result!r}", flush=True)
-                return ending.outcome == "success" and ending.confirmed
+                refused = f", {ending.denials} refused" if ending.denials else ""
+                print(f"{prompt}: {ending.outcome} ({ending.cause}{refused}): {ending.result!r}", flush=True)
+                return ending.outcome == "success" and ending.confirmed and not ending.denials
             case _:
                 print(f"{prompt}: the CLI gave no ending", flush=True)
                 break

@@ -33,8 +33,9 @@ def main(name: str, prompt: str) -> int:
 
     if not isinstance(event, SessionSettled):
         sys.exit(f"no turn ended: {event.type}")
-    print(f"{event.outcome} ({event.cause}): {event.result!r}")
-    return 0 if event.outcome == "success" and event.confirmed else 1
+    refused = f", {event.denials} refused" if event.denials else ""
+    print(f"{event.outcome} ({event.cause}{refused}): {event.result!r}")
+    return 0 if event.outcome == "success" and event.confirmed and not event.denials else 1
 
 
 if __name__ == "__main__":

@@ -32,6 +32,9 @@ with SimulatedClaude(pathlib.Path.home() / ".claude") as claude:
     else:
         while prompt == "slow" and started.exists() and not os.path.exists("go"):
             time.sleep(0.02)
+        if prompt == "refused":
+            session.call("Write")
+            session.deny()
         session.answer(f"Did {prompt}.")
     session.exit()
 """
@@ -66,6 +69,12 @@ def finish(name, *arguments):
         return process.communicate(timeout=60)[0].splitlines(), process.returncode
 
 
+def answer_after_a_refusal(session):
+    session.call("Write")
+    session.deny()
+    session.answer("I may not.")
+
+
 def test_the_page_shows_each_recipe_as_it_is():
     shown = dict(re.findall(r"^\[examples/(\S+)\]\(\S+\):\n\n```\w+\n(.*?)^```", PAGE.read_text("utf-8"), re.S | re.M))
     recipes = [path for path in EXAMPLES.iterdir() if path.suffix in (".py", ".sh") and path.stem != "test_merger"]
@@ -77,7 +86,7 @@ class TestFanOut:
     def _stand_in(self, claude, tmp_path):
         (tmp_path / "stand_in.py").write_text(CLAUDE)
         install_program(tmp_path / "claude", f"exec '{sys.executable}' '{tmp_path}/stand_in.py' \"$@\"")
-        for prompt in ("plain", "limited", "crash", "slow"):
+        for prompt in ("plain", "limited", "crash", "slow", "refused"):
             Path(prompt).write_text(prompt)
         Path("started").touch()
         yield
@@ -94,6 +103,9 @@ class TestFanOut:
         lifts = time.mktime(time.strptime(limited.removeprefix("limited: rate limited until ")))
         first, second = self.starts("limited")
         assert first < lifts <= second
+
+    def test_a_job_whose_call_was_refused_does_not_count_as_done(self):
+        assert finish("orchestrator.py", "refused") == (["refused: success (answered, 1 refused): 'Did refused.'"], 1)
 
     def test_a_restart_runs_nothing_twice(self):
         with example("orchestrator.py", "plain", "slow") as first:
@@ -154,11 +166,31 @@ class TestTmux:
         assert (recipe.returncode, Path("pasted").read_text()) == (0, "Enter[201~")
         assert Path("keys").read_text() == "send-keys -t work:@1.%3 Enter\n"
 
+    def test_an_answer_after_a_refused_call_is_no_clean_exit(self, shop):
+        with example("tmux_prompt.py", "shop", "Go on") as recipe:
+            eventually(Path("keys").exists, "Enter")
+            shop.prompt()
+            answer_after_a_refusal(shop)
+            assert recipe.communicate(timeout=60)[0] == "success (answered, 1 refused): 'I may not.'\n"
+        assert recipe.returncode == 1
+
     def test_nothing_is_typed_into_a_question(self, shop):
         shop.prompt()
         shop.ask_permission("Bash", command="rm -r build")
         assert finish("tmux_prompt.py", "shop", "Go on") == (["shop is blocked, so nothing was typed"], 1)
         assert not Path("pasted").exists() and not Path("keys").exists()
+
+
+def test_the_key_goes_round_the_blocked_panes_from_the_one_that_has_waited_longest(claude, tmp_path):
+    install_program(tmp_path / "tmux", 'echo "$@"')
+    first, second, busy = (claude.start(tmux=f"v1.2:@1.%{number}") for number in (7, 3, 1))
+    busy.prompt()
+    assert finish("tmux_jump.py", "%1") == (["display No session needs you"], 0)
+    for session in (claude.start(), first, second):
+        session.prompt()
+        session.ask_permission("Bash", command="make deploy")
+    jumps = [finish("tmux_jump.py", here)[0] for here in ("%1", "%7", "%3")]
+    assert jumps == [["switch-client -t %7"], ["switch-client -t %3"], ["switch-client -t %7"]]
 
 
 def test_only_failures_and_questions_are_notified(claude, tmp_path):
@@ -169,6 +201,7 @@ def test_only_failures_and_questions_are_notified(claude, tmp_path):
         "interrupted": lambda session: session.interrupt(),
         "menu": lambda session: session.block("dialog open"),
         "$(bad)": lambda session: session.fail("rate_limit"),
+        "refused": answer_after_a_refusal,
         "killed": lambda session: session.kill(),
         "asks": lambda session: session.ask_permission("Bash", command="make deploy"),
     }
@@ -188,6 +221,7 @@ def test_only_failures_and_questions_are_notified(claude, tmp_path):
     assert notified() == [
         ["Claude: menu", "Needs you: dialog open in work:@1.%3"],
         ["Claude: $(bad)", "Failed: error (rate_limit)"],
+        ["Claude: refused", "Answered, but calls were refused: 1"],
         ["Claude: killed", "Failed: lost (died)"],
         ["Claude: asks", "Needs you: permission prompt in work:@1.%3"],
     ]
@@ -223,3 +257,12 @@ def test_the_morning_report_puts_trouble_first(claude):
         f"  claude --resume {review.session_id}",
     ]
     assert status == 0
+
+
+def test_the_morning_report_looks_into_an_answer_after_a_refused_call(claude):
+    session = claude.start(name="docs")
+    session.prompt()
+    answer_after_a_refusal(session)
+    session.exit()
+    lines, _ = finish("morning_report.py")
+    assert (lines[2], lines[3].partition(" docs: ")[2]) == ("To look into", "success (answered, 1 refused)")
