@@ -48,6 +48,10 @@ class Cli(Speaker):
     stretch: str | None = None
     """The prompt that began its open stretch of work."""
     shell: str | None = None
+    shell_holds: str | None = None
+    """The stretch that started that shell."""
+    interim: Verdict | None = None
+    """How its last turn ended."""
     successor: "Cli | None" = None
     """The process that goes on from it in the background."""
     overlaps: list = field(default_factory=list)
@@ -215,6 +219,8 @@ class World:
         return cli.at_prompt and not any(other.alive and (other.stretch or cli.stretch) for other in cli.lookalikes)
 
     def prompt(self, cli):
+        if cli.stretch and not cli.children:  # Only its shell held it.
+            self._settle(cli, cli.interim)
         cli.sim.prompt(text := f"Prompt {self.label}.")
         cli.in_turn = True
         cli.stretch = cli.stretch or text
@@ -300,9 +306,11 @@ class World:
 
     def start_shell(self, cli):
         cli.shell = cli.sim.start_shell()
+        cli.shell_holds = cli.stretch
 
     def can_end_shell(self, cli):
-        return cli.shell and not cli.seems_to_exit
+        """Stretches are known here by their prompts, so it must not begin one."""
+        return cli.shell and cli.stretch and not cli.seems_to_exit
 
     def end_shell(self, cli):
         cli.sim.end_shell(cli.shell)
@@ -336,7 +344,8 @@ class World:
     def _end_turn(self, speaker, verdict):
         speaker.in_turn = False
         if isinstance(speaker, Cli):
-            if not speaker.children and not speaker.shell:
+            speaker.interim = verdict
+            if not speaker.children and not (speaker.shell and speaker.shell_holds == speaker.stretch):
                 self._settle(speaker, verdict)
         elif not speaker.children:
             self._end_run(speaker, verdict)

@@ -139,9 +139,7 @@ async def test_a_workflow_holds_it_between_its_agents(rig):
     assert (await rig.verdict_after(30, SETTLED)).result == "Noted."
 
 
-@pytest.mark.parametrize(
-    ("word", "status"), [("waiting", "blocked"), ("shell", "background"), ("pondering", "unknown")]
-)
+@pytest.mark.parametrize(("word", "status"), [("shell", "background"), ("pondering", "unknown")])
 async def test_only_idle_is_idle(rig, word, status):
     session = await rig.working()
     session.answer()
@@ -300,14 +298,14 @@ async def test_stretches_that_passed_between_two_looks_each_settle(rig):
     assert rig.types[2:] == ["subagent.started", "subagent.completed", SETTLED] * 2
 
 
-@pytest.mark.parametrize("start", ["spawn", "start_shell"])
-async def test_a_prompt_while_background_work_ran_begins_no_stretch(rig, start):
+@pytest.mark.parametrize("start", ["spawn", "start_mcp_call"])
+async def test_a_prompt_while_finite_work_ran_begins_no_stretch(rig, start):
     session = await rig.working()
     task = getattr(session, start)()
     session.answer("Started.")
     rig.clock.jump(5)
     session.prompt()
-    task.answer("Done.") if start == "spawn" else session.end_shell(task)
+    task.answer("Done.") if start == "spawn" else session.end_mcp_call(task)
     session.answer("All done.")
     await rig.step(1)
     assert rig.settled == [("success", "All done.")]

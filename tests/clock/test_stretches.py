@@ -72,9 +72,9 @@ class TestEveryPromptGetsAnEnding:
         assert script.endings() == [DONE]
         assert (script.events[0].prompt, script.events[0].usage) == ("Go.", USAGE + USAGE)
 
-    @pytest.mark.parametrize("work", ["agent", "shell"])
-    def test_a_prompt_while_work_is_open_joins_it(self, hosted, work):
-        hosted.spawn("a") if work == "agent" else hosted.launch("a", "shell")
+    @pytest.mark.parametrize("work", ["agent", "task"])
+    def test_a_prompt_while_finite_work_is_open_joins_it(self, hosted, work):
+        hosted.spawn("a") if work == "agent" else hosted.launch("a", "task")
         hosted.answer("Started.")
         hosted.wait()
         hosted.prompt()

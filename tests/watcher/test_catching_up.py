@@ -339,13 +339,16 @@ async def test_a_queued_prompt_after_a_slow_stop_hook_is_no_pause(rig):
     await rig.close()
     session._final_text("Half.")  # The record stays busy while the hook runs.
     await rig.step(2)
+    session._queue_operation("enqueue", content="And the rest.")
+    await rig.step(2)
+    session._system("turn_duration")
     session._hear("And the rest.", origin={"kind": "human"}, promptSource="queued")
     session.call()
     await rig.restart()
     assert rig.settled == []
 
 
-async def test_a_restart_does_not_settle_turns_that_a_shell_outlasted(rig):
+async def test_after_a_restart_an_old_shell_still_holds_no_later_stretch(rig):
     await rig.restart()
     session = rig.claude.start()
     session.prompt()
@@ -356,9 +359,10 @@ async def test_a_restart_does_not_settle_turns_that_a_shell_outlasted(rig):
     session.prompt()
     session.call()
     await rig.step(3)
-    assert rig.settled == []
     await rig.restart()
-    assert rig.settled == []
+    session.answer("Third.")
+    await rig.step(1)
+    assert [result for _, result in rig.settled] == ["Serving.", "Second.", "Third."]
 
 
 @pytest.mark.parametrize(("end", "verdict"), [("answer", ("success", "Done.")), ("kill", ("lost", None))])

@@ -6,7 +6,7 @@ command can print anything. Inside a subagent's transcript a result's details ca
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from subwatch.events import PendingKind
 from subwatch.sources.claude.lines import receipts
@@ -159,7 +159,7 @@ def _shell_in_text(result: Result) -> str | None:
 def _monitor(result: Result) -> Found:
     said = _MONITOR.match(result.text)
     if task := result.detail("taskId") or (said[1] if said else None):
-        yield result.launch(task, "monitor", "description", "command")
+        yield replace(result.launch(task, "monitor", "description", "command"), remote=bool(result.input.get("ws")))
 
 
 def _mcp(result: Result) -> Found:

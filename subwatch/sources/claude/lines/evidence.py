@@ -3,6 +3,7 @@
 The kinds that nearly every line makes are named tuples, which are quicker to make than frozen dataclasses.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -64,7 +65,9 @@ class Prompt(NamedTuple):
     place: Place
     kind: PromptKind
     text: str | None = None
-    """How it starts, if a person or a host wrote it."""
+    """How it starts, if a person or a host wrote it, or if it is a subagent's task."""
+    tasks: tuple[str, ...] = ()
+    """The background work that caused it."""
 
 
 class Call(NamedTuple):
@@ -87,12 +90,16 @@ class Reply(NamedTuple):
 
 
 class ToolResult(NamedTuple):
-    """`answer` is set when the result ends the turn. `denied` means that the call was refused permission."""
+    """`answer` is set when the result ends the turn. `denied` means that the call was refused permission.
+
+    `may_go_on` says that it is the answer only if the model adds nothing, as after a message to the person.
+    """
 
     place: Place
     call_id: str | None = None
     answer: str | None = None
     denied: bool = False
+    may_go_on: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +122,23 @@ class TurnLimit:
 
 @dataclass(frozen=True, slots=True)
 class Halt:
-    """A hook stopped the turn, or turned its prompt away."""
+    """The turn ended with no accepted answer: a hook stopped it or turned its prompt away, or a check fell through."""
+
+    place: Place
+    cause: Literal["hook", "goal_unmet", "interrupted"] = "hook"
+
+
+@dataclass(frozen=True, slots=True)
+class GoalCheck:
+    """A goal is set, so the answer is to be judged. Or it has been, and the goal is `met`."""
+
+    place: Place
+    met: bool
+
+
+@dataclass(frozen=True, slots=True)
+class TurnOver:
+    """The terminal says that the turn is over, its stop hooks included."""
 
     place: Place
 
@@ -136,7 +159,7 @@ class Structured:
     value: object
 
 
-Note = Halt | Shortfall | Structured
+Note = Halt | GoalCheck | TurnOver | Shortfall | Structured
 """What the CLI notes about a turn, beside its conversation."""
 
 Line = Prompt | Reply | ToolResult | ApiError | Interrupt | TurnLimit | Note
@@ -212,6 +235,18 @@ class Launch:
     pane_agent_id: str | None = None
     """The id of a teammate in a tmux pane, which has no meta file."""
     agent_type: str | None = None
+    remote: bool = False
+    """A monitor that listens on a WebSocket, and so runs no shell."""
+
+    @property
+    def is_standing(self) -> bool:
+        """It may never end: a shell, a monitor or a schedule that recurs. All other work is finite."""
+        return self.kind in ("shell", "monitor") or self.until is not None
+
+    @property
+    def runs_a_shell(self) -> bool:
+        """The terminal's status is `shell` while it runs."""
+        return self.kind in ("shell", "monitor") and not self.remote
 
 
 ReceiptStatus = Literal[
@@ -267,7 +302,9 @@ Evidence = Line | Launch | Receipt | Meta | Moved | Command | Submitted | Totals
 
 
 def pruned(value: object, depth: int = 64) -> object:
-    """A JSON value that can be written out again: what is nested deeper than this becomes null."""
+    """A JSON value that can be written out again: what is nested deeper than this, or not finite, becomes null."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
     if not isinstance(value, dict | list):
         return value
     if not depth:

@@ -71,6 +71,12 @@ def _notifications(text: str, place: Place, report: Report, delivery: bool) -> I
             report(Broken(Pin.NOTIFICATION, f"status {word(said)}", place.file))
 
 
+def tasks_in(text: str) -> tuple[str, ...]:
+    """The tasks that a notification is about."""
+    heads = (envelope.partition("<result>")[0] for envelope in text[:_LONGEST].split(ENVELOPE, _MOST_JOINED)[1:])
+    return tuple(task.strip() for head in heads for task in _TASK_ID.findall(head.partition("<event>")[0]))
+
+
 def tag(name: str, text: str) -> str | None:
     value, closed, _ = text.partition(f"<{name}>")[2].partition(f"</{name}>")
     return value.strip() if closed else None

@@ -20,6 +20,9 @@ class Schedules:
         self._pending: dict[str, tuple[Launch, str]] = {}
         """Each with its prompt."""
         self._called_off: Launch | None = None
+        self._fired_prompt = ""
+        self.last_fired: tuple[str, ...] = ()
+        """The id of the one whose prompt comes next, if any."""
         self._known_by_prompt = False
         """The firing whose lines are now coming has been counted."""
 
@@ -63,10 +66,20 @@ class Schedules:
         elif not plans.get("wakeup"):
             yield from self.escaped(place)
 
+    def is_firing(self, text: str) -> bool:
+        """Is this the prompt of the one that has just fired? A scheduled `/skill` looks like a person's prompt."""
+        return bool(self.last_fired) and text == self._fired_prompt
+
+    def take_firing(self) -> tuple[str, ...]:
+        fired, self.last_fired = self.last_fired, ()
+        return fired
+
     def turn_went_on(self) -> None:
         self._known_by_prompt = False
 
     def _fire(self, launch: Launch, place: Place) -> Launch | Receipt:
+        self.last_fired = (launch.task,)
+        self._fired_prompt = self._pending[launch.task][1]
         if launch.until:
             return replace(launch, place=place, due_at=None)
         del self._pending[launch.task]

@@ -1,9 +1,10 @@
-"""What only a session's own transcript holds: its queue of prompts, its commands, and the CLI's system lines."""
+"""What only a session's own transcript holds: its prompts, its commands, and the CLI's system lines."""
 
 import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from subwatch.sources.claude.lines import receipts
 from subwatch.sources.claude.lines.calls import AGENT_TOOLS, WAKE_UP, Result
@@ -15,22 +16,27 @@ from subwatch.sources.claude.lines.evidence import (
     Launch,
     Place,
     Prompt,
+    PromptKind,
     Receipt,
     Resumed,
     Submitted,
     ToolResult,
+    Totals,
+    TurnOver,
 )
+from subwatch.sources.claude.lines.goals import Goal
 from subwatch.sources.claude.lines.pins import Broken, Pin, Report, word
+from subwatch.sources.claude.lines.prompt_queue import PromptQueue
 from subwatch.sources.claude.lines.resumes import ResumeSign
 from subwatch.sources.claude.lines.schedules import Schedules
 from subwatch.sources.values import Json, decode, mapping, string
 
 CONTINUATION = "usage-limit"
-"""The task id of the CLI's plan to go on when a usage limit lifts."""
+"""The task id of the CLI's plan to go on when a usage limit lifts, or to try a goal again."""
 PROMPT_STOPPED = "Operation stopped by hook"
 
 _PROMPT_BLOCKED = "UserPromptSubmit operation blocked by hook"
-_PROMPT_START = 200
+PROMPT_START = 200
 _MOST_REMEMBERED = 256
 _HEAD = 10_000
 _COMMAND_PART = re.compile(r"<(local-command-\w+|command-name|bash-input|bash-std\w+)>")
@@ -38,16 +44,31 @@ _BARE_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
 _NO_SUCH_COMMAND = re.compile(r"Unknown command: (/[\w:-]{1,200})|(/[\w:-]{1,200}) isn't available")
 _WILL_CONTINUE = re.compile(r"limit reached.{0,60}continu(e|ing) automatically", re.IGNORECASE)
 _WILL_NOT_CONTINUE = re.compile(r"Automatic continue (cancelled|stopped|was)")
+_WILL_RETRY_GOAL = re.compile(r"Goal still active.{0,200}retrying in (\d{1,4}) ?([smh])")
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
+_OVERRIDDEN = re.compile(r"A hook blocked the turn from ending|Goal paused.{0,10}goal checks kept finding it unmet")
+_SYNTHETIC = "[MESSAGE FROM NON-USER SOURCE - NOT USER INPUT]\n"
+_NOTE = re.compile(r"\s*<(ide_\w{1,50}|system-reminder)>")
+_FORKED = re.compile("\u2442 forked ")
+_FORK_LEAD = 0.05
+"""A fork's subagent starts before its command is written, by less than this."""
+
+
+class _Typed(NamedTuple):
+    """A command whose output has yet to come."""
+
+    name: str
+    text: str
+    begins_turn: bool
 
 
 class SessionLines:
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._waiting: dict[str, float] = {}
-        """When each prompt that has yet to be taken up was sent, by how it starts."""
-        self._queued: set[str] = set()
-        """Those of them after which the model went on with another turn."""
-        self._command: str | None = None
+        self.queue = PromptQueue()
+        self.goal = Goal()
+        self._mid_turn = False
+        self._command: _Typed | None = None
         self._typed: Prompt | None = None
         """A bare `/name`. What follows says whether it is a skill's."""
         self.schedules = Schedules()
@@ -61,46 +82,41 @@ class SessionLines:
     # Prompts
 
     def enqueued(self, text: str, place: Place) -> Iterator[Evidence]:
-        if len(self._waiting) >= _MOST_REMEMBERED:
-            self._take(next(iter(self._waiting)))
-        self._take(text)  # One with the same words may have been absorbed by a turn, or withdrawn.
-        self._waiting[key := text[:_PROMPT_START]] = place.at
+        self.queue.add(text, place.at)
         if _BARE_COMMAND.match(text):
-            yield Submitted(place, key)
-        for firing in self.schedules.queued(key, place):
-            self._queued.add(key)  # A scheduled `/skill` looks like a person's prompt, and must join its stretch.
-            yield firing
+            yield Submitted(place, text[:PROMPT_START])
+        yield from self.schedules.queued(text[:PROMPT_START], place)
 
     def worked(self, at: float) -> None:
         """A turn went on at this time."""
         self.schedules.turn_went_on()
         self.resume_sign.turn_went_on()
-        if self._waiting:
-            self._queued.update(text for text, sent_at in self._waiting.items() if sent_at < at)
+        self.queue.worked_at = at
+        self._mid_turn = True
 
-    def withdrawn(self, text: str) -> None:
-        self._take(text)
+    def turn_ended(self) -> None:
+        self._mid_turn = False
 
-    def _take(self, text: str) -> bool:
-        """Whether this prompt had to wait for a turn."""
-        key = text[:_PROMPT_START]
-        queued = key in self._queued
-        self._queued.discard(key)
-        self._waiting.pop(key, None)
-        return queued
-
-    def request(self, text: str, place: Place, *, queued: bool = False) -> Iterator[Evidence]:
-        if text.startswith("<command-message>"):  # A skill that runs in the session's own turn.
-            text = f"{receipts.tag('command-name', text) or ''} {receipts.tag('command-args', text) or ''}".strip()
-        queued = self._take(text) or queued
+    def request(
+        self, text: str, place: Place, *, was_enqueued: bool = False, sent_at: float | None = None
+    ) -> Iterator[Evidence]:
+        text = _as_typed(text)
+        had_to_wait = self.queue.take(text, was_enqueued=was_enqueued, sent_at=sent_at)
+        prompt = self._firing(text, place) or Prompt(place, "queued" if had_to_wait else "request", text[:PROMPT_START])
         if self.resume_sign.is_shown:
             yield Resumed(place)
         self.worked(place.at)
         yield from self.continued(place)
-        yield Prompt(place, "queued" if queued else "request", text[:_PROMPT_START])
+        yield prompt
+
+    def _firing(self, text: str, place: Place) -> Prompt | None:
+        """A schedule's prompt stays with the work that made the schedule, as if it had been sent in that turn."""
+        if not self.schedules.is_firing(text[:PROMPT_START]):
+            return None
+        return Prompt(place, "queued", tasks=self.schedules.take_firing())
 
     def continued(self, place: Place) -> Iterator[Receipt]:
-        """The wait for a usage limit to lift is over."""
+        """The wait for a usage limit to lift, or for a goal's next try, is over."""
         if self._continuing:
             self._continuing = False
             yield _over(CONTINUATION, place)
@@ -116,23 +132,42 @@ class SessionLines:
 
     def command(self, line: Json, text: str, place: Place) -> Iterator[Evidence]:
         part = match[1] if (match := _COMMAND_PART.match(text)) else None
+        begins_turn = "turnPosition" in line
         if part is None:
-            self._typed = Prompt(place, "queued" if self._take(text) else "skill", text[:_PROMPT_START])
+            kind: PromptKind = "queued" if self.queue.take(text, was_enqueued=False) else "skill"
+            self._typed = self._firing(text, place) or Prompt(place, kind, text[:PROMPT_START])
         elif part == "command-name":
-            self._command, self._typed = (receipts.tag(part, text) or "")[:_PROMPT_START], None
+            self._typed = None
+            self._command = _Typed((receipts.tag(part, text) or "")[:PROMPT_START], _command_line(text), begins_turn)
         elif part == "bash-input":
-            self._command, self._typed = "!" + (receipts.tag(part, text) or "")[:_PROMPT_START], None
+            self._typed = None
+            self._command = _Typed("!", "!" + (receipts.tag(part, text) or ""), begins_turn)
         elif part != "local-command-caveat":
             command, typed = self._command, self._typed
             self._command = self._typed = None
-            if typed and (unknown := _NO_SUCH_COMMAND.match(receipts.tag(part, text) or "")):
+            output = receipts.tag(part, text) or ""
+            if typed and (unknown := _NO_SUCH_COMMAND.match(output)):
                 yield Command(place, unknown[1] or unknown[2])
             elif typed:
                 yield from self._skill(typed, text, place)
-            elif command and "turnPosition" in line:  # Recent versions have the model reply to a shell's output.
-                yield from self.request(command, place)
+            elif command and (begins_turn or command.begins_turn or _sets_model_to_work(command, output)):
+                yield from self.request(command.text, place)
             elif command:
-                yield Command(place, "!" if command.startswith("!") else command)
+                yield from self._local(command, output, place)
+
+    def _local(self, command: _Typed, output: str, place: Place) -> Iterator[Evidence]:
+        """A command to which the model does not reply."""
+        if not _FORKED.match(output):
+            self.queue.withdraw(command.text)
+            yield from self.continued(place) if output.startswith("Goal cleared") else ()
+            yield Command(place, command.name)
+        elif not self._mid_turn:  # `/subtask`. In mid-turn, its subagent is part of that turn's work.
+            yield from self.request(command.text, place._replace(at=place.at - _FORK_LEAD))
+            yield ToolResult(place, answer=output)
+            self.turn_ended()
+        if command.name in ("/exit", "/quit"):  # Older versions write this in place of their totals.
+            yield TurnOver(place)
+            yield Totals(place, None, written_after=place.at)
 
     def _skill(self, typed: Prompt, text: str, place: Place) -> Iterator[Evidence]:
         """A skill that forks leaves only the command and its output, and in the foreground only once it is over."""
@@ -156,8 +191,22 @@ class SessionLines:
             yield from self.command(line, text, place)
         elif subtype == "scheduled_task_fire":
             yield from self.schedules.fired(string(line.get("taskId")), place)
+        elif subtype == "stop_hook_summary":
+            self.queue.worked_at = place.at
+            yield from self.goal.hooks_ran(line.get("hookInfos"), place)
+        elif subtype == "turn_duration":
+            self.queue.worked_at = place.at
+            self.turn_ended()
+            if not self.queue.has_prompts:
+                yield TurnOver(place)
         elif subtype != "informational":
             return
+        elif _OVERRIDDEN.match(text):
+            yield self.goal.overridden(place)
+        elif retry := _WILL_RETRY_GOAL.match(text):
+            self._continuing = True
+            due_at = place.at + int(retry[1]) * _SECONDS_IN[retry[2]]
+            yield Launch(place, CONTINUATION, "wakeup", None, "Try the goal again", due_at=due_at)
         elif line.get("preventContinuation") is True or text.startswith(_PROMPT_BLOCKED):
             if not text.startswith(PROMPT_STOPPED):  # The prompt itself was not kept.
                 yield from self.request(text.partition("Original prompt: ")[2], place)
@@ -180,7 +229,7 @@ class SessionLines:
     def returned(self, result: Result, found: list[Launch | Receipt]) -> Iterator[Evidence]:
         """A call has returned, and this is what its result showed."""
         for each in found:
-            self.schedules.note(each, (string(result.input.get("prompt")) or "")[:_PROMPT_START])
+            self.schedules.note(each, (string(result.input.get("prompt")) or "")[:PROMPT_START])
         if result.call_id in self._detached:
             self._detached.remove(result.call_id)
             yield _over(result.call_id, result.place)
@@ -208,3 +257,25 @@ def _over(task: str, place: Place) -> Receipt:
 
 def _stderr(text: str) -> str | None:
     return receipts.tag("local-command-stderr", text)
+
+
+def _command_line(text: str) -> str:
+    return f"{receipts.tag('command-name', text) or ''} {receipts.tag('command-args', text) or ''}".strip()
+
+
+def _as_typed(text: str) -> str:
+    """A prompt without what the CLI or an editor has put in front of it."""
+    if text.startswith("<command-message>"):  # A skill that runs in the session's own turn.
+        return _command_line(text)
+    text = text.removeprefix(_SYNTHETIC)
+    start = 0
+    while (note := _NOTE.match(text, start)) and (end := text.find(closing := f"</{note[1]}>", note.end())) > 0:
+        start = end + len(closing)
+    return text[start:].lstrip() or text if start else text
+
+
+def _sets_model_to_work(command: _Typed, output: str) -> bool:
+    """For older versions, which do not mark the line that begins a turn."""
+    if command.name == "/plan":
+        return command.text not in ("/plan", "/plan open") and output.endswith("plan mode")
+    return command.name == "/goal" and output.startswith("Goal set")

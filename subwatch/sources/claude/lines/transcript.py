@@ -138,7 +138,7 @@ class TranscriptReader:
             text = text_of(line.get("content")) or ""
             if line.get("operation") != "enqueue":
                 if session and text and line.get("operation") != "dequeue":
-                    session.withdrawn(text)
+                    session.queue.withdraw(text)
             elif text.startswith(receipts.ENVELOPE):  # A person's prompt is queued too, and may quote one.
                 yield from receipts.notifications(text, place, self._report, delivery=False)
             elif session:
@@ -159,8 +159,10 @@ class TranscriptReader:
 
     def _attachment(self, attachment: Json, place: Place) -> Iterator[Evidence]:
         kind = attachment.get("type")
-        if kind == "hook_stopped_continuation":
+        if kind in ("hook_stopped_continuation", "hook_deferred_tool"):
             yield Halt(place)
+        elif kind == "goal_status" and self._session:
+            yield from self._session.goal.status(attachment, place)
         elif kind == "structured_output":
             yield Structured(place, pruned(attachment.get("data")))
         elif kind == "max_turns_reached" and self._session:
@@ -174,7 +176,7 @@ class TranscriptReader:
             elif text.startswith(_TEAMMATE) and _origin(attachment) != "human":
                 yield from receipts.idle_teammates(text, place, self._report)
             elif self._session:
-                self._session.withdrawn(text)
+                self._session.queue.withdraw(text)
 
     def _notification(self, text: str, place: Place) -> Iterator[Evidence]:
         yield from receipts.notifications(text, place, self._report, delivery=True)
@@ -193,7 +195,10 @@ class TranscriptReader:
         if self._session:
             self._session.worked(place.at)
         if line.get("isApiErrorMessage") is True:
-            yield ApiError(place, self._error(line, text))
+            if (
+                message.get("stop_reason") != "tool_use"
+            ):  # Or else the reply broke off after a call, and the turn goes on.
+                yield ApiError(place, self._error(line, text))
             return
         if (message_id := string(message.get("id"))) != self._message_id:
             self._message_id, self._calls, self._said, self._alone = message_id, {}, None, False
@@ -205,7 +210,11 @@ class TranscriptReader:
             self._said = text
         stop = _STOPS.get(string(message.get("stop_reason")) or "")
         usage = _usage({} if self._is_copy else mapping(message.get("usage")))
+        if self._session:
+            yield from self._session.continued(place)
         yield Reply(place, message_id, text, made, stop or "unknown", usage, string(message.get("model")))
+        if self._session and (check := self._session.goal.replied(place)):
+            yield check
         if message.get("stop_reason") == "refusal":  # Its text breaks off, and the CLI tries once more.
             yield Shortfall(place, "empty")
 
@@ -213,6 +222,7 @@ class TranscriptReader:
         resets_at = epoch(mapping(line.get("quotaLimits")).get("resetsAt"))
         if self._session:
             self._session.resets_at = resets_at
+            self._session.turn_ended()
         kind, status = string(line.get("error")) or "unknown", count(line.get("apiErrorStatus")) or None
         return Error(kind, status, text, moment(resets_at) if resets_at else None)
 
@@ -225,6 +235,8 @@ class TranscriptReader:
         if text.startswith("[Request interrupted by user") and origin is None:
             yield Interrupt(place)
             if self._session and self._writer == "cli":
+                self._session.queue.worked_at = place.at
+                self._session.turn_ended()
                 yield from self._session.schedules.escaped(place)
         elif not results and not line.get("isCompactSummary"):
             yield from self._prompt(line, text, origin, place)
@@ -235,25 +247,30 @@ class TranscriptReader:
             yield from self._notification(text, place)
             if not line.get("queueTranscriptOnly"):
                 # Older versions tell of a stopped subagent in plain words, with no envelope.
-                yield Prompt(place, "alert" if receipts.ENVELOPE in text and "<task-id>" not in text else "report")
+                is_alert = receipts.ENVELOPE in text and "<task-id>" not in text
+                yield Prompt(place, "alert" if is_alert else "report", tasks=receipts.tasks_in(text))
         elif origin in ("coordinator", "peer") or (origin != "human" and text.startswith(_TEAMMATE)):
             yield from receipts.idle_teammates(text, place, self._report)
             yield Prompt(place, "message")
         elif session and (origin == "auto-continuation" or "scheduledTaskId" in line or "wakeupSource" in line):
             yield from session.continued(place) if origin == "auto-continuation" else session.woken(line, place)
-            yield Prompt(place, "aside")
+            session.queue.withdraw(text)
+            yield Prompt(place, "aside", tasks=session.schedules.take_firing())
         elif session and session.is_command(line, text):
             yield from session.command(line, text, place)
         elif not session and origin == "human":
             yield Prompt(place, "message")
         elif session and line.get("isMeta") and text == RESUME_NOTE:
             yield Resumed(place)
-        elif line.get("isMeta") or line.get("turnCompanion") or not session:
+        elif not session or line.get("turnCompanion") or (line.get("isMeta") and not _is_from_host(line)):
             yield from _note(line, text, place)
         elif text.startswith(PROMPT_STOPPED) and "promptSource" not in line:  # The oldest versions write only this.
             yield Halt(place)
         else:
-            yield from session.request(text, place, queued=line.get("promptSource") == "queued")
+            was_enqueued = line.get("promptSource") == "queued" or self._writer not in ("cli", None)
+            yield from session.request(
+                text, place, was_enqueued=was_enqueued, sent_at=epoch(line.get("sentAtMs"), 1000)
+            )
 
     def _result(self, line: Json, block: Json, place: Place) -> Iterator[Evidence]:
         call_id = string(block.get("tool_use_id")) or ""
@@ -336,6 +353,11 @@ def teammate_in(data: bytes) -> str | None:
 
 def _origin(line: Json) -> object:
     return mapping(line.get("origin")).get("kind")
+
+
+def _is_from_host(line: Json) -> bool:
+    """A host can send a prompt that no person typed. It is marked `isMeta`, like the CLI's own notes."""
+    return line.get("promptSource") == "sdk" or _origin(line) in ("unclassified", "channel")
 
 
 def _call(block: Json, place: Place) -> Call:

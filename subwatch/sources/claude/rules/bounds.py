@@ -11,7 +11,7 @@ from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.findings import Presence
 from subwatch.sources.claude.rules.runs import Done
 from subwatch.sources.claude.rules.session_log import SessionTurn, Task
-from subwatch.sources.claude.rules.work import Work, due_at
+from subwatch.sources.claude.rules.work import Standing, Work, due_at, runs_past
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,7 @@ class Bounds:
 
     turn: SessionTurn
     work: Work
+    standing: Standing
     process: Presence
     windows: Windows
 
@@ -35,26 +36,33 @@ class Bounds:
         turn, work, at, opener = self.turn, self.work, following.first.at, following.opener
         if turn.ended_by and work.open_until <= turn.ended_by.until:
             return False
-        if opener == "queued" or self._is_busy(at) or (turn.stands_in and opener == "skill"):
+        if self._is_busy(at) or (turn.stands_in and opener == "skill"):
+            return True
+        if self.standing.caused(following.caused_by):
+            return False
+        if opener == "queued":
             return True
         if turn.calls and not turn.finished and self.process.is_terminal:
             return True  # The prompt is a second CLI's, since this one is still in its call.
         if opener in ("request", "skill", "alert"):
             return at == turn.last.at and turn.awaits_reply and not turn.finished  # One prompt in two lines.
-        if self._follows_closely(at):
+        if self._follows_closely(at) or self._may_have_caused(following):
             return True
         # A stop hook can hold a notice up for minutes. But after an interrupt, one waits for the next prompt.
         stopped = any(end.spoilt and end.spoilt[0] == "interrupted" for end in work.ends_since(turn.last.at))
         return opener != "aside" and work.had_any and not stopped
 
     def open_tasks(self, at: float) -> list[Task]:
-        return [task for task in self.work.tasks if self._runs_past(task, at) and self._is_awaited(task, at)]
+        return [task for task in self.work.tasks if runs_past(task, at) and self._is_awaited(task, at)]
 
     def _is_busy(self, at: float) -> bool:
-        return self.work.open_until > at or bool(self.open_tasks(at))
+        """Is finite work open? Standing work may never end, so it takes in no later prompt."""
+        return self.work.open_until > at or any(not task.launch.is_standing for task in self.open_tasks(at))
 
-    def _runs_past(self, task: Task, at: float) -> bool:
-        return task.end.at > at if task.end else not is_ruled_out(task.launch, self.process)
+    def _may_have_caused(self, following: SessionTurn) -> bool:
+        """No prompt began this turn. Could the stretch's own standing work have?"""
+        tasks = self.open_tasks(following.first.at)
+        return any(following.opener != "aside" or task.launch.kind == "wakeup" for task in tasks)
 
     def _is_awaited(self, task: Task, at: float) -> bool:
         return at < due_at(task, self.turn.last.at) + self.windows.overdue
@@ -67,4 +75,4 @@ class Bounds:
 
 def is_ruled_out(launch: Launch, process: Presence) -> bool:
     """A shell may get no notice of its end. The terminal's `idle` says that none runs."""
-    return process.at_rest and launch.kind in ("shell", "monitor")
+    return process.at_rest and launch.runs_a_shell

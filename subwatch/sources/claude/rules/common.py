@@ -28,8 +28,9 @@ MEANINGS = {
     "shell-running": "The turn is over, but a background shell still runs.",
     "work-pending": "The turn is over, but work that it began is still to come back.",
     "idle": "The turn is over, nothing runs, and the status is idle.",
+    "behind-dialog": "The turn is over and nothing runs, so the open dialog is no part of it.",
     "no-status": "The turn is over, and the CLI's status does not say so.",
-    "next-request": "The turn was over and nothing ran when the next prompt came.",
+    "next-request": "The turn was over, and only standing work ran if any, when the next prompt came.",
     "unprompted": "This process has not been given a prompt.",
 }
 
@@ -45,6 +46,7 @@ _OUTCOMES: dict[Cause, Outcome] = {
     "exited": "stopped",
     "turn_limit": "incomplete",
     "no_answer": "incomplete",
+    "goal_unmet": "incomplete",
     "died": "lost",
 }
 

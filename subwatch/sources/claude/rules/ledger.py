@@ -344,7 +344,8 @@ class Ledger:
             until = min(until, agent.taken_over_at)
         # To have finished, it must have replied; and if it replied again afterwards, it had not finished.
         done_from = turn.prompted_at if turn.replied_at is None else max(turn.prompted_at, turn.replied_at - STAMP_SKEW)
-        if turn.awaits_reply and not turn.shortfall and (agent.verdict or index or turn.replied_at):
+        owes_reply = turn.awaits_reply and not turn.shortfall and not turn.is_overridden
+        if owes_reply and (agent.verdict or index or turn.replied_at):
             done_from += STAMP_SKEW
         return [
             heard

@@ -145,7 +145,7 @@ def _held(run: Run) -> Ruling | None:
     then = _unless_spoilt(_first(run, *_ANSWERED) or _working(run), run)
     only_shells = all(task.kind in ("shell", "monitor") for task in run.running)
     release = NEVER
-    if run.process.at_rest and not any(task.kind == "task" for task in run.running):
+    if run.process.at_rest and not any(task.kind == "task" or task.remote for task in run.running):
         release = run.idle_for(run.windows.wake)
     if not run.running and run.untold:
         release = min(release, max(ended.seen for ended in run.untold) + run.windows.wake)
@@ -185,6 +185,8 @@ def _receipt_alone(run: Run) -> Ruling | None:
     ruling = Ruling("receipt-alone", "its last lines", "no_answer", run.last_lines_by(window))
     if receipt.status == "limit":
         return ruling.because("turn_limit")
+    if turn.is_overridden and receipt.status == "completed":
+        return ruling.because("hook")
     if turn.shortfall == "empty":
         return ruling
     if receipt.status in ("failed", "errored"):
@@ -198,7 +200,7 @@ def _receipt_alone(run: Run) -> Ruling | None:
 
 
 def _answer_while_idle(run: Run) -> Ruling | None:
-    if run.turn.answer is None or run.process.status != "idle":
+    if run.turn.answer is None or run.process.status not in ("idle", "background"):
         return None
     ruling = Ruling("answer-while-idle", _NOTICE, due=run.idle_for(run.windows.no_receipt), confirmed=False)
     return _with_answer(ruling, run.turn, run.turn.answer)

@@ -45,6 +45,8 @@ class Task:
 
     launch: Launch
     end: Heard | None = None
+    is_old: bool = False
+    """The stretch that launched it settled before a restart."""
 
 
 @dataclass(slots=True)
@@ -54,8 +56,8 @@ class Break:
     since: float
     until: float
     how: Exit
-    unanswered: bool
-    """The model had been given a notice, and had not replied."""
+    unanswered: Prompt | None
+    """A notice that the model had been given, and had not replied to."""
     certain: bool
     """Or else the signs may be those of a second CLI on the same session."""
     exited_at: float
@@ -236,7 +238,8 @@ class SessionLog:
         exited_at = self.exited_at if self.exited_at < place.at else 0.0
         if self.totals:
             how = "died" if self.totals.by_later_process else "orderly"
-        self.breaks.append(Break(self._worked_at, place.at, how, self.unanswered, certain, exited_at))
+        unanswered = self.notice if self.unanswered else None
+        self.breaks.append(Break(self._worked_at, place.at, how, unanswered, certain, exited_at))
         if turn := self.current:
             turn.ended_by = self.breaks[-1]
         elif not self.turns:  # Their turns were not read.
@@ -267,11 +270,12 @@ class SessionLog:
     # Background tasks
 
     def add_launch(self, launch: Launch, now: float) -> None:
-        if launch.place.at <= self.settled_until:
+        is_old = launch.place.at <= self.settled_until
+        if is_old and not launch.is_standing:
             return
         replaced = Receipt(place=launch.place, task=launch.task, kind="launch", status="completed")
         self.end_task(replaced, now)
-        self.tasks.append(task := Task(launch))
+        self.tasks.append(task := Task(launch, is_old=is_old))
         self._open_tasks[launch.task] = task
 
     def end_task(self, receipt: Receipt, now: float) -> bool:

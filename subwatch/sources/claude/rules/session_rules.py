@@ -25,6 +25,8 @@ class Stretch:
     """Subagents at work, but for those that `pending` stands for."""
     pending: tuple[Launch, ...] = ()
     """Work that is open, and will wake the session."""
+    standing: tuple[Launch, ...] = ()
+    """Work of earlier stretches that still runs. It does not hold this one."""
     gave_up: bool = False
     """A wake-up is so overdue that it no longer counts."""
     owed_since: float | None = None
@@ -56,12 +58,24 @@ def rule_on_session(stretch: Stretch) -> Ruling:
     if process.status in ("idle", "background"):
         return _turn_is_over(stretch)
     if process.status == "blocked":
-        return Ruling("blocked", "a person")
+        return _behind_dialog(stretch) or Ruling("blocked", "a person")
     # A `claude -p` that waits for its shell stays busy, just as it does in a stop hook.
-    busy_anyway = stretch.stays_busy or (bool(stretch.pending) and not process.is_terminal)
+    busy_anyway = stretch.stays_busy or (bool(stretch.pending or stretch.standing) and not process.is_terminal)
     if turn.finished and (process.status is None or (process.status == "working" and busy_anyway)):
         return _no_status(stretch)
     return Ruling("working", "the status to become idle" if turn.finished else next_step(turn))
+
+
+def _behind_dialog(stretch: Stretch) -> Ruling | None:
+    """A person has opened a menu. After a limit, though, it may be the CLI that asks how to go on."""
+    turn = stretch.turn
+    is_over = turn.closed if turn.error is None else turn.error.kind not in ("rate_limit", "billing_error")
+    if not is_over or stretch.pending or stretch.owed_since is not None:
+        return None
+    window = stretch.windows.idle if turn.closed and not stretch.has_teammates else stretch.windows.wake
+    return ending_of(
+        stretch, "behind-dialog", "the dialog to stay open", max(stretch.process.since, turn.seen) + window
+    )
 
 
 def _no_status(stretch: Stretch) -> Ruling:
@@ -76,7 +90,7 @@ def _no_status(stretch: Stretch) -> Ruling:
 def _turn_is_over(stretch: Stretch) -> Ruling:
     turn, process, windows = stretch.turn, stretch.process, stretch.windows
     # A teammate takes a moment to collect a message, and the session is idle meanwhile.
-    in_doubt = not turn.finished or stretch.has_teammates or stretch.had_shell
+    in_doubt = not turn.finished or turn.awaits_goal or stretch.has_teammates or stretch.had_shell
     due = process.since + (windows.wake if in_doubt else windows.idle)
     if stretch.owed_since is not None:
         due = max(process.since, stretch.owed_since) + windows.wake
@@ -122,11 +136,15 @@ def _process_gone(stretch: Stretch, how: Exit) -> Ruling:
     if stretch.notice_given:
         return cut_off(how)
     if not turn.finished:
-        return ruling if turn.shortfall and how == "orderly" else cut_off(how)
+        return ruling if (turn.shortfall or turn.is_overridden) and how == "orderly" else cut_off(how)
+    if _is_being_judged(stretch):
+        return cut_off(how)
     if ruling.outcome != "success":
         return ruling
     if stretch.owed_since is not None or (how == "killed" and not turn.final):
         return cut_off(how)
+    if stretch.wrote_totals and turn.ends_on_text and not turn.final:
+        return replace(cut_off(how), confirmed=False)  # The reply was never seen to end, so it may be a remark.
     # A killed process may have been in a stop hook.
     return replace(ruling, confirmed=ruling.confirmed and turn.final and how != "killed")
 
@@ -153,12 +171,24 @@ def ending_of(stretch: Stretch, rule: str, waiting_for: str = "nothing", due: fl
         return ruling.because("no_answer")
     if stretch.spoilt:
         return ruling.because(*stretch.spoilt)
-    return replace(ruling, cause="answered", result=turn.answer, confirmed=not stretch.gave_up)
+    if _is_being_judged(stretch):
+        return ruling.because("interrupted")  # Esc during the check can leave no marker.
+    is_interim = rule == "next-request" and bool(stretch.pending)
+    confirmed = not (stretch.gave_up or is_interim or turn.awaits_goal)
+    return replace(ruling, cause="answered", result=turn.answer, confirmed=confirmed)
+
+
+def _is_being_judged(stretch: Stretch) -> bool:
+    """A goal has yet to accept the answer. While background work runs, the CLI may put that check off."""
+    turn = stretch.turn
+    return turn.awaits_goal and not (turn.closed or stretch.pending or stretch.standing)
 
 
 def _why_no_answer(stretch: Stretch) -> Cause:
     turn = stretch.turn
     if turn.halt:
+        return turn.halt.cause
+    if turn.is_overridden and not turn.finished:
         return "hook"
     if turn.error:
         return "api_error"

@@ -13,7 +13,7 @@ from subwatch.sources.claude.rules.ledger import Ledger, Reported
 from subwatch.sources.claude.rules.runs import Runs, cite
 from subwatch.sources.claude.rules.session_log import Exit, SessionLog
 from subwatch.sources.claude.rules.session_rules import rule_on_session
-from subwatch.sources.claude.rules.stretches import Stretches, pending_of
+from subwatch.sources.claude.rules.stretches import Stretches, as_pending, pending_of
 
 
 class StabilityClock:
@@ -182,9 +182,9 @@ class StabilityClock:
         return [place for place, seen in self._ledger.missing.values() if seen < seen_before]
 
     def pending(self, process: Presence) -> tuple[Pending, ...]:
-        """What keeps the session from settling, while `session.answered` is the last word."""
+        """What keeps the session from settling while `session.answered` is the last word, or else standing work."""
         if not self.is_answered or process.gone:
-            return ()
+            return as_pending(self._stretches.standing(process))
         stretch = self._stretches.weigh(process, self._judged_at)
         return pending_of(stretch) if stretch.pending or process.status == "background" else ()
 

@@ -1,13 +1,13 @@
 """Gather the session's turns, runs and tasks into stretches of work, apply the rules, and settle each once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from subwatch.clock.windows import Windows
 from subwatch.events import Pending, SessionAnswered, SessionCommand, SessionSettled, Tally, event_id, moment
-from subwatch.sources.claude.lines.evidence import Launch, Place
+from subwatch.sources.claude.lines.evidence import Launch, Place, Prompt
 from subwatch.sources.claude.rules.bounds import Bounds, is_ruled_out
 from subwatch.sources.claude.rules.common import AT_ONCE, NEVER, Ruling
 from subwatch.sources.claude.rules.findings import Finding, Presence, Stamp
@@ -15,7 +15,7 @@ from subwatch.sources.claude.rules.ledger import STAMP_SKEW, Ledger
 from subwatch.sources.claude.rules.runs import Runs
 from subwatch.sources.claude.rules.session_log import Exit, SessionTurn
 from subwatch.sources.claude.rules.session_rules import Stretch, ending_of, rule_on_session
-from subwatch.sources.claude.rules.work import Work, due_at
+from subwatch.sources.claude.rules.work import Standing, Work, due_at
 
 
 class Stretches:
@@ -23,6 +23,7 @@ class Stretches:
         self._ledger, self._log, self._runs, self._windows = ledger, ledger.session, runs, windows
         self._work = Work()
         """That of the first stretch that has not settled."""
+        self._standing = Standing()
         self._answered: str | None = None
         self._give_up_at: dict[str, tuple[float, float]] = {}
         """For each wake-up: when it is due, and the awake time at which it will be too late."""
@@ -38,7 +39,13 @@ class Stretches:
         turns = self._log.turns
         return bool(turns) and turns[-1].last.uid == self._answered and not self._log.unanswered
 
+    def standing(self, process: Presence) -> tuple[Launch, ...]:
+        """The work of earlier stretches that runs now."""
+        running = () if process.gone else self._standing.running_at(math.inf)
+        return tuple(launch for launch in running if not is_ruled_out(launch, process))
+
     def judge(self, process: Presence, stamp: Stamp, looked: bool) -> Iterator[Finding | float]:
+        self._standing.unseen_shell &= not process.at_rest
         self._runs.done.sort(key=lambda done: -done.started_at)
         yield from self._settle_earlier(process, stamp, looked)
         yield from self._commands(stamp)
@@ -96,7 +103,7 @@ class Stretches:
         while self._stand_in() or turns:
             turn, following = turns[0], turns[1] if len(turns) > 1 else None
             until = turn.ended_by.until if turn.ended_by else following.first.at if following else math.inf
-            bounds = Bounds(turn, self._work, process, self._windows)
+            bounds = Bounds(turn, self._work, self._standing, process, self._windows)
             if oldest_open < until:  # Only its verdict says whether it ran until then.
                 # The newest runs may be those of a prompt that has yet to be flushed.
                 self._gather(bounds, min(until, max(turn.last.at, self._ledger.latest - self._windows.flush)))
@@ -144,7 +151,8 @@ class Stretches:
         """Take in the work that began before `until`. If a run began when all was over, stop at its start."""
         work, tasks, runs = self._work, self._log.tasks, self._runs.done
         while tasks and tasks[0].launch.place.at <= until:
-            work.add_task(tasks.popleft())
+            task = tasks.popleft()
+            self._standing.add(task) if task in self._standing else work.add_task(task)
         work.drop_heard(bounds.turn.last.at)
         while runs and runs[-1].started_at < until:
             if not bounds.takes_run(runs[-1]):
@@ -164,8 +172,9 @@ class Stretches:
             exit=how,
             wrote_totals=how == "orderly",
             pending=tuple(task.launch for task in pending),
+            standing=() if how else tuple(self._standing.running_at(turn.last.at)),
             gave_up=any(task.launch.kind == "wakeup" and task not in pending for task in tasks),
-            notice_given=turn.ended_by is not None and turn.ended_by.unanswered,
+            notice_given=turn.ended_by is not None and self._is_owed_reply(turn.ended_by.unanswered),
         )
 
     def _weigh_ends(self, turn: SessionTurn, until: float, process: Presence) -> Stretch:
@@ -184,24 +193,35 @@ class Stretches:
     def weigh(self, process: Presence, now: float) -> Stretch:
         """The stretch that is going on. There must be a turn."""
         ledger, log = self._ledger, self._log
-        stretch = self._weigh_ends(log.turns[-1], math.inf, process)
-        launches = [task.launch for task in (*self._work.tasks, *log.tasks) if task.end is None]
+        own_tasks = (task for task in (*self._work.tasks, *log.tasks) if task not in self._standing)
+        launches = [task.launch for task in own_tasks if task.end is None]
         awaited = [launch for launch in launches if now < self._give_up_at.get(launch.task, (0, NEVER))[1]]
         pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
         at_work, through_runs = self._open_runs(process, pending)
+        standing = self.standing(replace(process, gone=None))
+        has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
+        if process.status == "background" and has_old_shell:
+            process = replace(process, status="idle")  # As it would be if that shell were not there.
+        stretch = self._weigh_ends(log.turns[-1], math.inf, process)
+        notice_given = log.unanswered and self._is_owed_reply(log.notice)
         return replace(
             stretch,
             exit=self._runs.exit,
             wrote_totals=log.totals is not None,
             open_runs=at_work,
             pending=(*pending, *through_runs),
+            standing=standing,
             gave_up=len(awaited) < len(launches),
-            owed_since=max(log.notice_seen, stretch.owed_since or 0) if log.unanswered else stretch.owed_since,
-            notice_given=log.unanswered,
+            owed_since=max(log.notice_seen, stretch.owed_since or 0) if notice_given else stretch.owed_since,
+            notice_given=notice_given,
             has_teammates=bool(ledger.teammates),
             stays_busy=bool(ledger.pane_teammates),
             had_shell=len(pending) < len(awaited),
         )
+
+    def _is_owed_reply(self, notice: Prompt | None) -> bool:
+        """News of an earlier stretch's standing work is not this one's to answer."""
+        return notice is not None and not self._standing.caused(notice.tasks)
 
     def _may_be_answered(self, process: Presence) -> bool:
         """A short cut for the usual case: the terminal is busy with its subagents."""
@@ -245,10 +265,29 @@ class Stretches:
         # A stretch that was followed by another before we began to report is not the one that we saw going on.
         was_watched = self.settle_pending and until >= log.report_from
         self.settle_pending &= not was_watched
+        pending = self._hand_on_standing_work(stretch, until)
         log.last_settled, self._work = turn, Work()
-        log.forget(work.tasks)
         publish = was_watched or work.published or turn.is_recent or at >= log.report_from
-        return Finding(SessionSettled(**fields, cost_usd=turn.cost_usd), at, publish)
+        return Finding(SessionSettled(**fields, cost_usd=turn.cost_usd, pending=pending), at, publish)
+
+    def _hand_on_standing_work(self, stretch: Stretch, until: float) -> tuple[Pending, ...]:
+        """Keep what outlives a stretch that is settling, forget its other tasks, and say what still runs."""
+        tasks = self._work.tasks
+        if stretch.exit:
+            self._log.forget(tasks)
+            self._standing = Standing()
+            return ()
+        outliving = [launch for launch in stretch.pending if launch.is_standing]
+        self._log.forget([task for task in tasks if task.launch not in outliving])
+        for task in tasks:
+            if task.launch in outliving:
+                self._standing.add(task)
+        if until == math.inf and not any(launch.runs_a_shell for launch in stretch.standing):
+            self._standing.drop_shells()
+        self._standing.drop_ended(stretch.turn.last.at)
+        was_held_by_status = self._answered == stretch.turn.last.uid and not stretch.pending
+        self._standing.unseen_shell |= was_held_by_status and until < math.inf
+        return as_pending([*stretch.standing, *outliving])
 
     def _ending(
         self, what: str, stretch: Stretch, ruling: Ruling, stamp: Stamp, until: float = math.inf
@@ -286,6 +325,10 @@ class Stretches:
 
 def pending_of(stretch: Stretch) -> tuple[Pending, ...]:
     """If only the status says that a shell runs, we know nothing of it."""
+    return as_pending(stretch.pending) or (Pending(kind="shell"),)
+
+
+def as_pending(launches: Iterable[Launch]) -> tuple[Pending, ...]:
     return tuple(
         Pending(
             kind=launch.kind,
@@ -293,6 +336,6 @@ def pending_of(stretch: Stretch) -> tuple[Pending, ...]:
             description=launch.description,
             due_at=moment(launch.due_at) if launch.due_at else None,
         )
-        for launch in stretch.pending
+        for launch in launches
         if launch.kind != "agent"
-    ) or (Pending(kind="shell"),)
+    )

@@ -7,6 +7,7 @@ from subwatch.events import Citation, Error, Usage
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
     Call,
+    GoalCheck,
     Halt,
     Interrupt,
     Launch,
@@ -18,9 +19,12 @@ from subwatch.sources.claude.lines.evidence import (
     Structured,
     ToolResult,
     TurnLimit,
+    TurnOver,
 )
 
 _NO_USAGE = Usage()
+_MOST_OBJECTIONS = 9
+"""After so many, the CLI overrides a stop hook and ends the turn."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -36,12 +40,20 @@ class Turn:
     is_recent: bool = False
     """Some of it was written since we began to report."""
     prompt: str | None = None
+    caused_by: tuple[str, ...] = ()
+    """The background tasks whose news began it."""
     prompted_at: float = 0.0
     replied_at: float | None = None
     awaits_reply: bool = True
     answer: str | None = None
     """The text that ends it, which may yet prove to be a remark before a tool call."""
     final: bool = False
+    ends_on_text: bool = False
+    """The answer is the model's text, and not what a call gave."""
+    closed: bool = False
+    """The terminal has said that it is over."""
+    awaits_goal: bool = False
+    """A goal is set, and has yet to accept the answer."""
     last_said: str | None = None
     """The model's last text, answer or not."""
     calls: dict[str, Call] = field(default_factory=dict)
@@ -49,7 +61,7 @@ class Turn:
     error: Error | None = None
     interrupted: bool = False
     limited: bool = False
-    halt: Place | None = None
+    halt: Halt | None = None
     shortfall: Literal["empty", "schema"] | None = None
     """What was wrong with the last reply."""
     wants_schema: bool = False
@@ -62,6 +74,7 @@ class Turn:
     """A subagent's background work, of whose end it has not been told."""
     left_waiting: bool = False
     """A child of its own was still to report when the next message came, so it was no ending."""
+    _objections: int = 0
     _message_id: str | None = None
     _earlier_usage: Usage = _NO_USAGE
     _message_usage: Usage = _NO_USAGE
@@ -69,6 +82,11 @@ class Turn:
     @property
     def finished(self) -> bool:
         return self.answer is not None or bool(self.error or self.interrupted or self.limited or self.halt)
+
+    @property
+    def is_overridden(self) -> bool:
+        """It ends on the last objection that the CLI allows. Only a recent session's transcript says so outright."""
+        return self.awaits_reply and self._objections >= _MOST_OBJECTIONS
 
     @property
     def tool(self) -> str | None:
@@ -81,7 +99,7 @@ class Turn:
 
     def cite(self) -> Citation:
         if self.halt:
-            return self.halt.cite("a hook that stopped it")
+            return self.halt.place.cite("a hook that stopped it" if self.halt.cause == "hook" else "an unmet goal")
         if self.interrupted or self.error:
             return self.last.cite("an interrupt" if self.interrupted else "an API error")
         if self.answer is not None:
@@ -96,10 +114,18 @@ class Turn:
             case ToolResult():
                 self._move_on(line.place)  # A halt stands: the results of calls made side by side can follow it.
                 self.calls.pop(line.call_id or "", None)
-                self.answer, self.final = line.answer, line.answer is not None
+                self.answer = line.answer
+                self.final = line.answer is not None and not line.may_go_on
                 self.denials += line.denied
             case Halt():
-                self.halt, self.answer, self.final = line.place, None, False
+                self.halt = line
+                self.answer = None
+                self.final = False
+            case GoalCheck():
+                self.awaits_goal = not line.met
+            case TurnOver():
+                self.closed = True
+                self.final = self.answer is not None
             case Shortfall():
                 self.shortfall = line.kind
                 self.wants_schema |= line.kind == "schema"
@@ -111,11 +137,13 @@ class Turn:
     def _move_on(self, place: Place) -> None:
         self.last = place
         self.answer = self.error = None
-        self.final = self.interrupted = self.limited = False
+        self.final = self.interrupted = self.limited = self.ends_on_text = self.closed = self.awaits_goal = False
         # The file's order outranks its timestamps, which go back when the wall clock is set back.
         self.prompted_at = min(self.prompted_at, place.at)
 
     def _break_off(self, line: Prompt | ApiError | Interrupt | TurnLimit) -> None:
+        if isinstance(line, Prompt) and line.place == self.first:
+            self.caused_by = line.tasks
         self._move_on(line.place)
         self.calls.clear()
         self.halt = None
@@ -123,6 +151,7 @@ class Turn:
         if isinstance(line, Prompt):
             self.prompted_at, self.awaits_reply = line.place.at, True
             self.prompt = self.prompt or line.text
+            self._objections = self._objections + 1 if line.kind == "objection" else 0
         elif isinstance(line, ApiError):
             self.error, self.awaits_reply = line.error, False
 
@@ -145,6 +174,7 @@ class Turn:
             text = self.last_said = reply.text if text is None else f"{text}\n{reply.text}"
         if not self.calls and reply.stop != "more":
             self.answer = text if is_visible(text) else None
+            self.ends_on_text = self.answer is not None
             self.final = reply.stop == "final" and self.answer is not None
 
     def joined_to(self, earlier: "Turn") -> "Turn":

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from subwatch.events import SubagentCompleted, Usage
+from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.common import Ended, spoilt_by_run
 from subwatch.sources.claude.rules.runs import Done
 from subwatch.sources.claude.rules.session_log import Task
@@ -67,6 +68,50 @@ class Work:
         for task in self.tasks:
             if task.end and task.end.at > spoke_at:
                 yield Ended.by_receipt(task.end)
+
+
+class Standing:
+    """Shells, monitors and recurring schedules that have outlived the stretch that launched them.
+
+    They hold no later stretch, and a turn that one of them causes is a stretch of its own.
+    """
+
+    def __init__(self) -> None:
+        self._open: dict[str, Task] = {}
+        self._ids: set[str] = set()
+        """Of those that have ended too, since the news of an end can be delivered much later."""
+        self.unseen_shell = False
+        """The status told of a shell whose launch is in no line that we have read."""
+
+    def __contains__(self, task: Task) -> bool:
+        """A schedule is launched anew, under the same id, each time that it fires."""
+        return task.is_old or (task.launch.task in self._ids and task.launch.is_standing)
+
+    def add(self, task: Task) -> None:
+        self._open[task.launch.task] = task
+        self._ids.add(task.launch.task)
+
+    def caused(self, task_ids: Iterable[str]) -> bool:
+        """Is news of these tasks all about standing work?"""
+        return bool(named := set(task_ids)) and named <= self._ids
+
+    def running_at(self, at: float) -> list[Launch]:
+        return [task.launch for task in self._open.values() if runs_past(task, at)]
+
+    def drop_ended(self, at: float) -> None:
+        self._open = {
+            name: task
+            for name, task in self._open.items()
+            if runs_past(task, at) and at < (task.launch.until or math.inf)
+        }
+
+    def drop_shells(self) -> None:
+        """The status says that none runs. A shell may get no notice of its end."""
+        self._open = {name: task for name, task in self._open.items() if not task.launch.runs_a_shell}
+
+
+def runs_past(task: Task, at: float) -> bool:
+    return task.end is None or task.end.at > at
 
 
 def due_at(task: Task, spoke_at: float) -> float:
