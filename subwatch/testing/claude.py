@@ -48,8 +48,6 @@ class SimulatedClaude:
         fields = _carried_over(earlier) | ({"entrypoint": entrypoint} if entrypoint else {})
         session = self._start(earlier.session_id, earlier.cwd, fields)
         session._resume_from(earlier)
-        if earlier._process.is_gone:
-            session._note_unfinished(earlier)
         return session
 
     def fork(self, original: SimulatedSession) -> SimulatedSession:
@@ -68,6 +66,7 @@ class SimulatedClaude:
     def _start(self, session_id: str, cwd: str, fields: Json, states_status: bool = True) -> SimulatedSession:
         fields = {name: value for name, value in fields.items() if value}
         session = SimulatedSession(self.folder, self.disk, session_id, cwd, fields, states_status)
+        session._others = self._sessions
         self._sessions.append(session)
         return session
 

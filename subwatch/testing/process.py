@@ -4,6 +4,7 @@ import copy
 import re
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
@@ -33,6 +34,8 @@ class Process(Parent):
         self._cut_off: list[str] | None = None
         """If the transcript was taken up in mid-turn, the calls that were open."""
         self._titled: str | None = None
+        self._others: Sequence[Process] = ()
+        """All that have run in its folder, oldest first."""
         self._process = disk.stand_in(terminated=self.exit)
         self.pid = self._process.pid
         self._since = disk.milliseconds()
@@ -175,11 +178,17 @@ class Process(Parent):
 
     def _fork_from(self, other: "Process") -> None:
         self._copy_history(other)
-        self._resume_from(other)
+        if self._history:
+            self._cut_off = other._open_turn()
 
     def _resume_from(self, other: "Process") -> None:
-        if other.session_id == self.session_id or self._history:
-            self._cut_off = list(other._calls) if other._in_turn else copy.copy(other._cut_off)
+        self._cut_off = other._open_turn()
+        if other._process.is_gone:
+            self._note_unfinished(other)
+
+    def _open_turn(self) -> list[str] | None:
+        """If its transcript stands in mid-turn, the calls that are open."""
+        return list(self._calls) if self._in_turn else copy.copy(self._cut_off)
 
     def _close_cut_off_turn(self) -> None:
         if self._cut_off is not None:
@@ -197,8 +206,9 @@ class Process(Parent):
 
     def _note_unfinished(self, other: "Process") -> None:
         """That process is gone, and its work with it. The notices begin no turn."""
-        self._adopt(other, list(other._subagents))
-        for subagent in self._subagents:
+        orphans = list(other._subagents)
+        self._adopt(other, orphans)
+        for subagent in orphans:
             subagent._in_turn, subagent._asking = False, None
             for leftovers in (subagent._calls, subagent._tasks, subagent._queued):
                 leftovers.clear()
@@ -221,7 +231,8 @@ class Process(Parent):
 
     def _take_over(self, other: "Process") -> None:
         self._copy_history(other)
-        self._in_turn, self._calls, self._tasks = other._in_turn, other._calls, other._tasks
+        self._in_turn, self._calls, self._tasks = other._in_turn, other._calls, dict(other._tasks)
+        other._tasks.clear()
         running = [subagent for subagent in other._subagents if subagent._is_running]
         targets = [subagent._last_file.resolve() for subagent in running]
         self._adopt(other, running)

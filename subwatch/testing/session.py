@@ -124,8 +124,11 @@ class SimulatedSession(Process):
         self._hear(text, origin={"kind": "auto-continuation"}, planContent=plan)
 
     def switch_to(self, session_id: str) -> None:
-        """`/resume ID`: the process takes up an earlier session. No line says so."""
+        """`/resume ID`: the process takes up an earlier session. No line names the switch."""
+        holders = [other for other in self._others if other.session_id == session_id]
         self._switch_to(session_id)
+        if holders:
+            self._resume_from(max(holders, key=lambda holder: holder._since))
         for subagent in self._subagents:
             subagent._has_meta = subagent.transcript.with_suffix(".meta.json").exists()
 

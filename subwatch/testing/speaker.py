@@ -86,8 +86,13 @@ class Speaker(Writer):
         self._result(call_id, f"Command running in background with ID: {shell}.", {"backgroundTaskId": shell})
         return shell
 
-    def end_shell(self, shell: str) -> None:
-        self._task_ended(shell, "completed", 'Background command "Run" completed (exit code 0)')
+    def end_shell(self, shell: str, *, notice: bool = True) -> None:
+        """With no `notice`, only the session's status shows it, and no turn follows."""
+        if notice:
+            self._task_ended(shell, "completed", 'Background command "Run" completed (exit code 0)')
+        else:
+            del self._tasks[shell]
+            self.session._update_status()
 
     def start_monitor(self, description: str = "Watch the build") -> str:
         """Returns the id for `monitor_event` and `end_monitor`."""
