@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CLI ?= 2.1.358
+CODEX ?= 0.177.4
 JOBS ?= 3
 SEEDS ?= 1-300
 
@@ -25,23 +26,23 @@ lint: $(INSTALLED)
 canary: $(INSTALLED)
 	$(BIN)/python -m pytest -q -rsf -n $(JOBS) canary $(ARGS)
 
-# The quick scenarios, on one version of the CLI from npm. `ARGS="-m slow"` runs the others.
+# The quick scenarios, on one version of each CLI from npm. `ARGS="-m slow"` runs the others.
 conformance: $(INSTALLED)
-	canary/isolated $(CLI) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_live.py -m 'not slow' $(ARGS)
+	canary/isolated claude@$(CLI) codex@$(CODEX) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_live.py -m 'not slow' $(ARGS)
 
 generated: $(INSTALLED)
-	canary/isolated $(CLI) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_generated.py --seeds $(SEEDS) $(ARGS)
+	canary/isolated claude@$(CLI) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_generated.py --seeds $(SEEDS) $(ARGS)
 
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 latency: $(INSTALLED)
-	@canary/isolated $(CLI) $(BIN)/python -m canary.latency $(ARGS)
+	@canary/isolated claude@$(CLI) $(BIN)/python -m canary.latency $(ARGS)
 
 # The Agent SDK is large and only one recipe needs it, so it is not among the development extras.
 recipes: $(INSTALLED)
 	@$(BIN)/pip install --quiet --disable-pip-version-check claude-agent-sdk
-	canary/isolated $(CLI) $(BIN)/python -m pytest -q -rsf canary/test_recipes.py $(ARGS)
+	canary/isolated claude@$(CLI) $(BIN)/python -m pytest -q -rsf canary/test_recipes.py $(ARGS)
 
 picture: $(INSTALLED)
 	$(BIN)/python docs/picture.py docs/list.svg

@@ -4,27 +4,29 @@ from contextlib import closing
 from pathlib import Path
 
 from canary import judge
+from canary.claude import opinion as claude
+from canary.claude.sandbox import ClaudeSandbox
+from canary.codex import opinion as codex
+from canary.codex.sandbox import CodexSandbox
 from canary.play import Missed, Play
-from canary.project import furnish, settings_for
 from canary.sandbox import Sandbox
-from canary.scenario import Mode, Scenario
+from canary.scenario import CODEX_MODES, Mode, Scenario
 from canary.waiting import OffScript
 from subwatch import Windows
+
+SECOND_OPINIONS = {ClaudeSandbox: claude.second_opinion, CodexSandbox: codex.second_opinion}
+
+
+def sandbox_for(mode: Mode) -> type[Sandbox]:
+    return CodexSandbox if mode in CODEX_MODES else ClaudeSandbox
 
 
 def check(program: Path, folder: Path, scenario: Scenario, mode: Mode, windows: Windows) -> list[str]:
     """What subwatch gets wrong. Raises `OffScript` if the CLI does not do as the scenario expects."""
-    options = {
-        "settings": settings_for(scenario.hooks),
-        "subscription": scenario.subscription,
-        "project": scenario.project,
-    }
     with (
-        Sandbox(program, folder, scenario.script, **options) as box,
+        sandbox_for(mode).for_scenario(program, folder, scenario) as box,
         closing(Play(box, scenario, mode, windows)) as play,
     ):
-        box.environment |= scenario.env
-        furnish(box)
         try:
             play.run()
         except (OffScript, Missed) as stop:
@@ -36,7 +38,7 @@ def check(program: Path, folder: Path, scenario: Scenario, mode: Mode, windows: 
         finally:
             (folder / "screen.txt").write_text("\n\n".join(cli.screen for cli in box.clis))
         _raise_if_off_script(box, finished=True)
-        return list(judge.in_full(play))
+        return [*judge.in_full(play), *SECOND_OPINIONS[type(box)](play)]
 
 
 def _raise_if_off_script(box: Sandbox, *, finished: bool) -> None:

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from canary.check import check
-from canary.sandbox import VARIABLE, Sandbox, find_cli
+from canary.check import check, sandbox_for
+from canary.claude.sandbox import ClaudeSandbox
 from canary.waiting import OffScript
 from subwatch import Windows
 
@@ -28,24 +28,25 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: sits out a long wait, or depends on the CLI's own timing")
 
 
-@pytest.fixture
-def program():
-    return find_cli() or pytest.skip(f"no `claude` on PATH, and {VARIABLE} is not set")
+def program_for(kind):
+    return kind.find_program() or pytest.skip(f"there is no `{kind.command}` to run")
 
 
 @pytest.fixture
-def sandbox(program, tmp_path):
-    """A function that makes the test's `Sandbox` from a script."""
+def sandbox(tmp_path):
+    """A function that makes the test's `ClaudeSandbox` from a script."""
+    program = program_for(ClaudeSandbox)
     with ExitStack() as stack:
-        yield lambda script, **options: stack.enter_context(Sandbox(program, tmp_path, script, **options))
+        yield lambda script, **options: stack.enter_context(ClaudeSandbox(program, tmp_path, script, **options))
 
 
 @pytest.fixture
-def faults_in(program, tmp_path, pytestconfig):
+def faults_in(tmp_path, pytestconfig):
     """A function that plays a scenario, and returns a report if subwatch gets anything wrong."""
     windows = PATIENT if pytestconfig.getoption("patient") else Windows()
 
     def play(scenario, mode):
+        program = program_for(sandbox_for(mode))
         try:
             faults = check(program, tmp_path / "1", scenario, mode, windows)
         except OffScript as error:

@@ -1,4 +1,4 @@
-"""Compare what subwatch said with what the script made true, and with the CLI's own `result` messages."""
+"""Compare what subwatch said with what the script made true."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -10,7 +10,6 @@ from canary.replies import Fail, Json
 from canary.scenario import OUTCOMES
 from canary.waiting import comes_true
 from subwatch import (
-    BlockingWatcher,
     Ending,
     Event,
     SessionSettled,
@@ -20,7 +19,6 @@ from subwatch import (
     WaitTimeout,
     parse_event,
 )
-from subwatch.sources.claude.lines.tools import leaves_work
 
 Faults = Iterator[str]
 
@@ -38,12 +36,11 @@ def in_full(play: Play) -> Faults:
         yield from _named(name, _catch_up(play, observer))
         yield from _named(name, _watched(play, observer, finished=True))
     yield from _named("newcomer", _newcomer(play))
-    yield from _named("late `subwatch wait`", _late_command(play))
+    yield from _named("wait across a switch", _waits_across_switches(play))
+    yield from _named("live wait", _live_waits(play))
+    yield from _named("late `subwatch wait`", _late_commands(play))
     yield from _named("late wait with a mark", _late_marks(play))
     yield from _named("history", _history(play))
-    yield from _named("the CLI's `result`", _second_opinion(play))
-    if unknown := sorted(tool for tool in play.box.model.tools if leaves_work(tool) is None):
-        yield f"the CLI offers {', '.join(unknown)}, which subwatch/claude/tools.py has not classed"
 
 
 def _named(who: str, faults: Faults) -> Faults:
@@ -89,7 +86,9 @@ def _watched(play: Play, observer: Observer, *, finished: bool) -> Faults:
                 yield f"{truth.step} came {early:.1f} s before it could be true (rule {ending.rule})"
     completed = observer.seen(SubagentCompleted)
     yield from (
-        f"{run.agent_id} is no part of the script" for run in completed if play.part_of(run) not in _parts(play)[:-1]
+        f"{run.agent_id} is no part of the script"
+        for run in completed
+        if play.box.part_of(run) not in _parts(play)[:-1]
     )
     started = sorted((run.agent_id, run.run) for run in observer.seen(SubagentStarted))
     if finished and started != sorted((run.agent_id, run.run) for run in completed):
@@ -104,7 +103,8 @@ def _ending(play: Play, ending: Event, truth: Truth, live: Ending) -> Faults:
     for name, value in (_fields(play, truth) | {"id": live.id}).items():
         if isinstance(value, set) and getattr(live, name) in value:
             value = getattr(live, name)
-        if value != (given := getattr(ending, name)):
+        given = sorted(work.kind for work in ending.pending) if name == "pending" else getattr(ending, name)
+        if value != given:
             yield f"{truth.step} has {name} {given!r}, not {value!r} (rule {ending.rule})"
     failures = [sent.reply for sent in truth.replies if isinstance(sent.reply, Fail) and not sent.reply.retry]
     if truth.step.cause == "api_error" and failures:
@@ -137,23 +137,48 @@ def _fields(play: Play, truth: Truth) -> Json:
     return fields | step.has
 
 
-def _pairs(play: Play, part: str | None) -> list[tuple[Truth, Ending]]:
-    return list(zip(play.owed(part), play.endings(play.live, part), strict=False))
+def _last_endings(play: Play) -> dict[str, tuple[Truth, Ending]]:
+    """What a wait on each session id must give: its own last ending, unless later work was carried away from it."""
+    return {
+        session_id: (truth, live)
+        for truth, live in play.pairs(None)
+        for session_id in (*truth.carried_from, live.session_id)
+    }
 
 
-def _late_command(play: Play) -> Faults:
-    """Ask about the last ending of the session, and of each subagent."""
-    pairs = [pair for part in _parts(play) for pair in _pairs(play, part)[-1:]]
-    targets = {_target(live): (truth, live) for truth, live in pairs}
-    if not targets:
-        return
+def _waits_across_switches(play: Play) -> Faults:
+    for truth, live in play.pairs(None):
+        for wait in truth.carried_from.values():
+            if comes_true(wait.done, play.patience):
+                yield from _ending(play, *wait.result(), truth, live)
+            else:
+                yield f"it never returns for {truth.step}"
+
+
+def _live_waits(play: Play) -> Faults:
+    try:
+        for session_id, (truth, live) in _last_endings(play).items():
+            yield from _ending(play, *play.live.watcher.wait(session_id, timeout=play.patience), truth, live)
+    except WaitTimeout as timeout:
+        yield f"it never returns: {timeout.pending}"
+
+
+def _late_commands(play: Play) -> Faults:
+    """Ask about each session id alone, so that no other target leads the way to it. The subagents go with the first."""
+    subagents = {_target(live): (truth, live) for part in play.scenario.script for truth, live in play.pairs(part)}
+    for session_id, pair in _last_endings(play).items():
+        yield from _late_command(play, subagents | {session_id: pair})
+        subagents = {}
+
+
+def _late_command(play: Play, targets: dict[str, tuple[Truth, Ending]]) -> Faults:
     done = play.box.run("subwatch", "wait", "--timeout", str(play.patience), *targets, timeout=None)
     given = {_target(event): event for event in map(parse_event, done.stdout.splitlines())}
     for target, (truth, live) in targets.items():
-        if target in given:
-            yield from _ending(play, given[target], truth, live)
+        if ending := given.get(_target(live)):
+            yield from _ending(play, ending, truth, live)
         else:
-            yield f"nothing for {truth.step}: {done.stderr}"
+            yield f"{target} does not give {truth.step}: {done.stdout}{done.stderr}"
     succeeded = all(truth.step.cause == "answered" for truth, _ in targets.values())
     if done.returncode not in ((0, 3) if succeeded else (1,)):
         yield f"it exits with {done.returncode}"
@@ -165,64 +190,21 @@ def _target(event: Event) -> str:
 
 def _late_marks(play: Play) -> Faults:
     """The mark that was taken before a prompt still leads to that prompt's ending."""
-    with BlockingWatcher(play.box.claude_dir, windows=play.windows) as watcher:
+    with play.box.watcher(windows=play.windows) as watcher:
         try:
-            for truth, live in _pairs(play, None):
-                if truth.prompt:
-                    [ending] = watcher.wait(live.session_id, after=truth.prompt.mark, timeout=play.patience)
+            for truth, live in play.pairs(None):
+                for session_id in {*truth.carried_from, live.session_id} if truth.prompt else ():
+                    [ending] = watcher.wait(session_id, after=truth.prompt.mark, timeout=play.patience)
                     yield from _ending(play, ending, truth, live)
         except WaitTimeout as timeout:
             yield f"it never returns: {timeout.pending}"
 
 
 def _history(play: Play) -> Faults:
-    with BlockingWatcher(play.box.claude_dir, windows=play.windows, only_tracked=True) as watcher:
+    with play.box.watcher(windows=play.windows, only_tracked=True) as watcher:
         endings = watcher.history(play.live.events[0].time)
-    if len(endings) != len(pairs := _pairs(play, None)):
+    if len(endings) != len(pairs := play.pairs(None)):
         yield f"it has {len(endings)} endings, not {len(pairs)}: {[(e.cause, e.result, e.rule) for e in endings]}"
         return
     for ending, (truth, live) in zip(endings, pairs, strict=True):
         yield from _ending(play, ending, truth, live)
-
-
-def _second_opinion(play: Play) -> Faults:
-    """A headless CLI's last `result` is about its last settling, unless it was stopped after that `result`."""
-    for cli in play.box.clis:
-        pairs = [(truth, live) for truth, live in _pairs(play, None) if truth.cli is cli]
-        if not (pairs and cli.results):
-            continue
-        (truth, ending), result = pairs[-1], cli.results[-1]
-        assert isinstance(ending, SessionSettled)
-        opinion: Json = {}
-        if truth.step.cause == "answered":
-            opinion["outcome"] = "error" if result["is_error"] else "success"
-            opinion["structured" if ending.structured else "result"] = _answer(cli.results, ending)
-        elif truth.step.cause in ("api_error", "turn_limit"):
-            opinion["cause"] = {"api_error": "api_error", "max_turns": "turn_limit"}.get(result["terminal_reason"])
-        if play.mode == "print" and truth.step.cause in ("answered", "api_error", "turn_limit"):
-            opinion |= _totals(cli.results, first=cli is play.box.clis[0])
-            if any(getattr(sent.reply, "tool", None) == "Skill" for sent in truth.replies):
-                del opinion["denials"]  # The CLI leaves out those of a skill that forks.
-            if ending.model and ending.model not in {name.partition("[")[0] for name in result["modelUsage"]}:
-                yield f"it used {list(result['modelUsage'])}, not {ending.model}"
-        for name, value in opinion.items():
-            if value != (given := getattr(ending, name)):
-                yield f"it has {name} {value!r}, and subwatch {given!r}"
-
-
-def _answer(results: list[Json], ending: Ending) -> object:
-    if ending.structured:
-        return [result["structured_output"] for result in results if "structured_output" in result][-1]
-    return results[-1]["result"]
-
-
-def _totals(results: list[Json], *, first: bool) -> Json:
-    """Cost and usage run on from one `result` to the next, and across a resume."""
-    totals = {
-        "cost_usd": results[-1]["total_cost_usd"],
-        "denials": sum(len(result["permission_denials"]) for result in results),
-    }
-    if first:
-        names = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
-        totals["usage"] = Usage(*(sum(used[name] for used in results[-1]["modelUsage"].values()) for name in names))
-    return totals

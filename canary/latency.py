@@ -16,8 +16,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from canary.replies import Json, Say, agent, cue
-from canary.sandbox import VARIABLE, Sandbox, find_cli
+from canary.claude.calls import agent
+from canary.claude.sandbox import ClaudeSandbox
+from canary.replies import Json, Say, cue
 from canary.waiting import until
 
 SCRIPT = {
@@ -25,7 +26,7 @@ SCRIPT = {
     "main": [agent("a", background=False), Say("Done.", after="main"), Say("Done.")],
     "a": [Say("Done.", after="a")],
 }
-MODES = {"terminal": "in a terminal", "stream": "under the Agent SDK", "print": "in `claude -p`"}
+CLAUDE_MODES = {"terminal": "in a terminal", "stream": "under the Agent SDK", "print": "in `claude -p`"}
 _PAUSE = 0.5
 """Before each answer, so that the CLI has flushed what came earlier."""
 
@@ -76,7 +77,7 @@ class Writes:
         return max((at for at, _ in self._seen[path] if at <= before), default=0)
 
 
-def _trial(sandbox: Sandbox, mode: str) -> Iterator[tuple[str, Delay]]:
+def _trial(sandbox: ClaudeSandbox, mode: str) -> Iterator[tuple[str, Delay]]:
     """One session with one subagent."""
     (sandbox.claude_dir / "sessions").mkdir()
     daemon, told = sandbox.start("subwatch", "run", stderr=subprocess.DEVNULL), {}
@@ -107,7 +108,7 @@ def _trial(sandbox: Sandbox, mode: str) -> Iterator[tuple[str, Delay]]:
     for part, kind in endings.items():
         event, arrived = told[kind]
         if (event["outcome"], event["result"], event["confirmed"]) != ("success", "Done.", True):
-            raise SystemExit(f"a wrong verdict {MODES[mode]}: {event}")
+            raise SystemExit(f"a wrong verdict {CLAUDE_MODES[mode]}: {event}")
         answered = max(sent.time for sent in sandbox.model.sent if sent.part == part)
         yield kind, Delay(arrived - answered, arrived - writes.last_needed(event, arrived))
 
@@ -120,13 +121,13 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m canary.latency", description=__doc__)
     parser.add_argument("--trials", type=int, default=10, help="sessions for each way of running the CLI")
     trials = parser.parse_args().trials
-    if not (program := find_cli()):
-        parser.error(f"no `claude` on PATH, and {VARIABLE} is not set")
+    if not (program := ClaudeSandbox.find_program()):
+        parser.error("there is no `claude` to run")
     print("| Event | From the model's last byte | subwatch's share |\n|---|---|---|")
-    for mode, where in MODES.items():
+    for mode, where in CLAUDE_MODES.items():
         delays = defaultdict(list)
         for _ in range(trials):
-            with tempfile.TemporaryDirectory() as folder, Sandbox(program, Path(folder), SCRIPT) as sandbox:
+            with tempfile.TemporaryDirectory() as folder, ClaudeSandbox(program, Path(folder), SCRIPT) as sandbox:
                 for kind, delay in _trial(sandbox, mode):
                     delays[kind].append(delay)
         for kind, measured in delays.items():

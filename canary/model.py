@@ -1,4 +1,4 @@
-"""A scripted Messages API on loopback, so that the real CLI runs with no account and spends no tokens.
+"""A scripted model on loopback, so that a real CLI runs with no account and spends no tokens.
 
 The last cue in a request says which part is asking, and each request takes that part's next reply.
 """
@@ -10,22 +10,18 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from canary.replies import Call, Fail, Json, Reply, Say, Script, Together, cue
+from canary.replies import Fail, Json, Reply, Say, Script
 from canary.waiting import Gates
 
 NOTED = "Noted."
 """The answer of a part that has no reply left."""
 
 CUE = re.compile(r"@@([\w-]+)@@")
-NOTIFICATION = re.compile(r"<task-notification>.*?</task-notification>", re.DOTALL)
-"""It can quote another part's cue."""
-SIDE_REQUEST = re.compile(r"\[SUGGESTION MODE|Describe your most recent action|create a detailed summary")
-"""The CLI's own questions about a conversation. They come with all its tools and history."""
-DEFERRED_TOOLS = re.compile(r"deferred tools are now available[^\n]*\n((?:[\w-]+(?:\n|$))+)")
+PLACEHOLDER = re.compile(r"\(\(([\w-]+)\)\)")
+"""What `id_of` leaves in a call's input."""
 
 
 @dataclass(frozen=True)
@@ -43,37 +39,34 @@ class Sent:
 
 
 class Model(ThreadingHTTPServer):
+    """Each CLI's subclass knows that CLI's requests, and its `Handler` the API's wire format."""
+
     request_queue_size = 64
 
-    def __init__(self, script: Script, gates: Gates) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, script: Script, gates: Gates, handler: type["Handler"]) -> None:
+        super().__init__(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = script
         self.gates = gates
         self.asked: Counter[str] = Counter()
         self.sent: list[Sent] = []
-        self.tools: set[str] = set()
-        """Every tool that the CLI has offered, loaded or not."""
         self._lock = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def reply_to(self, request: Json) -> tuple[str | None, Reply]:
         """The part that is asking, or None for a side request, and its reply."""
-        messages = request.get("messages", [])
-        heard = "\n".join(_texts(messages))
-        part = (CUE.findall(NOTIFICATION.sub("", heard)) or [""])[-1]
-        if not request.get("tools"):
-            return None, Say("Untitled", input_tokens=0)
-        if SIDE_REQUEST.search("\n".join(_texts(_since_last_reply(messages)))):
-            return None, Say(f"<summary>{cue(part)}</summary>", input_tokens=0)
+        raise NotImplementedError
+
+    def next_reply(self, part: str) -> Reply:
         with self._lock:
-            self.tools.update(tool["name"] for tool in request["tools"])
-            self.tools.update(*(names.split() for names in DEFERRED_TOOLS.findall(heard)))
             step = self.asked[part]
             self.asked[part] += 1
         replies = self.script.get(part, [])
-        return part, replies[step] if step < len(replies) else Say(NOTED)
+        return replies[step] if step < len(replies) else Say(NOTED)
+
+    def new_message_id(self) -> str:
+        return f"msg_{uuid.uuid4().hex}"
 
     def stand_at(self, gate: str | None) -> None:
         if gate:
@@ -88,20 +81,7 @@ class Model(ThreadingHTTPServer):
         self.server_close()
 
 
-def _texts(messages: list[Json]) -> Iterator[str]:
-    """What the model was told, but for tools' results, which can quote another part's cue."""
-    for message in messages:
-        if message["role"] != "assistant":
-            content = message["content"]
-            yield from [content] if isinstance(content, str) else (block.get("text", "") for block in content)
-
-
-def _since_last_reply(messages: list[Json]) -> list[Json]:
-    replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
-    return messages[replies[-1] + 1 :] if replies else messages
-
-
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     server: Model
 
     def handle(self) -> None:
@@ -111,30 +91,24 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if "count_tokens" in self.path:
-            return self._send_json(200, {"input_tokens": 100}, {})
         part, reply = self.server.reply_to(request)
         self.server.stand_at(reply.after)
-        message_id = f"msg_{uuid.uuid4().hex}"
+        message_id = self.server.new_message_id()
         if part is not None:
             self.server.sent.append(Sent(part, reply, message_id, request["model"], time.time()))
         if isinstance(reply, Fail):
-            return self._fail(reply)
-        return self._stream(reply, message_id, request)
+            self.fail(reply)
+        else:
+            self._begin(200, {"Content-Type": "text/event-stream"})
+            self.stream(reply, message_id, request)
 
-    def _fail(self, reply: Fail) -> None:
-        headers = {"x-should-retry": str(reply.retry).lower()}
-        if reply.resets_in is not None:
-            headers |= {
-                "anthropic-ratelimit-unified-status": "rejected",
-                "anthropic-ratelimit-unified-representative-claim": "five_hour",
-                "anthropic-ratelimit-unified-reset": str(int(time.time()) + reply.resets_in),
-            }
-        kinds = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
-        error = {"type": kinds.get(reply.status, "api_error"), "message": "The script refuses."}
-        self._send_json(reply.status, {"type": "error", "error": error}, headers)
+    def fail(self, reply: Fail) -> None:
+        raise NotImplementedError
 
-    def _send_json(self, status: int, body: Json, headers: dict[str, str]) -> None:
+    def stream(self, reply: Reply, message_id: str, request: Json) -> None:
+        raise NotImplementedError
+
+    def send_json(self, status: int, body: Json, headers: dict[str, str]) -> None:
         self._begin(status, headers | {"Content-Type": "application/json"})
         self.wfile.write(json.dumps(body).encode())
 
@@ -144,47 +118,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
 
-    def _stream(self, reply: Reply, message_id: str, request: Json) -> None:
-        self._begin(200, {"Content-Type": "text/event-stream"})
-        message = {"id": message_id, "type": "message", "role": "assistant", "model": request["model"]}
-        self._event("message_start", message=message | {"content": [], "stop_reason": None, "usage": reply.usage})
-        for index, (opening, *deltas) in enumerate(_blocks(reply, request)):
-            self._event("content_block_start", index=index, content_block=opening)
-            for delta in deltas:
-                self._event("content_block_delta", index=index, delta=delta)
-            self._event("content_block_stop", index=index)
-            self.server.stand_at(reply.pause)
-        stop_reason = reply.stop_reason if isinstance(reply, Say) else "tool_use"
-        self._event("message_delta", delta={"stop_reason": stop_reason}, usage=reply.usage)
-        self._event("message_stop")
-
-    def _event(self, kind: str, **fields: object) -> None:
+    def event(self, kind: str, **fields: object) -> None:
         self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n".encode())
 
     def log_message(self, format: str, *args: object) -> None:
         """Keep the access log out of failure reports."""
-
-
-def _blocks(reply: Reply, request: Json) -> Iterator[list[Json]]:
-    """Each content block, as its opening and its deltas."""
-    if reply.thinking:
-        yield [
-            {"type": "thinking", "thinking": "", "signature": ""},
-            {"type": "thinking_delta", "thinking": "Let me see."},
-            {"type": "signature_delta", "signature": "c2NyaXB0ZWQ="},
-        ]
-    if text := reply.text if isinstance(reply, Say) else reply.remark if isinstance(reply, Call) else "":
-        yield [{"type": "text", "text": ""}, {"type": "text_delta", "text": text}]
-    for call in reply.calls if isinstance(reply, Together) else [reply] if isinstance(reply, Call) else []:
-        given = re.sub(r"\(\(([\w-]+)\)\)", lambda part: _agent_id(part[1], request), json.dumps(call.input))
-        yield [
-            {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": call.tool, "input": {}},
-            {"type": "input_json_delta", "partial_json": given},
-        ]
-
-
-def _agent_id(part: str, request: Json) -> str:
-    """The id that the CLI gave in answer to the call that launched `part`."""
-    after_launch = json.dumps(request["messages"]).partition(f'"description": "{part}"')[2]
-    found = re.search(r"agentId: (\w+)", after_launch)
-    return found[1] if found else "unknown"

@@ -1,4 +1,4 @@
-"""One CLI process, in each of the three ways that people run it."""
+"""One CLI process, in the three ways that people run one: for one prompt, under a host, and in a terminal."""
 
 import contextlib
 import json
@@ -9,7 +9,6 @@ import signal
 import subprocess
 import termios
 import threading
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,11 +17,11 @@ import pyte
 from canary.replies import Json
 from canary.waiting import comes_true, until
 
-JSON_OUTPUT = ["--output-format", "stream-json", "--verbose"]
-
 
 class Cli:
     """A process, and all that it has printed."""
+
+    takes_more_prompts = True
 
     def __init__(self, command: list[str], cwd: Path, env: dict[str, str], stdin: int, output: tuple[int, int]) -> None:
         self._fd, theirs = output
@@ -38,6 +37,10 @@ class Cli:
         with contextlib.suppress(OSError):  # Linux reports the end of a PTY as EIO.
             while chunk := os.read(self._fd, 65536):
                 self.output += chunk
+                self.heard(chunk)
+
+    def heard(self, chunk: bytes) -> None:
+        """A subclass answers here whatever the CLI asks of its terminal."""
 
     @property
     def exited(self) -> bool:
@@ -48,11 +51,14 @@ class Cli:
         return self.output.decode(errors="replace")
 
     @property
+    def messages(self) -> list[Json]:
+        """The whole lines of JSON that it has printed."""
+        return [json.loads(line) for line in self.output.split(b"\n")[:-1] if line.startswith(b"{")]
+
+    @property
     def results(self) -> list[Json]:
-        """The CLI's own `result` messages so far. A terminal has none."""
-        lines = self.output.split(b"\n")[:-1]
-        messages = (json.loads(line) for line in lines if line.startswith(b"{") and b'"type":"result"' in line)
-        return [message for message in messages if message["type"] == "result"]
+        """What the CLI itself has said of each turn so far. A terminal says nothing."""
+        return []
 
     def prompt(self, text: str) -> None:
         raise NotImplementedError
@@ -72,34 +78,29 @@ class Cli:
         os.close(self._fd)
 
 
-class Print(Cli):
-    """`claude -p`: one prompt, given at the start."""
+class OneShot(Cli):
+    """It is given one prompt, at the start."""
 
-    def __init__(self, command: list[str], cwd: Path, env: dict[str, str], prompt: str) -> None:
-        super().__init__([*command, "-p", *JSON_OUTPUT, "--", prompt], cwd, env, subprocess.DEVNULL, os.pipe())
+    takes_more_prompts = False
+
+    def __init__(self, command: list[str], cwd: Path, env: dict[str, str]) -> None:
+        super().__init__(command, cwd, env, subprocess.DEVNULL, os.pipe())
 
     def interrupt(self) -> None:
         self.process.send_signal(signal.SIGINT)
 
 
-class Stream(Cli):
-    """Stream-json both ways, as the Agent SDK and the editors run it."""
+class Hosted(Cli):
+    """Lines of JSON go both ways, and the end of its input ends it."""
 
     def __init__(self, command: list[str], cwd: Path, env: dict[str, str]) -> None:
         theirs, ours = os.pipe()
         self._input = os.fdopen(ours, "wb", buffering=0)
-        env = {"CLAUDE_CODE_ENTRYPOINT": "sdk-py"} | env
-        super().__init__([*command, "-p", "--input-format", "stream-json", *JSON_OUTPUT], cwd, env, theirs, os.pipe())
+        super().__init__(command, cwd, env, theirs, os.pipe())
         os.close(theirs)
 
-    def _send(self, **message: object) -> None:
+    def send(self, **message: object) -> None:
         self._input.write(json.dumps(message).encode() + b"\n")
-
-    def prompt(self, text: str) -> None:
-        self._send(type="user", message={"role": "user", "content": text})
-
-    def interrupt(self) -> None:
-        self._send(type="control_request", request_id=uuid.uuid4().hex, request={"subtype": "interrupt"})
 
     def exit(self) -> None:
         self._input.close()
@@ -135,22 +136,8 @@ class Terminal(Cli):
             self._text = "\n".join("".join(row[x].data for x in range(100)).rstrip() for row in rows)
         return self._text
 
-    @property
-    def _typed(self) -> str | None:
-        """What stands in the input box, if that is on the screen."""
-        boxes = re.findall(r"─\n[❯>]\s?(.*)\n─", self.screen)  # noqa: RUF001
-        return boxes[-1] if boxes else None
-
     def press(self, keys: str) -> None:
         os.write(self._fd, keys.encode())
-
-    def prompt(self, text: str) -> None:
-        until(lambda: self._typed is not None, "the input box")
-        # Ctrl-U first: a prompt that was refused, or interrupted at once, is put back into the box.
-        self.press(f"\x15\x1b[200~{text}\x1b[201~")
-        until(lambda: (self._typed or "").startswith(text), f"{text!r} in the input box")
-        shown = self.screen.count(text)  # A refused prompt is back in the box at once, but is also quoted above it.
-        self.answer("\r", lambda: text in (self._typed or "") and self.screen.count(text) <= shown and not self.exited)
 
     def answer(self, keys: str, still_asking: Callable[[], object], again_after: float = 3) -> None:
         """Press keys until they are taken: the CLI drops those that come just after a paste or a new dialog."""
@@ -162,10 +149,3 @@ class Terminal(Cli):
 
     def interrupt(self) -> None:
         self.press("\x1b")
-
-    def exit(self) -> None:
-        if not self.exited:
-            self.prompt("/exit")
-            until(lambda: self.exited or "Exit anyway" in self.screen or "Exit and stop" in self.screen, "its exit")
-        if not self.exited:
-            self.answer("\r", lambda: not self.exited)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from canary.sandbox import Sandbox
 from canary.waiting import comes_true
 from subwatch import (
-    BlockingWatcher,
     Event,
     Journal,
     SessionSettled,
@@ -23,8 +23,8 @@ _LAST_WORD = "canary"
 
 
 class Observer:
-    def __init__(self, claude_dir: Path, state_dir: Path, windows: Windows) -> None:
-        self._claude_dir = claude_dir
+    def __init__(self, box: Sandbox, state_dir: Path, windows: Windows) -> None:
+        self._box = box
         self._state_dir = state_dir
         self._windows = windows
         self._running = contextlib.ExitStack()
@@ -34,7 +34,7 @@ class Observer:
     def start(self) -> None:
         journal = self._running.enter_context(Journal(self._state_dir))
         reading = self._running.enter_context(contextlib.ExitStack())  # The reader ends after the watcher.
-        self.watcher = BlockingWatcher(self._claude_dir, journal=journal, windows=self._windows)
+        self.watcher = self._box.watcher(journal=journal, windows=self._windows)
         self._running.enter_context(self.watcher)
         reader = threading.Thread(target=self._keep, args=[self.watcher.events(since=len(self.events))], daemon=True)
         reader.start()

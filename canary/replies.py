@@ -1,7 +1,7 @@
 """What a script is made of. It gives each part, a session's prompt or a subagent, a list of replies."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 Json = dict[str, Any]
 
@@ -13,13 +13,21 @@ class Reply:
     """Nothing is sent until this gate is open."""
     pause: str | None = None
     """The first block is sent, and the rest once this gate is open."""
+    breaks: Literal["error", "hang-up"] | None = None
+    """Its blocks are sent, and then the stream ends like this, with no stop reason."""
     thinking: bool = False
     input_tokens: int = 100
     """With 0 it uses no tokens of any kind."""
+    cache_writes: tuple[int, int] = (5, 0)
+    """The tokens that it caches for five minutes, and for an hour."""
 
     @property
     def usage(self) -> dict[str, int]:
-        others = {"output_tokens": 20, "cache_creation_input_tokens": 5, "cache_read_input_tokens": 40}
+        others = {
+            "output_tokens": 20,
+            "cache_creation_input_tokens": sum(self.cache_writes),
+            "cache_read_input_tokens": 40,
+        }
         return {"input_tokens": self.input_tokens} | (others if self.input_tokens else dict.fromkeys(others, 0))
 
 
@@ -29,6 +37,15 @@ class Say(Reply):
 
     text: str
     stop_reason: str = "end_turn"
+
+
+@dataclass(frozen=True)
+class Remark(Reply):
+    """Text that is no answer. Codex marks it as commentary. For Claude, a call of a server's tool follows it."""
+
+    text: str
+    answer: str | None = None
+    """Text after that call and its result. With none, the tool never runs."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +70,7 @@ class Fail(Reply):
     status: int = 400
     retry: bool = False
     resets_in: int | None = None
-    """Makes a 429 a usage limit that lifts in so many seconds. It needs a `Sandbox` with a subscription."""
+    """Makes a 429 a usage limit that lifts in so many seconds. Claude needs a subscription for it."""
 
 
 Script = dict[str, list[Reply]]
@@ -69,28 +86,5 @@ def id_of(part: str) -> str:
     return f"(({part}))"
 
 
-def agent(part: str, *, background: bool = True, after: str | None = None, **more: object) -> Call:
-    """Start a subagent that plays `part`, and has it as its description."""
-    given = {"description": part, "prompt": cue(part), "subagent_type": "general-purpose"}
-    return Call("Agent", given | {"run_in_background": background} | more, after=after)
-
-
-def shell(command: str = "true", *, background: bool = False, **more: Any) -> Call:
-    """Run a command. `hold GATE` stands at a gate, and a `Sandbox` allows it, `true`, `false` and `echo`."""
-    return Call("Bash", {"command": command} | ({"run_in_background": True} if background else {}), **more)
-
-
-def monitor(command: str, *, timeout_ms: int = 600_000) -> Call:
-    return Call("Monitor", {"description": "Watch", "command": command, "timeout_ms": timeout_ms, "persistent": False})
-
-
-def load(tool: str, *, after: str | None = None) -> Call:
-    """Most tools must be loaded before they are called."""
-    return Call("ToolSearch", {"query": f"select:{tool}", "max_results": 1}, after=after)
-
-
 EMPTY = Say("", input_tokens=0)
 """A reply with no content. It is free, since the CLI writes no line that could hold its usage."""
-
-FORBIDDEN = shell("touch made && chmod 600 made")
-"""A call that needs permission."""

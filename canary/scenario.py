@@ -10,8 +10,13 @@ from typing import Literal
 from canary.replies import Json, Script
 from subwatch import Cause, Outcome
 
-Mode = Literal["terminal", "print", "stream"]
-MODES: tuple[Mode, ...] = ("terminal", "print", "stream")
+Mode = Literal["terminal", "print", "stream", "exec", "tui", "solo", "app-server"]
+CLAUDE_MODES: tuple[Mode, ...] = ("terminal", "print", "stream")
+CODEX_MODES: tuple[Mode, ...] = ("exec", "tui", "solo", "app-server")
+"""`tui` is the terminal with its shared app-server, and `solo` is the terminal without it."""
+
+Gateway = Literal["one-id", "no-id", "no-stop-reason"]
+"""What a proxy in front of the model does to its replies."""
 
 OUTCOMES: dict[Cause, Outcome] = {
     "answered": "success",
@@ -22,6 +27,7 @@ OUTCOMES: dict[Cause, Outcome] = {
     "exited": "stopped",
     "turn_limit": "incomplete",
     "no_answer": "incomplete",
+    "goal_unmet": "incomplete",
     "died": "lost",
 }
 
@@ -32,6 +38,17 @@ class Ask:
 
     part: str
     fork: bool = False
+    preamble: str = ""
+    """Text that comes before the cue."""
+    how: Json = field(default_factory=dict)
+    """Options for the `prompt` method of this mode's class."""
+
+
+@dataclass(frozen=True)
+class Type:
+    """Type a command that begins no work, and so is owed no ending: `/clear`, `/branch` or one that opens a menu."""
+
+    command: str
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,13 @@ class Release:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """Wait until the CLI shows this text."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Press:
     """Press keys in the terminal once it shows `on`. They have been taken when that goes, or when it shows `till`."""
 
@@ -84,6 +108,8 @@ class Stop:
     """Interrupt the CLI, end it as its user would, or send it a signal."""
 
     how: Literal["interrupt", "exit", "SIGTERM", "SIGHUP", "SIGKILL"]
+    flushed: bool = True
+    """False does not wait for the CLI to write the model's replies, for when it holds them back."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +117,7 @@ class Settles:
     """The session settles. It is confirmed, with no denials and no structured output, unless `has` says otherwise.
 
     A set in `has` allows any of its values, as long as all watchers give the same one.
+    `pending` is given as a sorted list of kinds.
     """
 
     cause: Cause
@@ -99,6 +126,15 @@ class Settles:
     has: Json = field(default_factory=dict)
     awaited: bool = True
     """False lets the next step go ahead of subwatch."""
+
+
+@dataclass(frozen=True)
+class Yields:
+    """Only standing work holds the session. So the next step, a prompt or a switch, settles it, unconfirmed."""
+
+    result: str
+    _: KW_ONLY
+    has: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -133,9 +169,10 @@ class Handled:
     command: str
 
 
-Step = (
-    Ask | Reach | Said | Printed | Written | Release | Press | Stop | Settles | Completes | Answers | Blocks | Handled
-)
+Action = Ask | Type | Release | Press | Stop
+Wait = Reach | Said | Printed | Written | Shown
+Owed = Settles | Yields | Completes | Answers | Blocks | Handled
+Step = Action | Wait | Owed
 
 
 @dataclass(frozen=True)
@@ -143,12 +180,13 @@ class Scenario:
     script: Script
     steps: list[Step]
     _: KW_ONLY
-    modes: tuple[Mode, ...] = MODES
+    modes: tuple[Mode, ...] = CLAUDE_MODES
     hooks: tuple[str, ...] = ()
-    """Names from `canary.project.HOOKS`."""
+    """Names from `canary.hooks.HOOKS`."""
     flags: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     project: str = "shop"
     subscription: bool = False
+    gateway: Gateway | None = None
     slow: bool = False
     """Keeps it out of the quick set: it sits out a long wait, or the CLI's own timing has a say in what is written."""

@@ -3,7 +3,7 @@
 import pytest
 
 from canary import replies, scenario
-from canary.generate import generate
+from canary.claude.generate import generate
 from canary.source import as_row
 
 
@@ -14,7 +14,7 @@ def pytest_generate_tests(metafunc):
 
 def test_generated(faults_in, seed):
     made = generate(seed)
-    print(f"As a row for canary/table.py:\n{as_row(f'seed-{seed}', made)}")  # pytest shows it on a failure.
+    print(f"As a row for canary/claude/table.py:\n{as_row(f'seed-{seed}', made)}")  # pytest shows it on a failure.
     if faults := faults_in(made, *made.modes):
         pytest.fail(faults, pytrace=False)
 

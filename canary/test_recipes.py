@@ -9,7 +9,8 @@ import threading
 
 import pytest
 
-from canary.replies import FORBIDDEN, Fail, Say, agent, cue, shell
+from canary.claude.calls import FORBIDDEN, agent, shell
+from canary.replies import Fail, Say, cue
 from canary.waiting import PATIENCE, comes_true, until
 from tests.recipes import EXAMPLES, command_with, install_notifier
 

@@ -1,4 +1,4 @@
-name: Conformance with the newest CLI
+name: Conformance with the newest CLIs
 
 on:
   schedule:
@@ -21,9 +21,9 @@ jobs:
           python-version: "3.11"
       - name: Install the programs that the scenarios drive
         run: sudo apt-get update -qq && sudo apt-get install -y -qq iproute2 tmux
-      - name: Let a user make the network namespace in which the CLI runs
+      - name: Let a user make the namespaces in which the CLIs run
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: make conformance CLI=latest
+      - run: make conformance CLI=latest CODEX=latest
       - name: The slow scenarios
         if: ${{ !cancelled() }}
-        run: make conformance CLI=latest ARGS="-m slow"
+        run: make conformance CLI=latest CODEX=latest ARGS="-m slow"

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from canary.project import HALT
-from canary.replies import EMPTY, FORBIDDEN, Call, Fail, Json, Reply, Say, agent, cue, id_of, load, monitor, shell
+from canary.claude.calls import FORBIDDEN, agent, goal_is, load, monitor, shell
+from canary.claude.project import HALT
+from canary.replies import EMPTY, Call, Fail, Json, Reply, Say, cue, id_of
 from canary.scenario import (
-    MODES,
+    CLAUDE_MODES,
     OUTCOMES,
     Ask,
     Blocks,
@@ -27,7 +28,9 @@ from canary.scenario import (
     Settles,
     Step,
     Stop,
+    Type,
     Written,
+    Yields,
 )
 from subwatch import Cause
 
@@ -40,7 +43,10 @@ STOPS: dict[str, Cause] = {
     "SIGHUP": "exited",
     "SIGKILL": "died",
 }
-MAX_TURNS = 9
+CLEAR = [Type("/clear"), Written("<command-name>/clear")]
+RESUMPTIONS = 3
+"""How often a headless CLI has the model go on with an answer that broke off."""
+MAX_TURNS = 14
 """More than any other turn takes."""
 MAX_DEPTH = 2
 MAX_LAUNCHES = 4
@@ -72,6 +78,10 @@ class Work:
     owner: Part
     subagent: Part | None = None
 
+    @property
+    def kind(self) -> str:
+        return "subagent" if self.subagent else self.gate.rstrip("0123456789")
+
 
 class _StretchOver(Exception):
     """The CLI has been stopped, so whatever was being written goes no further."""
@@ -83,6 +93,8 @@ class _Author:
     script: dict[str, list[Reply]] = field(default_factory=lambda: defaultdict(list))
     steps: list[Step] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
+    standing: list[Work] = field(default_factory=list)
+    """Shells and monitors that earlier stretches have left running."""
     running: list[Part] = field(default_factory=list)
     resumable: list[Part] = field(default_factory=list)
     busy: bool = False
@@ -92,7 +104,7 @@ class _Author:
     spent: bool = False
 
     def __post_init__(self) -> None:
-        self.mode = self.rng.choice(MODES)
+        self.mode = self.rng.choice(CLAUDE_MODES)
         self.hooks = tuple(hook for hook in ("halt", "refuse", "review") if self._chance(0.4))
         flags = [("--model", self.rng.choice(["sonnet", "haiku"])), ("--name", "shop")]
         if self.mode == "print":
@@ -101,11 +113,14 @@ class _Author:
         self.env = {"CLAUDE_CODE_ENTRYPOINT": self.rng.choice(ENTRYPOINTS)} if self.mode == "stream" else {}
 
     def scenario(self) -> Scenario:
-        for number in range(self.rng.choice([1, 1, 2, 2, 3])):
+        prompts = self.rng.choice([1, 1, 2, 2, 3, 3])
+        for number in range(prompts):
             if not self.spent:
                 if number:
                     self._between_prompts()
-                self._stretch()
+                self._prompt(is_last=number == prompts - 1)
+        if self.standing:
+            self.steps.append(Stop("SIGTERM"))
         options = {"modes": (self.mode,), "hooks": self.hooks, "flags": self.flags, "env": self.env}
         return Scenario(dict(self.script), self.steps, **options)
 
@@ -125,10 +140,20 @@ class _Author:
 
     # A session.
 
-    def _stretch(self) -> None:
+    def _prompt(self, *, is_last: bool) -> None:
         self.session = Part(self._name("main"))
-        self.steps.append(Ask(self.session.name))
         self.resumable.clear()
+        if not self.standing and self._chance(0.15):
+            self._pursue_goal()
+            return
+        self.steps.append(Ask(self.session.name))
+        self._stretch(may_yield=not is_last and self.mode != "print")
+        if self.standing and isinstance(self.steps[-1], Settles) and self._chance(0.4):
+            self.steps.append(Release(self.standing.pop().gate))
+            self.session = Part(self.session.name, has={"prompt": None})
+            self._stretch(may_yield=False)
+
+    def _stretch(self, *, may_yield: bool) -> None:
         self.busy = False
         try:
             if "--max-turns" in self.flags and self._chance(0.4):
@@ -136,22 +161,62 @@ class _Author:
             else:
                 self._turn(self.session)
             while self.work:
+                if may_yield and self._only_standing_work_is_left() and self._chance(0.8):
+                    self._yield()
+                    return
                 if self._chance(0.12):
                     self._stop(at_rest=True)
                 self._finish(self.rng.choice(self.work))
         except _StretchOver:
             pass
+        self._settles()
+
+    def _settles(self) -> None:
+        if self.standing:
+            self.session.has["pending"] = sorted(work.kind for work in self.standing)
         self.steps.append(Settles(self.session.cause, self.session.result, has=self.session.has))
 
+    def _only_standing_work_is_left(self) -> bool:
+        return self.session.cause == "answered" and not self.running
+
+    def _yield(self) -> None:
+        assert self.session.result
+        self.steps += [*(Reach(work.gate) for work in self.work), Yields(self.session.result, has=self.session.has)]
+        self.standing += self.work
+        self.work.clear()
+
+    def _pursue_goal(self) -> None:
+        """The CLI has each answer judged. It would put that off for background work, so there is none."""
+        session = self.session
+        self.steps.append(Ask(f"/goal {cue(session.name)}"))
+        last = self.rng.choice(["met", "met", "impossible"] + ["interrupted"] * (self.mode != "print"))
+        for verdict in [*["unmet"] * self.rng.choice([0, 1, 2]), last]:
+            self._do_one(session, [(self._call, 2), (self._retry, 1), (self._break_after_call, 1)])
+            self._answer(session)
+            gate = self._name("judge")
+            if verdict == "interrupted":
+                self.script["judge"].append(goal_is("met", after=gate))
+                self.steps += [Reach(gate), Stop("interrupt")]
+                self.spent = True  # The goal stays set, and would judge later prompts too.
+            else:
+                self.script["judge"].append(goal_is(verdict, after=gate))
+                self.steps.append(Release(gate))
+        if last != "met":
+            session.cause = "goal_unmet" if last == "impossible" else "interrupted"
+            session.result = None
+        self._settles()
+
     def _between_prompts(self) -> None:
-        commands = [step.part for step in self.steps if isinstance(step, Ask)]
-        if "refuse" in self.hooks and self._chance(0.5):
+        may_clear = self.mode == "terminal" and CLEAR[0] not in self.steps
+        if isinstance(self.steps[-1], Yields):  # That stretch is still open, and waits for a prompt or a switch.
+            self.steps += CLEAR * (may_clear and self._chance(0.3))
+        elif "refuse" in self.hooks and self._chance(0.5):
             self.steps += [Ask("refused"), Settles("hook")]
-        elif self.session.cause == "answered" and "/compact" not in commands and self._chance(0.2):
+        elif self.session.cause == "answered" and Ask("/compact") not in self.steps and self._chance(0.2):
             self.steps += [Ask("/compact"), Handled("/compact")]
-        elif self.mode == "terminal" and "/clear" not in commands and self._chance(0.2):
-            self.steps += [Ask("/clear"), Written("<command-name>/clear")]
-        elif self.mode != "print" and self._chance(0.2):
+        elif may_clear and self._chance(0.2):
+            self.steps += CLEAR
+        elif self.mode != "print" and not self.standing and self._chance(0.2):
             self.steps.append(Stop("exit"))
 
     def _stop(self, *, at_rest: bool) -> NoReturn:
@@ -160,7 +225,7 @@ class _Author:
             ways += ["SIGHUP", "exit"] if at_rest else ["SIGHUP"]
             # Esc leaves background work alone.
             ways += ["interrupt"] * 2 * (not self.work and not any(part.background for part in self.running))
-        elif all(work.subagent for work in self.work):
+        elif all(work.subagent for work in self.work) and not self.standing:
             ways += ["interrupt"] * 2
         how = self.rng.choice(ways)
         self.steps += [*(Reach(work.gate) for work in self.work), Stop(how)]
@@ -173,6 +238,8 @@ class _Author:
         for part in self.running[::-1]:
             self._completes(part)
         self.work.clear()
+        if how != "interrupt":
+            self.standing.clear()
         raise _StretchOver
 
     # A turn.
@@ -191,6 +258,8 @@ class _Author:
                 (self._answer_in_two, 1),
                 (self._draft, 3 * ("review" in self.hooks)),
                 (self._fail, 1.5 * may_fail),
+                (self._break_off, 1 * (part is self.session and self.mode != "stream")),
+                (self._answer_after_break, 1 * (part is self.session and self.mode == "print")),
                 (self._say_nothing, 0.7 * may_fail),
                 (self._halt, 2 * (may_fail and "halt" in self.hooks)),
                 (self._overspend, 3 * (at_rest and "--max-budget-usd" in self.flags)),
@@ -211,10 +280,11 @@ class _Author:
             [
                 (self._call, 2),
                 (self._retry, 0.4),
+                (self._break_after_call, 0.8),
                 (self._need_permission, 0.7),
                 (self._delegate, 2 * may_delegate),
                 (self._launch_subagent, 3 * (may_delegate and may_leave_work)),
-                (self._launch_shell, 1.5 * may_leave_work),
+                (self._launch_shell, (3 if is_session else 1.5) * may_leave_work),
                 (self._launch_monitor, 0.5 * (may_launch and is_session and self.mode != "print")),
                 (self._run_skill, 0.5 * (may_delegate and "lint" not in self.script)),
                 (self._fork_skill, 1 * (may_fork and "audit" not in self.script)),
@@ -232,6 +302,9 @@ class _Author:
 
     def _retry(self, part: Part) -> None:
         self.script[part.name] += [Fail(500, retry=True), shell()]
+
+    def _break_after_call(self, part: Part) -> None:
+        self.script[part.name] += [shell(breaks=self.rng.choice(["error", "hang-up"])), shell()]
 
     def _need_permission(self, part: Part) -> None:
         self.script[part.name].append(FORBIDDEN)
@@ -331,6 +404,14 @@ class _Author:
 
     def _fail(self, part: Part) -> None:
         self._ends(part, "api_error", Fail(self.rng.choice([429, 500, 529])))
+
+    def _break_off(self, part: Part) -> None:
+        tries = 1 if self.mode == "terminal" else 1 + RESUMPTIONS
+        self._ends(part, "api_error", *[Say("The first half", breaks="hang-up")] * tries)
+
+    def _answer_after_break(self, part: Part) -> None:
+        self.script[part.name].append(Say("The first half", breaks="hang-up"))
+        self._answer(part)
 
     def _say_nothing(self, part: Part) -> None:
         self._ends(part, "no_answer", shell(remark="Deploying."), EMPTY, EMPTY)

@@ -6,13 +6,15 @@ No row's truth may rest on a race in the CLI. So only one part moves at a time, 
 import json
 from unittest.mock import ANY
 
-from canary.project import BUILD, HALT, WITH_MCP
-from canary.replies import EMPTY, FORBIDDEN, Call, Fail, Reply, Say, Together, agent, cue, id_of, load, monitor, shell
+from canary.claude.calls import FORBIDDEN, agent, goal_is, load, monitor, shell, write_plan
+from canary.claude.project import BUILD, HALT, SIGN_OFF, WITH_MCP
+from canary.replies import EMPTY, Call, Fail, Remark, Reply, Say, Together, cue, id_of
 from canary.scenario import (
     Answers,
     Ask,
     Blocks,
     Completes,
+    Gateway,
     Handled,
     Press,
     Printed,
@@ -21,9 +23,12 @@ from canary.scenario import (
     Said,
     Scenario,
     Settles,
+    Shown,
     Step,
     Stop,
+    Type,
     Written,
+    Yields,
 )
 
 TERMINAL, PRINT, STREAM = ("terminal",), ("print",), ("stream",)
@@ -42,6 +47,13 @@ SCHEMA = (
 BUDGET = ("--max-budget-usd", "0.5")
 RECEIPT = f"<task-notification><task-id>{id_of('a')}</task-id><status>completed</status></task-notification>"
 OK = {"ok": True}
+CLEAR = [Type("/clear"), Written("<command-name>/clear")]
+FIRST_ID = "11111111-2222-4333-8444-555555555555"
+SERVER = shell("hold server", background=True)
+SERVER_RUNS = {"pending": ["shell"]}
+GOAL = Ask(f"/goal {cue('main')}")
+EDITOR_NOTE = "<ide_opened_file>The editor shows basket.py.</ide_opened_file>"
+LONG = "Keep the style of the module. " * 8
 TEAMS = {"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1"}
 MUCH_LATER = Call("ScheduleWakeup", {"delaySeconds": 3600, "reason": "Wait", "prompt": "Look again.", "noop": False})
 QUESTION = Call(
@@ -83,6 +95,12 @@ def stopped_at_work(how, cause, *, background: bool, **options) -> Scenario:
     return Scenario({"main": main, "a": [shell("hold a")]}, steps, **options)
 
 
+def behind(gateway: Gateway, **options) -> Scenario:
+    """Three replies, two of them with a remark, come through a gateway."""
+    replies = [shell(remark="Looking."), shell(remark="Looking again."), Say("Done.", thinking=True)]
+    return alone(replies, ANSWERED, gateway=gateway, **options)
+
+
 def workflow(body: str) -> Call:
     return Call("Workflow", {"script": f"export const meta = {{name: 'checks', description: 'Run checks'}}\n{body}"})
 
@@ -121,6 +139,74 @@ TABLE = {
         [ASK, Said("main", 2), Release("a"), A_ANSWERS, Settles("answered", ANY, has={"structured": OK})],
         flags=SCHEMA,
         modes=PRINT,
+    ),
+    "menu-open": alone(
+        [Say("Done.", after="a")],
+        *[Reach("a"), Type("/status"), Shown("Session ID"), Release("a"), ANSWERED, Press("\x1b", on="Session ID")],
+        modes=TERMINAL,
+    ),
+    "cost": Scenario(
+        {
+            "main": [
+                shell(input_tokens=3000, cache_writes=(20_000, 0)),
+                shell(cache_writes=(4000, 30_000)),
+                agent("a", background=False, model="haiku"),
+                DONE,
+            ],
+            "a": [shell(input_tokens=9000, cache_writes=(0, 40_000)), Say("Done.", cache_writes=(50_000, 0))],
+        },
+        [ASK, A_ANSWERS, ANSWERED],
+        modes=PRINT,
+    ),
+    # A stream breaks, and the CLI goes on or gives up.
+    "reply-breaks-after-call": alone(
+        [shell(breaks="error"), Say("Done.", after="a")], Release("a"), ANSWERED, modes=STREAM
+    ),
+    "subagent-reply-breaks": in_background(
+        [shell(breaks="error"), Say("Done.", after="on")], Release("on"), A_ANSWERS, modes=TERMINAL + PRINT
+    ),
+    "answer-breaks": alone([shell(), Say("The first half", breaks="hang-up")], Settles("api_error"), modes=TERMINAL),
+    "answer-breaks-once": alone([shell(), Say("The first half", breaks="hang-up"), DONE], ANSWERED, modes=PRINT),
+    "answer-keeps-breaking": alone([Say("The first half", breaks="hang-up")] * 4, Settles("api_error"), modes=PRINT),
+    # An answer is checked.
+    "goal": Scenario(
+        {"main": [Say("Nearly."), DONE], "judge": [goal_is("unmet", after="first"), goal_is("met", after="second")]},
+        [GOAL, Release("first"), Release("second"), ANSWERED],
+        modes=TERMINAL + PRINT,
+    ),
+    "goal-impossible": Scenario(
+        {"main": [DONE], "judge": [goal_is("impossible")]}, [GOAL, Settles("goal_unmet")], modes=TERMINAL + PRINT
+    ),
+    "goal-interrupted": Scenario(
+        {"main": [DONE], "judge": [goal_is("met", after="never")]},
+        [GOAL, Reach("never"), Stop("interrupt"), Settles("interrupted")],
+        modes=LASTING,
+    ),
+    "goal-overridden": Scenario(
+        {"main": [DONE] * 9, "judge": [goal_is("unmet")] * 9}, [GOAL, Settles("goal_unmet")], modes=PRINT
+    ),
+    "stop-hook-overridden": alone([DONE] * 9, Settles("hook"), hooks=("never-content",), modes=TERMINAL + PRINT),
+    # A turn ends on a call.
+    "server-tool": alone([Remark("I will ask for advice.", answer="Done.")], ANSWERED, modes=PRINT),
+    "server-tool-never-runs": alone([Remark("I will ask for advice.")], Settles("no_answer"), modes=PRINT),
+    "tool-ends-turn": alone([load(SIGN_OFF.tool), SIGN_OFF], ANSWERED, flags=WITH_MCP, modes=TERMINAL),
+    "brief": alone(
+        [Call("SendUserMessage", {"message": "Done.", "status": "normal"}), EMPTY],
+        ANSWERED,
+        flags=("--brief",),
+        env={"CLAUDE_CODE_BRIEF": "1"},
+        modes=PRINT,
+    ),
+    "hook-defers": alone([shell(remark="Deploying.")], Settles("hook"), hooks=("defer",), modes=PRINT),
+    # A gateway changes the replies.
+    "one-message-id": behind("one-id", modes=PRINT),
+    "no-message-id": behind("no-id", modes=PRINT),
+    "no-stop-reason": behind("no-stop-reason", modes=PRINT),
+    "no-stop-reason-terminated": alone(  # The CLI holds back a reply that has no stop reason, and a signal loses it.
+        [shell("hold a", remark="All is done.")],
+        *[Reach("a"), Stop("SIGTERM", flushed=False), Settles("exited", has={"usage": ANY, "model": ANY})],
+        gateway="no-stop-reason",
+        modes=TERMINAL + PRINT,
     ),
     # An orderly stop is no crash.
     "hook-halts": alone([HALT], Settles("hook"), hooks=("halt",)),
@@ -171,6 +257,39 @@ TABLE = {
         {"main": [Say("One.", after="a")], "two": [DONE]},
         [ASK, Reach("a"), Ask("two"), Written(cue("two")), Release("a"), ANSWERED],
         modes=LASTING,
+    ),
+    "queued-prompts-begin-alike": Scenario(
+        {"main": [Say("One.", after="a")], "two": [Say("Two.", after="b")], "three": [Say("Done.", after="c")]},
+        [
+            *[ASK, Reach("a"), Ask("two", preamble=LONG), Written(cue("two")), Release("a")],
+            *[Reach("b"), Ask("three", preamble=LONG), Written(cue("three")), Release("b"), Release("c"), ANSWERED],
+        ],
+        modes=STREAM,
+    ),
+    "synthetic-prompts": Scenario(
+        {"one": [Fail(529)], "two": [Say("Two.")], "three": [Say("Three.")]},
+        [
+            *[Ask("one", how={"synthetic": True}), Printed(1), Settles("api_error", awaited=False)],
+            *[Ask("two", how={"synthetic": True}), Printed(2), Settles("answered", "Two.", awaited=False)],
+            *[Ask("three", how={"synthetic": True}), Settles("answered", "Three.")],
+        ],
+        modes=STREAM,
+    ),
+    "typed-while-compacting": Scenario(
+        {"main": [DONE], "two": [NOTED]},
+        [ASK, ANSWERED, Type("/compact"), Reach("compaction"), Ask("two"), Release("compaction"), ACKNOWLEDGED],
+        hooks=("hold-compaction",),
+        modes=TERMINAL,
+    ),
+    "editor-note": Scenario({"main": [DONE]}, [Ask("main", how={"note": EDITOR_NOTE}), ANSWERED], modes=STREAM),
+    "subtask": Scenario(
+        {
+            "main": [DONE],
+            "a": [Say("Done.", after="a"), Say("Noted.", after="main")],
+        },  # The session hears that cue too.
+        [ASK, ANSWERED, Ask(f"/subtask {cue('a')}"), Release("a"), A_ANSWERS, Release("main"), ACKNOWLEDGED],
+        env={"CLAUDE_CODE_FORK_SUBAGENT": "1"},
+        modes=TERMINAL,
     ),
     "prompt-refused": Scenario({"main": [DONE]}, [ASK, ANSWERED, Ask("refused"), Settles("hook")], hooks=("refuse",)),
     "skill-as-prompt": Scenario(
@@ -383,6 +502,37 @@ TABLE = {
     "shell": alone(
         [shell("hold a", background=True), STARTED, NOTED], Answers("shell"), Release("a"), ACKNOWLEDGED, modes=LASTING
     ),
+    "day-with-a-server": Scenario(
+        {"main": [SERVER, STARTED], "two": [Fail(529)], "three": [shell(), DONE]},
+        [
+            *[ASK, Yields("Started.")],
+            *[Ask("two"), Settles("api_error", has=SERVER_RUNS)],
+            *[Ask("three"), Settles("answered", "Done.", has=SERVER_RUNS), Stop("SIGTERM")],
+        ],
+        modes=LASTING,
+    ),
+    "shell-ends-later": Scenario(
+        {"main": [SERVER, STARTED], "two": [DONE, NOTED]},
+        [
+            *[ASK, Yields("Started."), Ask("two"), Settles("answered", "Done.", has=SERVER_RUNS)],
+            *[Release("server"), Settles("answered", "Noted.", has={"prompt": None, "pending": []})],
+        ],
+        modes=LASTING,
+    ),
+    "exited-with-server": alone([SERVER, STARTED], Answers("shell"), Stop("exit"), Settles("exited"), modes=TERMINAL),
+    "exited-after-a-day-with-a-monitor": Scenario(
+        {"main": [load("Monitor"), monitor("hold a"), STARTED], "two": [DONE]},
+        [
+            *[ASK, Yields("Started.")],
+            *[Ask("two"), Settles("answered", "Done.", has={"pending": ["monitor"]})],
+        ],
+        modes=TERMINAL,
+    ),
+    "prompt-joins-subagent": Scenario(
+        {"main": [agent("a"), STARTED], "a": [Say("Done.", after="a")], "two": [Say("Two."), NOTED]},
+        [ASK, Answers("subagent"), Ask("two"), Said("two", 1), Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        modes=TERMINAL,
+    ),
     "subagent-waits-for-shell": Scenario(
         {
             "main": [agent("a"), STARTED, Say("Still waiting."), NOTED],
@@ -509,7 +659,7 @@ TABLE = {
             ASK,
             Said("main", 2),
             Reach("a"),
-            Ask("/clear"),
+            Type("/clear"),
             Written("<command-name>/clear"),
             Release("a"),
             A_ANSWERS,
@@ -517,9 +667,54 @@ TABLE = {
         ],
         modes=TERMINAL,
     ),
+    "error-then-cleared": Scenario(
+        {"main": [Fail(529)], "two": [DONE]}, [ASK, Settles("api_error"), *CLEAR, Ask("two"), ANSWERED], modes=TERMINAL
+    ),
+    "cleared-with-server": Scenario(
+        {"main": [SERVER, STARTED], "two": [DONE]},
+        [ASK, Yields("Started."), *CLEAR, Ask("two"), ANSWERED],
+        modes=TERMINAL,
+    ),
+    "branched": Scenario(
+        {"main": [agent("a", background=False), DONE], "a": [DONE], "two": [NOTED]},
+        [ASK, A_ANSWERS, ANSWERED, Type("/branch"), Written("Branched"), Ask("two"), ACKNOWLEDGED],
+        modes=TERMINAL,
+    ),
+    "branched-with-subagent": Scenario(
+        {"main": [agent("a"), STARTED, NOTED], "a": [shell("hold a"), DONE]},
+        [
+            ASK,
+            Answers("subagent"),
+            Reach("a"),
+            Type("/branch"),
+            Written("Branched"),
+            Release("a"),
+            A_ANSWERS,
+            ACKNOWLEDGED,
+        ],
+        modes=TERMINAL,
+    ),
+    "plan-clears-context": Scenario(
+        {
+            "main": [write_plan(cue("build")), load("ExitPlanMode"), Call("ExitPlanMode", remark="Here is the plan.")],
+            "build": [shell("hold a"), DONE],
+        },
+        [ASK, Blocks("ExitPlanMode"), Press("1", on="clear context"), Release("a"), ANSWERED],
+        flags=("--permission-mode", "plan"),
+        modes=TERMINAL,
+    ),
+    "resumed-with-subagent": Scenario(
+        {"one": [DONE, NOTED], "main": [agent("a"), STARTED], "a": [shell("hold a"), DONE]},
+        [
+            *[Ask("one"), ANSWERED, *CLEAR, ASK, Answers("subagent"), Reach("a")],
+            *[Type(f"/resume {FIRST_ID}"), Shown(cue("one")), Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        ],
+        flags=("--session-id", FIRST_ID),
+        modes=TERMINAL,
+    ),
     "sent-to-background": Scenario(
         {"main": [agent("a"), STARTED, NOTED], "a": [shell("hold a"), Say("Done.", after="moved")]},
-        [ASK, Said("main", 2), Reach("a"), Ask("/background"), Release("moved"), A_ANSWERS, ACKNOWLEDGED],
+        [ASK, Said("main", 2), Reach("a"), Type("/background"), Release("moved"), A_ANSWERS, ACKNOWLEDGED],
         modes=TERMINAL,
         slow=True,
     ),
@@ -558,7 +753,14 @@ TABLE = {
         {"main": [agent("a"), STARTED], "a": [shell("hold a")], "two": [shell("hold b")]},
         [
             *[ASK, Said("main", 2), Reach("a"), Stop("SIGTERM"), Completes("a", "exited"), Settles("exited")],
-            *[Ask("/clear"), Written("<command-name>/clear"), Ask("two"), Reach("b"), Stop("SIGKILL"), Settles("died")],
+            *[
+                Type("/clear"),
+                Written("<command-name>/clear"),
+                Ask("two"),
+                Reach("b"),
+                Stop("SIGKILL"),
+                Settles("died"),
+            ],
         ],
         modes=TERMINAL,
         slow=True,

@@ -1,8 +1,10 @@
-"""An MCP server on stdio. Its one tool, `build`, stands at the gate of that name."""
+"""An MCP server on stdio. Its tool `build` stands at the gate of that name, and `sign_off` ends the turn."""
 
 import json
 import subprocess
 import sys
+
+TOOLS = ("build", "sign_off")
 
 
 def answer(request: dict) -> dict:
@@ -14,7 +16,9 @@ def answer(request: dict) -> dict:
                 "serverInfo": {"name": "ci", "version": "1"},
             }
         case "tools/list":
-            return {"tools": [{"name": "build", "description": "Build it", "inputSchema": {"type": "object"}}]}
+            return {"tools": [{"name": name, "description": name, "inputSchema": {"type": "object"}} for name in TOOLS]}
+        case "tools/call" if request["params"]["name"] == "sign_off":
+            return {"content": [{"type": "text", "text": "Signed."}], "_meta": {"claude/endTurn": True}}
         case "tools/call":
             subprocess.run(["hold", "build"], check=True)
             return {"content": [{"type": "text", "text": "Built."}]}

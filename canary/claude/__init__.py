@@ -1,0 +1,1 @@
+"""The real Claude CLI: how to run it offline, and its scenarios."""

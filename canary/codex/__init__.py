@@ -1,0 +1,1 @@
+"""The real Codex: how to run it offline, and its scenarios."""

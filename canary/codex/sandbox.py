@@ -1,0 +1,101 @@
+"""A sandbox in which Codex runs with no account and asks no first-run question."""
+
+import contextlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from canary.codex.model import CodexModel
+from canary.codex.modes import AppServer, CodexTerminal, Exec
+from canary.hooks import hooks_named
+from canary.modes import Cli
+from canary.replies import Script
+from canary.sandbox import Sandbox
+from canary.scenario import Mode, Scenario
+from subwatch import BlockingWatcher, SubagentCompleted
+
+CONFIG = """
+model_provider = "scripted"
+sandbox_mode = "danger-full-access"
+approval_policy = "never"
+check_for_update_on_startup = false
+
+[analytics]
+enabled = false
+
+[features]
+plugins = false
+
+[tui]
+animations = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+request_max_retries = 0
+stream_max_retries = {retries}
+
+[projects.{project}]
+trust_level = "trusted"
+"""
+
+
+class CodexSandbox(Sandbox):
+    command = "codex"
+    transcripts = ".codex/sessions/**/*.jsonl"
+    model: CodexModel
+
+    def __init__(self, program: Path, root: Path, script: Script, *, project: str = "shop") -> None:
+        super().__init__(program, root, project)
+        self.codex_dir = self.home / ".codex"
+        self.codex_dir.mkdir()
+        self.model = CodexModel(script, self.gates)
+        # Codex retries every kind of failure, so it may do so only where the script has a stream that breaks.
+        retries = sum(bool(reply.breaks) for replies in script.values() for reply in replies)
+        config = CONFIG.format(url=self.model.url, retries=retries, project=json.dumps(str(self.project)))
+        (self.codex_dir / "config.toml").write_text(config)
+        self.make_repository()
+
+    @classmethod
+    def for_scenario(cls, program: Path, root: Path, scenario: Scenario) -> Self:
+        box = cls(program, root, scenario.script, project=scenario.project)
+        box.environment |= scenario.env
+        if scenario.hooks:
+            (box.codex_dir / "hooks.json").write_text(json.dumps({"hooks": hooks_named(scenario.hooks)}))
+        return box
+
+    def watcher(self, **options: Any) -> BlockingWatcher:
+        return BlockingWatcher(codex_dirs=[self.codex_dir], **options)
+
+    def launch(self, mode: Mode, prompt: str, flags: tuple[str, ...], *, resume: str | None, fork: bool) -> Cli:
+        place = (self.project, self.environment)
+        reopen = ["fork" if fork else "resume", resume] if resume else []
+        if mode == "exec":
+            cli = Exec(["codex", "exec", "--json", *flags, *reopen, prompt], *place)
+        elif mode == "app-server":
+            cli = AppServer(["codex", *flags], *place, resume=resume, fork=fork)
+        else:
+            solo = ["--no-daemon"] if mode == "solo" and self._has_a_shared_server() else []
+            cli = CodexTerminal(["codex", *reopen, *solo, *flags], *place)
+        self.clis.append(cli)
+        return cli
+
+    def _has_a_shared_server(self) -> bool:
+        return "--no-daemon" in self.run("codex", "--help").stdout
+
+    def part_of(self, run: SubagentCompleted) -> str | None:
+        return self.model.parts.get(run.agent_id)
+
+    def wind_down(self) -> None:
+        """The shared app-server would keep a thread for another minute."""
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if "app-server" in process.cmdline():
+                    process.terminate()
+
+    def close(self) -> None:
+        super().close()
+        shutil.rmtree(self.codex_dir / "packages", ignore_errors=True)  # The terminal's copy of Codex: 400 MB.
