@@ -1,7 +1,7 @@
 """Lasting trouble is said once for each kind, as `watcher.warning`."""
 
 from subwatch.events import WatcherWarning, warning
-from subwatch.sources.claude.lines.pins import Broken
+from subwatch.sources.pins import Broken
 from subwatch.sources.values import MOST_STRUCTURE
 from subwatch.system.tail import LONGEST_LINE
 from subwatch.system.time import Clock

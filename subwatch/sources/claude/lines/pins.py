@@ -1,20 +1,15 @@
-"""Every assumption that subwatch makes about the CLI's undocumented files.
+"""Every assumption that subwatch makes about Claude's undocumented files."""
 
-The readers in this package report a pin at the spot where they rely on it. The watcher, `subwatch doctor`
-and the canary all run those readers, so there is no second copy of a check to drift.
-"""
+from subwatch.sources.pins import UPGRADE, Assumption, Broken, Report, word
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum
+__all__ = ["NO_TRANSCRIPT", "Broken", "Pin", "Report", "word"]
 
-_UPGRADE = "upgrade subwatch; if it is current, report this message and use an earlier CLI meanwhile."
 NO_TRANSCRIPT = (
     "none (a CLI also writes none with --no-session-persistence, or if it inherits CLAUDE_CODE_CHILD_SESSION)"
 )
 
 
-class Pin(Enum):
+class Pin(Assumption):
     RECORD_FIELDS = (
         "a session record is an object with its file's `pid`, a `sessionId`, a `cwd` and a `startedAt`",
         "finding sessions, and telling their work from history",
@@ -72,42 +67,8 @@ class Pin(Enum):
         "confirmed verdicts for teammates",
     )
 
-    def __init__(self, expected: str, stops: str) -> None:
-        self.expected, self.stops = expected, stops
-
-    @property
-    def kind(self) -> str:
-        return "pin." + self.name.lower()
-
     @property
     def remedy(self) -> str:
         if self is Pin.TRANSCRIPT_PATH:
-            return f"Start the CLI without that flag or variable. If it had neither, {_UPGRADE}"
-        return f"The CLI has changed: {_UPGRADE}"
-
-
-@dataclass(frozen=True, slots=True)
-class Broken:
-    """A pin that does not hold. `found` never holds conversation text."""
-
-    pin: Pin
-    found: str
-    file: str
-
-    def message(self, version: str | None) -> str:
-        return (
-            f"PINNED ASSUMPTION BROKEN: expected: {self.pin.expected}; found: {self.found}; "
-            f"stops working: {self.pin.stops}; file: {self.file}; CLI version: {version or 'unknown'}"
-        )
-
-
-Report = Callable[[Broken], None]
-
-
-def word(value: object) -> str:
-    """Show a value that should be one of the CLI's keywords, or else only its type: it could be anything."""
-    if value is None:
-        return "nothing"
-    if isinstance(value, str) and len(value) <= 32 and value.replace("-", "_").isidentifier():
-        return repr(value)
-    return f"a value of type {type(value).__name__}"
+            return f"Start the CLI without that flag or variable. If it had neither, {UPGRADE}"
+        return super().remedy
