@@ -33,6 +33,8 @@ MEANINGS = {
     "idle": "The turn is over, nothing runs, and the status is idle.",
     "no-status": "The turn is over, and the CLI's status does not say so.",
     "next-request": "The turn was over and nothing ran when the next prompt came.",
+    "turn-ended": "The CLI wrote that the turn ended, and how. No work of its own still runs.",
+    "work-failed": "It answered ahead of its own work, which then did not come good.",
     "unprompted": "This process has not been given a prompt.",
 }
 """Each rule that a source may name, in the words that `explain` gives."""

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 from datetime import UTC, datetime
 from typing import Any
@@ -120,3 +121,16 @@ def text_in(content: list[Json]) -> str | None:
 
 def text_of(content: object) -> str | None:
     return string(content) if isinstance(content, str) else text_in(blocks(content) or [])
+
+
+def pruned(value: object, depth: int = 64) -> object:
+    """A JSON value that can be written out again: what is nested deeper than this, or not finite, becomes null."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if not isinstance(value, dict | list):
+        return value
+    if not depth:
+        return None
+    if isinstance(value, list):
+        return [pruned(item, depth - 1) for item in value]
+    return {key: pruned(item, depth - 1) for key, item in value.items()}

@@ -6,6 +6,7 @@ import os
 import re
 import select
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,6 +95,14 @@ def created_at(pid: int) -> float | None:
         return psutil.Process(pid).create_time()
     except (psutil.Error, OSError):
         return None
+
+
+def started_at(process: Process) -> float | None:
+    """On the wall clock. On Linux `created_at` can be a second early, since it counts from a rounded time of boot."""
+    if sys.platform != "linux":
+        return created_at(process.pid)
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(process.start) / os.sysconf("SC_CLK_TCK")
+    return time.time() - age
 
 
 def same_start(

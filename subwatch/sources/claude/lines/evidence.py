@@ -3,7 +3,6 @@
 The kinds that nearly every line makes are named tuples, which are quicker to make than frozen dataclasses.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -299,16 +298,3 @@ class Meta:
 
 
 Evidence = Line | Launch | Receipt | Meta | Moved | Command | Submitted | Totals | Resumed | Named
-
-
-def pruned(value: object, depth: int = 64) -> object:
-    """A JSON value that can be written out again: what is nested deeper than this, or not finite, becomes null."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    if not isinstance(value, dict | list):
-        return value
-    if not depth:
-        return None
-    if isinstance(value, list):
-        return [pruned(item, depth - 1) for item in value]
-    return {key: pruned(item, depth - 1) for key, item in value.items()}

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from subwatch.sources.claude.lines.evidence import Place, Receipt, ReceiptStatus, pruned
+from subwatch.sources.claude.lines.evidence import Place, Receipt, ReceiptStatus
 from subwatch.sources.claude.lines.pins import Broken, Pin, Report, word
-from subwatch.sources.values import decode, decode_line, mapping, string, timestamp
+from subwatch.sources.values import decode, decode_line, mapping, pruned, string, timestamp
 
 ENVELOPE = "<task-notification>"
 

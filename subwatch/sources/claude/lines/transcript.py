@@ -23,7 +23,6 @@ from subwatch.sources.claude.lines.evidence import (
     ToolResult,
     Totals,
     TurnLimit,
-    pruned,
 )
 from subwatch.sources.claude.lines.pins import Broken, Pin, Report, word
 from subwatch.sources.claude.lines.resumes import RESUME_NOTE, RESUME_REPLY, SETTINGS
@@ -36,6 +35,7 @@ from subwatch.sources.values import (
     decode_line,
     epoch,
     mapping,
+    pruned,
     string,
     text_in,
     text_of,

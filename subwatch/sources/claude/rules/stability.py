@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from subwatch.clock.windows import Windows
 from subwatch.events import Citation, OpenCall, Pending
-from subwatch.sources.claude.lines.evidence import Evidence, Place, pruned
+from subwatch.sources.claude.lines.evidence import Evidence, Place
 from subwatch.sources.claude.rules.common import NEVER, Ruling
 from subwatch.sources.claude.rules.findings import Assessment, Finding, Judgement, Presence, Stamp
 from subwatch.sources.claude.rules.ledger import Ledger, Reported
@@ -14,6 +14,7 @@ from subwatch.sources.claude.rules.runs import Runs, cite
 from subwatch.sources.claude.rules.session_log import Exit, SessionLog
 from subwatch.sources.claude.rules.session_rules import rule_on_session
 from subwatch.sources.claude.rules.stretches import Stretches, as_pending, pending_of
+from subwatch.sources.values import pruned
 
 
 class StabilityClock:
