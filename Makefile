@@ -7,7 +7,7 @@ CODEX ?= 0.177.4
 JOBS ?= 3
 SEEDS ?= 1-300
 
-.PHONY: demo run test lint canary conformance generated bench latency recipes picture
+.PHONY: demo run test lint canary conformance generated bench latency hooks recipes picture
 
 demo: $(INSTALLED)
 	@$(BIN)/subwatch demo
@@ -38,6 +38,9 @@ bench: $(INSTALLED)
 
 latency: $(INSTALLED)
 	@canary/isolated claude@$(CLI) $(BIN)/python -m canary.latency $(ARGS)
+
+hooks: $(INSTALLED)
+	@canary/isolated claude@$(CLI) $(BIN)/python -m canary.score_hooks --jobs $(JOBS) $(ARGS)
 
 # The Agent SDK is large and only one recipe needs it, so it is not among the development extras.
 recipes: $(INSTALLED)

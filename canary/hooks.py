@@ -1,5 +1,9 @@
 """The hooks that scenarios can name. Both CLIs take them in this form, though Codex has fewer events."""
 
+import json
+from pathlib import Path
+from typing import NamedTuple
+
 from canary.replies import Json
 
 
@@ -36,3 +40,15 @@ def hooks_named(names: tuple[str, ...]) -> Json:
         for event, groups in HOOKS[name].items():
             setting[event] = [*setting.get(event, []), *groups]
     return setting
+
+
+class Firing(NamedTuple):
+    time: float
+    agent_id: str | None
+    """None for the session's own `Stop`."""
+
+
+def firings(home: Path) -> list[Firing]:
+    """Each time that the hook `record` ran. One that was killed before it had read its input does not count."""
+    kept = (path for path in home.glob("fired.*") if path.stat().st_size)
+    return [Firing(path.stat().st_mtime, json.loads(path.read_text()).get("agent_id")) for path in kept]

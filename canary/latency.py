@@ -1,6 +1,7 @@
 """`make latency`: from the model's last byte to the event, on the real CLI, and how much of that is subwatch's.
 
-subwatch's share counts from the CLI's last write that the verdict rests on.
+subwatch's share counts from the CLI's last write that the verdict rests on. The CLI's own `Stop` and `SubagentStop`
+hooks are timed in the same sessions. It fails if a median misses its target.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from typing import NamedTuple
 
 from canary.claude.calls import agent
 from canary.claude.sandbox import ClaudeSandbox
+from canary.hooks import firings, hooks_named
 from canary.replies import Json, Say, cue
 from canary.waiting import until
 
@@ -27,6 +29,9 @@ SCRIPT = {
     "a": [Say("Done.", after="a")],
 }
 CLAUDE_MODES = {"terminal": "in a terminal", "stream": "under the Agent SDK", "print": "in `claude -p`"}
+TARGETS = {("session.settled", "terminal"): 0.15, ("session.settled", "stream"): 0.15}
+"""Seconds from the model's last byte."""
+SETTINGS = {"hooks": hooks_named(("record",))}
 _PAUSE = 0.5
 """Before each answer, so that the CLI has flushed what came earlier."""
 
@@ -34,6 +39,7 @@ _PAUSE = 0.5
 class Delay(NamedTuple):
     total: float
     ours: float
+    hook: float
 
 
 class Writes:
@@ -110,7 +116,8 @@ def _trial(sandbox: ClaudeSandbox, mode: str) -> Iterator[tuple[str, Delay]]:
         if (event["outcome"], event["result"], event["confirmed"]) != ("success", "Done.", True):
             raise SystemExit(f"a wrong verdict {CLAUDE_MODES[mode]}: {event}")
         answered = max(sent.time for sent in sandbox.model.sent if sent.part == part)
-        yield kind, Delay(arrived - answered, arrived - writes.last_needed(event, arrived))
+        fired = max(firing.time for firing in firings(sandbox.home) if firing.agent_id == event.get("agent_id"))
+        yield kind, Delay(arrived - answered, arrived - writes.last_needed(event, arrived), fired - answered)
 
 
 def _summary(seconds: list[float]) -> str:
@@ -123,16 +130,30 @@ def main() -> None:
     trials = parser.parse_args().trials
     if not (program := ClaudeSandbox.find_program()):
         parser.error("there is no `claude` to run")
-    print("| Event | From the model's last byte | subwatch's share |\n|---|---|---|")
+    print("| Event | From the model's last byte | subwatch's share | The CLI's hook | Target |\n|---|---|---|---|---|")
+    missed = []
     for mode, where in CLAUDE_MODES.items():
         delays = defaultdict(list)
         for _ in range(trials):
-            with tempfile.TemporaryDirectory() as folder, ClaudeSandbox(program, Path(folder), SCRIPT) as sandbox:
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                ClaudeSandbox(program, Path(folder), SCRIPT, settings=SETTINGS) as sandbox,
+            ):
                 for kind, delay in _trial(sandbox, mode):
                     delays[kind].append(delay)
         for kind, measured in delays.items():
-            total, ours = zip(*measured, strict=True)
-            print(f"| `{kind}` {where} | {_summary(total)} | {_summary(ours)} |", flush=True)
+            total, ours, hook = zip(*measured, strict=True)
+            target = TARGETS.get((kind, mode))
+            cells = [
+                f"`{kind}` {where}",
+                *map(_summary, (total, ours, hook)),
+                f"{target * 1000:.0f} ms" if target else "",
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)
+            if target and statistics.median(total) > target:
+                missed.append(f"{kind} {where}")
+    if missed:
+        raise SystemExit(f"missed the target: {', '.join(missed)}")
 
 
 if __name__ == "__main__":
