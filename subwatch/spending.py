@@ -5,7 +5,7 @@ transcript has thousands of replies. So we ask it for a model's rates, remember 
 """
 
 import functools
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from subwatch.events import Usage, moment
 
@@ -36,9 +36,27 @@ def spending_of(model: str | None, usage: Usage, *, hour_cache_tokens: int = 0, 
     A large request may pay a higher rate for all its tokens, so never pass a sum of requests.
     `hour_cache_tokens` is the part of `usage.cache_creation_input_tokens` that was cached for an hour.
     """
+    return Spending(usage, price_of(model, usage, hour_cache_tokens, at))
+
+
+class Counts(Protocol):
+    """A `Usage`, or a CLI's own record of one."""
+
+    @property
+    def input_tokens(self) -> int: ...
+    @property
+    def output_tokens(self) -> int: ...
+    @property
+    def cache_creation_input_tokens(self) -> int: ...
+    @property
+    def cache_read_input_tokens(self) -> int: ...
+
+
+def price_of(model: str | None, usage: Counts, hour_cache_tokens: int, at: float) -> float | None:
+    """The price alone, for a reader that keeps its own sums."""
     request_size = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens
     if not request_size and not usage.output_tokens:
-        return Spending(usage, 0.0)
+        return 0.0
     for tier in _tiers(model, at // _HALF_HOUR):
         if request_size > tier.above:
             hour_cache_tokens = min(hour_cache_tokens, usage.cache_creation_input_tokens)
@@ -49,8 +67,8 @@ def spending_of(model: str | None, usage: Usage, *, hour_cache_tokens: int = 0, 
                 + tier.cache_write * (usage.cache_creation_input_tokens - hour_cache_tokens)
                 + tier.hour_cache_write * hour_cache_tokens
             )
-            return Spending(usage, millionths / 1_000_000)
-    return Spending(usage, None)
+            return millionths / 1_000_000
+    return None
 
 
 class _Tier(NamedTuple):

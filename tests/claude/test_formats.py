@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from subwatch.events import to_json
 from subwatch.sources.claude.files import paths
 from subwatch.sources.claude.files.glance import parse_opening
-from subwatch.sources.claude.lines.evidence import Launch, Place, Receipt
+from subwatch.sources.claude.lines.evidence import Launch, Place, Receipt, Reply, ToolResult
 from subwatch.sources.claude.lines.meta import parse_meta
 from subwatch.sources.claude.lines.receipts import journal_line
 from subwatch.sources.claude.lines.transcript import TranscriptReader
@@ -19,7 +19,7 @@ HERE = "abc", "pid:[1]"
 
 def read(*lines):
     reader = TranscriptReader(lambda broken: None, subagent=True)
-    return [piece for line in lines for piece in reader.read(json.dumps(line).encode(), "file", 1, 1.0)]
+    return [piece for at, line in enumerate(lines) for piece in reader.read(json.dumps(line).encode(), "file", at, 1.0)]
 
 
 def said(*blocks, stop=None, id="one"):
@@ -215,6 +215,11 @@ def test_no_reader_fails_on_anything_or_keeps_what_cannot_be_encoded(files):
         found += journal_line(data, "file", 1, lambda broken: None)
         found += parse_record(data, "file", 1, lambda broken: None), parse_opening(data + b"\n")
         found.append(parse_meta(data, Place("file", None, 1.0), lambda broken: None))
+    found = [
+        (each.text, each.model, [call.tool for call in each.calls]) if isinstance(each, Reply) else each
+        for each in found
+    ]
+    found = [each.answer if isinstance(each, ToolResult) else each for each in found]
     json.dumps(json.loads(to_json(found)), ensure_ascii=False).encode()
 
 

@@ -315,7 +315,7 @@ def test_another_entrypoints_lines_are_skipped_with_its_totals():
 
 def test_a_forks_copy_of_its_parents_reply_uses_no_tokens():
     replies = read({"type": "fork-context-ref"}, said(), user("Go."), said(), subagent=True, kinds=Reply)
-    assert [reply.usage.total for reply in replies] == [0, 5]
+    assert [reply.usage.input_tokens for reply in replies] == [0, 5]
 
 
 def test_a_name_and_a_teammate_are_found_without_reading_through():

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import Raw
+
 from subwatch.events import Error, Usage
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
@@ -15,10 +17,12 @@ from subwatch.sources.claude.lines.evidence import (
     ToolResult,
     Totals,
 )
+from subwatch.sources.claude.lines.fields import Tokens
 from subwatch.sources.claude.rules import Presence, StabilityClock, Stamp, Windows, in_order
 
 START = 1_000_000.0
 USAGE = Usage(input_tokens=10, output_tokens=1)
+TOKENS = Tokens(input_tokens=10, output_tokens=1)
 WHO = {"session_id": "s", "key": None, "name": None, "cwd": None, "entrypoint": None, "claude_dir": "/", "pid": 1}
 
 
@@ -59,7 +63,7 @@ class Script:
         self.write(Prompt, kind, text if kind in ("request", "queued", "skill") else None)
 
     def say(self, text, stop="final", agent=None):
-        self.write(Reply, None, text, (), stop, USAGE, "model", agent=agent)
+        self.write(Reply, None, text, (), stop, TOKENS, "model", agent=agent)
 
     def answer(self, text="Done."):
         self.say(text)
@@ -70,8 +74,8 @@ class Script:
         self.status("idle")
 
     def call(self, tool="Bash", remark=None, agent=None):
-        call = Call(f"call {len(self.written)}", tool, {"command": "make"}, self.now)
-        self.write(Reply, None, remark, (call,), "more", USAGE, "model", agent=agent)
+        call = Call(f"call {len(self.written)}", tool, Raw(b'{"command": "make"}'), self.now)
+        self.write(Reply, None, remark, (call,), "more", TOKENS, "model", agent=agent)
         return call.id
 
     def use_tool(self, remark=None, agent=None, **fields):

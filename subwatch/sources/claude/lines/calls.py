@@ -6,18 +6,22 @@ command can print anything. Inside a subagent's transcript a result's details ca
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 from subwatch.events import PendingKind
 from subwatch.sources.claude.lines import receipts
-from subwatch.sources.claude.lines.evidence import FORKED_SKILL, Launch, Place, Receipt, ReceiptStatus
+from subwatch.sources.claude.lines.evidence import FORKED_SKILL, Call, Launch, Place, Receipt, ReceiptStatus
+from subwatch.sources.claude.lines.fields import Block, Details, Fields, value_of
 from subwatch.sources.claude.lines.pins import Broken, Pin, Report, word
-from subwatch.sources.values import Json, decode, epoch, mapping, string, text_of
+from subwatch.sources.values import Json, decode, decode_line, epoch, mapping, string, text_of
 
 WAKE_UP = "wake-up"
 """The task id of a `ScheduleWakeup`, which has none of its own. A session has one at a time."""
 AGENT_TOOLS = ("Agent", "Task")
+SHELL_TOOLS = ("Bash", "PowerShell")
 
+_OTHER_WORK_TOOLS = frozenset({*AGENT_TOOLS, "SendMessage", "WebFetch", "WebSearch"})
 _LONGEST_DESCRIPTION = 200
 _A_MONTH = 30 * 86400
 _TRAILER = re.compile(r"\n(agentId: [^\n]*\n)?<usage>[^<]*</usage>\s*$")
@@ -29,23 +33,46 @@ _SKILL_RETURNED = re.compile(r'Skill "[^\n]{0,300}?" completed \(forked executio
 _TASK_ENDS: dict[str, ReceiptStatus] = {"completed": "completed", "failed": "failed", "killed": "stopped"}
 
 
-@dataclass(slots=True)
 class Result:
-    """A tool's result, with what is known of its call."""
+    """A tool's result, with what is known of its call. Its large parts are parsed only if they are asked for."""
 
-    place: Place
-    call_id: str
-    tool: str | None
-    """None if the call was not read."""
-    input: Json
-    content: object
-    details: Json
-    is_error: bool
-    report: Report
+    def __init__(
+        self, place: Place, call: Call | None, block: Block, line: Fields, data: bytes, report: Report
+    ) -> None:
+        self.place = place
+        self.call_id = block.tool_use_id
+        self.tool = call.tool if call else None
+        """None if the call was not read."""
+        self.is_error = block.is_error is True
+        self.line = line
+        self.report = report
+        self._call = call
+        self._block = block
+        self._data = data
+
+    @cached_property
+    def given(self) -> object:
+        """The call's input."""
+        return self._call.input if self._call else None
+
+    @property
+    def input(self) -> Json:
+        return mapping(self.given)
 
     @property
     def text(self) -> str:
-        return text_of(self.content) or ""
+        return text_of(value_of(self._block.content)) or ""
+
+    @cached_property
+    def details(self) -> Json:
+        has_details = isinstance(self.line.tool_use_result, Details)
+        return mapping(decode_line(self._data).get("toolUseResult")) if has_details else {}
+
+    @property
+    def is_detached(self) -> bool:
+        """A person typed over this web call, which goes on."""
+        details = self.line.tool_use_result
+        return isinstance(details, Details) and bool(details.detached_tool_call)
 
     def detail(self, name: str) -> str | None:
         return string(self.details.get(name))
@@ -67,6 +94,11 @@ class Result:
 
 
 Found = Iterator[Launch | Receipt]
+
+
+def may_show_work(tool: str) -> bool:
+    """Can this tool's result begin or end background work? That of a web call that was typed over comes twice."""
+    return tool in _READERS or tool in _OTHER_WORK_TOOLS or tool.startswith("mcp__")
 
 
 def work_in(result: Result) -> Found:

@@ -1,13 +1,18 @@
 """What the CLI's files say, in our own words. `claude/` makes these, and the clock weighs them.
 
-The kinds that nearly every line makes are named tuples, which are quicker to make than frozen dataclasses.
+The kinds that nearly every line makes are tuples or structs, which are quicker to make than frozen dataclasses.
 """
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from subwatch.events import Citation, Error, PendingKind, Usage
+from msgspec import Raw, Struct, field
+
+from subwatch.events import Citation, Error, PendingKind
 from subwatch.signals import Status
+from subwatch.sources.claude.lines.fields import Tokens, value_of
+
+NO_TOKENS = Tokens()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,7 +62,7 @@ class Prompt(NamedTuple):
     | `message`   | The coordinator or a teammate                                                 |
     | `report`    | The CLI, about background work: its end, or a monitor's event                 |
     | `alert`     | The CLI, about no work that we can know of, such as an asynchronous hook      |
-    | `objection` | The CLI, turning an answer down: a stop hook, or a schema that is not yet met |
+    | `objection` | The CLI, turning an answer down: a stop hook, a schema, or a broken stream    |
     | `aside`     | The CLI, with anything else: a wake-up, or a note that needs no reply         |
     """
 
@@ -67,28 +72,35 @@ class Prompt(NamedTuple):
     """How it starts, if a person or a host wrote it, or if it is a subagent's task."""
     tasks: tuple[str, ...] = ()
     """The background work that caused it."""
+    branch: str | None = None
 
 
-class Call(NamedTuple):
+class Call(Struct, gc=False):
     id: str
     tool: str
-    input: object
+    raw_input: Raw
     at: float
 
+    @property
+    def input(self) -> object:
+        return value_of(self.raw_input)
 
-class Reply(NamedTuple):
+
+class Reply(Struct, gc=False):
     """One line of a reply. `stop` is `final` for `end_turn`, which a stop hook can still overrule."""
 
     place: Place
-    message_id: str | None
+    reply_id: str | None
+    """The same on each line of one reply. None for a reply of one line."""
     text: str | None
     calls: tuple[Call, ...] = ()
     stop: Literal["final", "more", "unknown"] = "unknown"
-    usage: Usage = Usage()
+    usage: Tokens = field(default_factory=Tokens)
     model: str | None = None
+    branch: str | None = None
 
 
-class ToolResult(NamedTuple):
+class ToolResult(Struct, gc=False):
     """`answer` is set when the result ends the turn. `denied` means that the call was refused permission.
 
     `may_go_on` says that it is the answer only if the model adds nothing, as after a message to the person.
@@ -161,7 +173,7 @@ class Structured:
 Note = Halt | GoalCheck | TurnOver | Shortfall | Structured
 """What the CLI notes about a turn, beside its conversation."""
 
-Line = Prompt | Reply | ToolResult | ApiError | Interrupt | TurnLimit | Note
+Line = Reply | ToolResult | Prompt | ApiError | Interrupt | TurnLimit | Note
 
 
 @dataclass(frozen=True, slots=True)

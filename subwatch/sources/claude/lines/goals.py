@@ -8,28 +8,30 @@ from subwatch.sources.values import Json, mapping
 
 class Goal:
     def __init__(self) -> None:
+        self.is_set = False
         self._condition: object = None
-        """None while no goal is set."""
         self._file = ""
         """Where it was set. `/clear` drops it."""
         self._is_judging = False
         self._refused = False
         """It has turned the last answer down."""
 
-    def replied(self, place: Place) -> GoalCheck | None:
+    def replied(self, place: Place) -> Iterator[GoalCheck]:
         """The model has written a line, which may end its answer."""
         self._refused = False
-        self._is_judging = self._condition is not None and place.file == self._file
-        return GoalCheck(place, met=False) if self._is_judging else None
+        self.is_set = self._is_judging = place.file == self._file
+        if self.is_set:
+            yield GoalCheck(place, met=False)
 
     def status(self, status: Json, place: Place) -> Iterator[GoalCheck | Halt]:
         """Read a `goal_status` attachment. A sentinel says that the goal was set or, if it is `met`, cleared."""
         is_over = status.get("met") is True or status.get("failed") is True
-        self._condition = None if is_over else status.get("condition", "")
+        self.is_set = not is_over
+        self._condition = status.get("condition")
         self._file = place.file
+        self._is_judging = self._refused = False
         if status.get("sentinel"):
             return
-        self._is_judging = False
         if status.get("failed") is True:
             yield Halt(place, "goal_unmet")
         elif is_over:

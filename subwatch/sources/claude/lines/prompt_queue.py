@@ -37,7 +37,7 @@ class PromptQueue:
         if sent := self._newest_of(text):
             self._waiting.remove(sent)
 
-    def take(self, text: str, *, was_enqueued: bool, sent_at: float | None = None) -> bool:
+    def take(self, text: str, *, was_enqueued: bool) -> bool:
         """A prompt begins its turn. Was it sent during the turn before?
 
         If it `was_enqueued`, it is in the queue even if no text there matches: the CLI expands pastes and commands.
@@ -47,9 +47,8 @@ class PromptQueue:
             sent = self._waiting[-1]
         if sent:
             self._waiting.remove(sent)
-            sent_at = sent_at or sent.at
-        if sent_at is not None and sent_at < self.worked_at:
-            return True
+            if sent.at < self.worked_at:
+                return True
         # It did not have to wait, so whatever seems to have waited since that turn has left the queue unseen.
         while self._waiting and self._waiting[0].at < self.worked_at:
             self._waiting.popleft()

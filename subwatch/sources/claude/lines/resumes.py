@@ -1,6 +1,6 @@
 """How a transcript shows that a later process has resumed its session."""
 
-from subwatch.sources.values import Json, string
+from subwatch.sources.claude.lines.fields import Fields
 
 RESUME_NOTE = "Continue from where you left off."
 """Older versions add this to a turn that they find unfinished."""
@@ -23,10 +23,10 @@ class ResumeSign:
         self.is_shown = False
         """A prompt that comes now is a new process's first."""
 
-    def restated(self, line: Json) -> None:
-        if line["type"] == "last-prompt":
+    def restated(self, line: Fields) -> None:
+        if line.type == "last-prompt":
             self._named_last_prompt = True
-        elif mode := string(line.get("permissionMode")):
+        elif mode := line.permission_mode:
             self.is_shown |= self._has_worked and mode == self._mode and not self._named_last_prompt
             self._mode = mode
             self._named_last_prompt = False

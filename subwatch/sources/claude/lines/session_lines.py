@@ -89,19 +89,31 @@ class SessionLines:
 
     def worked(self, at: float) -> None:
         """A turn went on at this time."""
-        self.schedules.turn_went_on()
-        self.resume_sign.turn_went_on()
         self.queue.worked_at = at
         self._mid_turn = True
+        self.schedules.turn_went_on()
+        self.resume_sign.turn_went_on()
 
     def turn_ended(self) -> None:
         self._mid_turn = False
 
-    def request(
-        self, text: str, place: Place, *, was_enqueued: bool = False, sent_at: float | None = None
-    ) -> Iterator[Evidence]:
+    def escaped(self, place: Place) -> Iterator[Evidence]:
+        """Esc in the terminal has ended the turn."""
+        self.queue.worked_at = place.at
+        self.turn_ended()
+        yield from self.schedules.escaped(place)
+
+    def replied(self, found: list[Evidence], place: Place) -> None:
+        """Add to a reply's evidence what else it means for the session."""
+        self.worked(place.at)
+        if self._continuing:
+            found.extend(self.continued(place))
+        if self.goal.is_set:
+            found.extend(self.goal.replied(place))
+
+    def request(self, text: str, place: Place, *, was_enqueued: bool = False) -> Iterator[Evidence]:
         text = _as_typed(text)
-        had_to_wait = self.queue.take(text, was_enqueued=was_enqueued, sent_at=sent_at)
+        had_to_wait = self.queue.take(text, was_enqueued=was_enqueued)
         prompt = self._firing(text, place) or Prompt(place, "queued" if had_to_wait else "request", text[:PROMPT_START])
         if self.resume_sign.is_shown:
             yield Resumed(place)
@@ -233,11 +245,14 @@ class SessionLines:
         if result.call_id in self._detached:
             self._detached.remove(result.call_id)
             yield _over(result.call_id, result.place)
-        elif result.details.get("detachedToolCall"):  # A person typed over a web call, which goes on.
+        elif result.is_detached:
             self._detached.add(result.call_id)
             yield result.launch(result.call_id, "task")
         elif not found and result.tool not in (None, "SendMessage", *AGENT_TOOLS) and not result.is_error:
-            self._plain_calls.append((result.call_id, result.tool or ""))
+            self.left_no_work(result.call_id, result.tool or "")
+
+    def left_no_work(self, call_id: str, tool: str) -> None:
+        self._plain_calls.append((call_id, tool))
 
     def notified(self, text: str, place: Place) -> Iterator[Evidence]:
         """The session is given a notification."""

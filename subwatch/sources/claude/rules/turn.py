@@ -21,8 +21,9 @@ from subwatch.sources.claude.lines.evidence import (
     TurnLimit,
     TurnOver,
 )
+from subwatch.sources.claude.rules.meter import Meter
+from subwatch.spending import Spending
 
-_NO_USAGE = Usage()
 _MOST_OBJECTIONS = 9
 """After so many, the CLI overrides a stop hook and ends the turn."""
 
@@ -68,6 +69,7 @@ class Turn:
     structured: Structured | None = None
     denials: int = 0
     model: str | None = None
+    branch: str | None = None
     picked_up: bool = False
     """The model went on after an interrupt with no prompt: another process has taken the turn over."""
     launches: dict[str, Launch] = field(default_factory=dict)
@@ -75,9 +77,13 @@ class Turn:
     left_waiting: bool = False
     """A child of its own was still to report when the next message came, so it was no ending."""
     _objections: int = 0
-    _message_id: str | None = None
-    _earlier_usage: Usage = _NO_USAGE
-    _message_usage: Usage = _NO_USAGE
+    _last_reply: Reply | None = None
+    """The latest line of the latest reply."""
+    _meter: Meter = field(default_factory=Meter)
+    """Of the replies before that one."""
+    _taken_in: Spending = field(default_factory=Spending)
+    """Of the earlier turns that are counted as part of this one."""
+    _earlier_context: int | None = None
 
     @property
     def finished(self) -> bool:
@@ -94,8 +100,21 @@ class Turn:
         return next((call.tool for call in self.calls.values()), None)
 
     @property
+    def spending(self) -> Spending:
+        return self._taken_in.plus(self._meter.spending(self._last_reply))
+
+    @property
     def usage(self) -> Usage:
-        return self._earlier_usage + self._message_usage
+        return self.spending.usage
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The size of its last request."""
+        if self._last_reply is None:
+            return self._earlier_context
+        tokens = self._last_reply.usage
+        own_requests = [request for request in tokens.iterations or () if request.type == "message"]
+        return (own_requests[-1] if own_requests else tokens).context or self._earlier_context
 
     def cite(self) -> Citation:
         if self.halt:
@@ -108,15 +127,25 @@ class Turn:
 
     def add(self, line: Line, now: float) -> None:
         self.seen = now
+        if type(line) is Reply:
+            self._reply(line)
+        elif type(line) is ToolResult:
+            self._result(line)
+        elif isinstance(line, Prompt | ApiError | Interrupt | TurnLimit):
+            self._break_off(line)
+        else:
+            self._note(line)
+
+    def _result(self, result: ToolResult) -> None:
+        self._move_on(result.place)  # A halt stands: the results of calls made side by side can follow it.
+        self.calls.pop(result.call_id or "", None)
+        self.denials += result.denied
+        if result.answer is not None:
+            self.answer = result.answer
+            self.final = not result.may_go_on
+
+    def _note(self, line: Line) -> None:
         match line:
-            case Reply():
-                self._reply(line)
-            case ToolResult():
-                self._move_on(line.place)  # A halt stands: the results of calls made side by side can follow it.
-                self.calls.pop(line.call_id or "", None)
-                self.answer = line.answer
-                self.final = line.answer is not None and not line.may_go_on
-                self.denials += line.denied
             case Halt():
                 self.halt = line
                 self.answer = None
@@ -131,15 +160,14 @@ class Turn:
                 self.wants_schema |= line.kind == "schema"
             case Structured():
                 self.structured = line
-            case _:
-                self._break_off(line)
 
     def _move_on(self, place: Place) -> None:
         self.last = place
         self.answer = self.error = None
         self.final = self.interrupted = self.limited = self.ends_on_text = self.closed = self.awaits_goal = False
         # The file's order outranks its timestamps, which go back when the wall clock is set back.
-        self.prompted_at = min(self.prompted_at, place.at)
+        if place.at < self.prompted_at:
+            self.prompted_at = place.at
 
     def _break_off(self, line: Prompt | ApiError | Interrupt | TurnLimit) -> None:
         if isinstance(line, Prompt) and line.place == self.first:
@@ -151,6 +179,7 @@ class Turn:
         if isinstance(line, Prompt):
             self.prompted_at, self.awaits_reply = line.place.at, True
             self.prompt = self.prompt or line.text
+            self.branch = line.branch or self.branch
             self._objections = self._objections + 1 if line.kind == "objection" else 0
         elif isinstance(line, ApiError):
             self.error, self.awaits_reply = line.error, False
@@ -159,23 +188,30 @@ class Turn:
         text = self.answer
         self.picked_up |= self.interrupted
         self._move_on(reply.place)
-        if reply.message_id is None or reply.message_id != self._message_id:
-            self._message_id, self._earlier_usage, text = reply.message_id, self.usage, None
+        before = self._last_reply
+        if before is None or reply.reply_id is None or reply.reply_id != before.reply_id:
+            if before:
+                self._meter.add_reply(before)
+            text = None
             self.calls.clear()
-        self._message_usage = reply.usage  # Each line of a reply repeats it.
-        self.replied_at, self.awaits_reply = reply.place.at, False
+        self._last_reply = reply
+        self.replied_at = reply.place.at
+        self.awaits_reply = False
+        self.branch = reply.branch or self.branch
         self.halt = None
-        if reply.calls or is_visible(reply.text):  # The model's second try may be no better than its first.
+        if self.shortfall and (
+            reply.calls or is_visible(reply.text)
+        ):  # The model's second try may be no better than its first.
             self.shortfall = None
         self.model = reply.model or self.model
         for call in reply.calls:
             self.calls[call.id] = call
         if reply.text is not None:
             text = self.last_said = reply.text if text is None else f"{text}\n{reply.text}"
-        if not self.calls and reply.stop != "more":
-            self.answer = text if is_visible(text) else None
-            self.ends_on_text = self.answer is not None
-            self.final = reply.stop == "final" and self.answer is not None
+        if not self.calls and reply.stop != "more" and is_visible(text):
+            self.answer = text
+            self.ends_on_text = True
+            self.final = reply.stop == "final"
 
     def joined_to(self, earlier: "Turn") -> "Turn":
         """One turn made of the one before and this."""
@@ -193,7 +229,9 @@ class Turn:
         self.structured = self.structured or earlier.structured
         self.model = self.model or earlier.model
         self.denials += earlier.denials
-        self._earlier_usage += earlier.usage
+        self.branch = self.branch or earlier.branch
+        self._earlier_context = self._earlier_context or earlier.context_tokens
+        self._taken_in = self._taken_in.plus(earlier.spending)
 
 
 def is_visible(text: str | None) -> bool:
