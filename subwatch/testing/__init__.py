@@ -2,8 +2,17 @@
 
 from subwatch.testing.claude import SimulatedClaude
 from subwatch.testing.clock import ManualClock
+from subwatch.testing.codex import SimulatedCodex, SimulatedThread
 from subwatch.testing.crew import SimulatedWorkflow
 from subwatch.testing.session import SimulatedSession
 from subwatch.testing.subagent import SimulatedSubagent
 
-__all__ = ["ManualClock", "SimulatedClaude", "SimulatedSession", "SimulatedSubagent", "SimulatedWorkflow"]
+__all__ = [
+    "ManualClock",
+    "SimulatedClaude",
+    "SimulatedCodex",
+    "SimulatedSession",
+    "SimulatedSubagent",
+    "SimulatedThread",
+    "SimulatedWorkflow",
+]

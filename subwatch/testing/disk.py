@@ -77,6 +77,14 @@ class Disk:
             os.utime(path, (modified, modified), follow_symlinks=False)
         self._entry_changed(path)
 
+    def create(self, path: Path, make: Callable[[], None]) -> None:
+        """Have another process make a file."""
+        self._make_folder(path.parent)
+        make()
+        if modified := self._modified():
+            os.utime(path, (modified, modified))
+        self._entry_changed(path)
+
     def move(self, source: Path, target: Path) -> None:
         self._make_folder(target.parent)
         source.rename(target)

@@ -1,10 +1,13 @@
 """A real, idle process that stands in for a CLI, so that its pid can be probed and signalled."""
 
 import contextlib
+import os
 import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 from subwatch.testing.clock import ManualClock
 
@@ -12,6 +15,21 @@ from subwatch.testing.clock import ManualClock
 _SCRIPT = """
 trap 'printf T; interrupted=1' TERM
 while read -r line || [ -n "$interrupted" ]; do interrupted=; printf .; done
+"""
+# The same, but a line that names a file has it locked, or unlocked if it was. That is answered on stderr.
+_LOCKING_SCRIPT = """
+import fcntl, os, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+signal.signal(signal.SIGTERM, lambda *_: os.write(1, b"T"))
+held = {}
+for line in sys.stdin.buffer:
+    path = line[:-1]
+    if path in held:
+        held.pop(path).close()
+    elif path:
+        held[path] = open(path, "ab")
+        fcntl.flock(held[path], fcntl.LOCK_EX | fcntl.LOCK_NB)
+    os.write(2 if path else 1, b".")
 """
 _TERMINATED = b"T"
 
@@ -27,7 +45,7 @@ class StandIn:
         self._terminated = terminated
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(["/bin/sh", "-c", _SCRIPT], stdin=theirs.fileno(), stdout=theirs.fileno())
+            self._process = self._start(theirs.fileno())
         self.pid = self._process.pid
         self._ask()  # Once it has answered, its trap is set.
         if clock:
@@ -46,6 +64,9 @@ class StandIn:
         self._process.wait()
         self._socket.close()
 
+    def _start(self, socket_descriptor: int) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(["/bin/sh", "-c", _SCRIPT], stdin=socket_descriptor, stdout=socket_descriptor)
+
     def _ask(self) -> None:
         """A signal that was sent before the question is told before the answer, so no test races with it."""
         with contextlib.suppress(OSError):  # It has been killed, as the answer will show.
@@ -61,3 +82,22 @@ class StandIn:
             self._terminated()
         elif not said:
             self.kill()
+
+
+class LockingStandIn(StandIn):
+    """One that holds `flock`s, which the system lists under its pid and frees when it dies."""
+
+    def toggle_lock(self, path: Path) -> None:
+        self._socket.sendall(os.fsencode(path) + b"\n")
+        assert self._process.stderr
+        if self._process.stderr.read(1) != b".":
+            raise BlockingIOError(f"{path} is locked already")
+
+    def kill(self) -> None:
+        super().kill()
+        assert self._process.stderr
+        self._process.stderr.close()
+
+    def _start(self, socket_descriptor: int) -> subprocess.Popen[bytes]:
+        command = [sys.executable, "-IS", "-c", _LOCKING_SCRIPT]
+        return subprocess.Popen(command, stdin=socket_descriptor, stdout=socket_descriptor, stderr=subprocess.PIPE)
