@@ -1,6 +1,8 @@
 """Each ending is checked twice: as it was sent, and as a watcher that comes later reads it from the files."""
 
 from subwatch import Watcher
+from subwatch.events import moment
+from tests.rig import A_DAY
 
 A_WHILE = 120
 """Longer than the windows that give an unconfirmed answer."""
@@ -34,3 +36,15 @@ async def settled(rig, session, within=3):
 async def completed(rig, agent, within=3):
     """The subagent's one ending."""
     return await only_ending(rig, "subagent.completed", agent.agent_id, within)
+
+
+async def all_settled(rig, within=3):
+    """Every session's endings, once `history` has been seen to give the same."""
+    await rig.step(within)
+    sent = rig.of("session.settled")
+    async with Watcher(rig.folder, clock=rig.clock) as watcher:
+        past = await rig.soon(watcher.history(moment(rig.clock.wall() - A_DAY)), 5)
+    for field in ("id", "outcome", "cause", "result", "prompt", "usage", "confirmed"):
+        assert [getattr(each, field) for each in past] == [getattr(each, field) for each in sent], field
+    assert rig.warnings == []
+    return sent

@@ -179,7 +179,8 @@ class SessionLog:
         turn, notice, self.notice = self.current, self.notice, None
         if not isinstance(line, Interrupt):
             self.totals = None  # They were a second CLI's, since the work goes on.
-        if notice and not (turn and notice.kind == "aside" and notice.place.at - turn.last.at <= self._gap):
+        is_mere_aside = notice is not None and notice.kind == "aside" and not notice.tasks
+        if notice and not (turn and is_mere_aside and notice.place.at - turn.last.at <= self._gap):
             turn = self._begin(notice.place, notice.kind, now)
         elif turn is None and not isinstance(line, Interrupt):
             turn = self._begin(line.place, "aside", now)
