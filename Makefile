@@ -6,6 +6,7 @@ CLI ?= 2.1.358
 CODEX ?= 0.177.4
 JOBS ?= 3
 SEEDS ?= 1-300
+PYTEST := $(BIN)/python -m pytest -q -rsf --show-capture=stdout
 
 .PHONY: demo run test lint canary conformance generated bench latency hooks recipes picture
 
@@ -24,14 +25,14 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 canary: $(INSTALLED)
-	$(BIN)/python -m pytest -q -rsf -n $(JOBS) canary $(ARGS)
+	$(PYTEST) -n $(JOBS) canary $(ARGS)
 
 # The quick scenarios, on one version of each CLI from npm. `ARGS="-m slow"` runs the others.
 conformance: $(INSTALLED)
-	canary/isolated claude@$(CLI) codex@$(CODEX) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_live.py -m 'not slow' $(ARGS)
+	canary/isolated claude@$(CLI) codex@$(CODEX) $(PYTEST) -n $(JOBS) canary/test_live.py -m 'not slow' $(ARGS)
 
 generated: $(INSTALLED)
-	canary/isolated claude@$(CLI) $(BIN)/python -m pytest -q -rsf -n $(JOBS) canary/test_generated.py --seeds $(SEEDS) $(ARGS)
+	canary/isolated claude@$(CLI) $(PYTEST) -n $(JOBS) canary/test_generated.py --seeds $(SEEDS) $(ARGS)
 
 bench: $(INSTALLED)
 	@$(BIN)/python -m benchmarks $(ARGS)
@@ -45,7 +46,7 @@ hooks: $(INSTALLED)
 # The Agent SDK is large and only one recipe needs it, so it is not among the development extras.
 recipes: $(INSTALLED)
 	@$(BIN)/pip install --quiet --disable-pip-version-check claude-agent-sdk
-	canary/isolated claude@$(CLI) $(BIN)/python -m pytest -q -rsf canary/test_recipes.py $(ARGS)
+	canary/isolated claude@$(CLI) $(PYTEST) canary/test_recipes.py $(ARGS)
 
 picture: $(INSTALLED)
 	$(BIN)/python docs/picture.py docs/list.svg

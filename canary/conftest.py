@@ -7,7 +7,7 @@ import pytest
 
 from canary.check import check, sandbox_for
 from canary.claude.sandbox import ClaudeSandbox
-from canary.waiting import OffScript
+from canary.waiting import NotInThisVersion, OffScript
 from subwatch import Windows
 
 # Each window that bets on how soon the CLI writes its next line.
@@ -49,6 +49,8 @@ def faults_in(tmp_path, pytestconfig):
         program = program_for(sandbox_for(mode))
         try:
             faults = check(program, tmp_path / "1", scenario, mode, windows)
+        except NotInThisVersion as lack:
+            pytest.skip(str(lack))
         except OffScript as error:
             # That says nothing about subwatch, so it gets a second try. A CLI that has changed fails again.
             with warnings.catch_warnings(action="always"):

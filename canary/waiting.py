@@ -11,6 +11,10 @@ class OffScript(Exception):
     """The CLI did not do what the script has it do, so the run says nothing about subwatch."""
 
 
+class NotInThisVersion(Exception):
+    """The scenario needs something that this version of the CLI does not have."""
+
+
 def comes_true(condition: Callable[[], object], within: float | None = None) -> bool:
     deadline = time.monotonic() + (within or PATIENCE)
     while not condition():

@@ -56,6 +56,7 @@ EDITOR_NOTE = "<ide_opened_file>The editor shows basket.py.</ide_opened_file>"
 LONG = "Keep the style of the module. " * 8
 TEAMS = {"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1"}
 MUCH_LATER = Call("ScheduleWakeup", {"delaySeconds": 3600, "reason": "Wait", "prompt": "Look again.", "noop": False})
+YEARLY = Call("CronCreate", {"cron": "7 3 9 6 *", "prompt": "Look again.", "recurring": True})
 QUESTION = Call(
     "AskUserQuestion",
     {
@@ -526,6 +527,11 @@ TABLE = {
             *[ASK, Yields("Started.")],
             *[Ask("two"), Settles("answered", "Done.", has={"pending": ["monitor"]})],
         ],
+        modes=TERMINAL,
+    ),
+    "day-with-a-schedule": Scenario(
+        {"main": [load("CronCreate"), YEARLY, STARTED], "two": [DONE]},
+        [ASK, Yields("Started."), Ask("two"), Settles("answered", "Done.", has={"pending": ["wakeup"]})],
         modes=TERMINAL,
     ),
     "prompt-joins-subagent": Scenario(

@@ -15,6 +15,7 @@ from canary.modes import Cli
 from canary.replies import Script
 from canary.sandbox import Sandbox
 from canary.scenario import Mode, Scenario
+from canary.waiting import NotInThisVersion
 from subwatch import BlockingWatcher, SubagentCompleted
 
 CONFIG = """
@@ -78,13 +79,15 @@ class CodexSandbox(Sandbox):
         elif mode == "app-server":
             cli = AppServer(["codex", *flags], *place, resume=resume, fork=fork)
         else:
-            solo = ["--no-daemon"] if mode == "solo" and self._has_a_shared_server() else []
-            cli = CodexTerminal(["codex", *reopen, *solo, *flags], *place)
+            cli = CodexTerminal(["codex", *reopen, *self._terminal_flags(mode), *flags], *place)
         self.clis.append(cli)
         return cli
 
-    def _has_a_shared_server(self) -> bool:
-        return "--no-daemon" in self.run("codex", "--help").stdout
+    def _terminal_flags(self, mode: Mode) -> list[str]:
+        has_shared_server = "--no-daemon" in self.run("codex", "--help").stdout
+        if mode == "tui" and not has_shared_server:
+            raise NotInThisVersion("this Codex has no shared app-server")
+        return ["--no-daemon"] if mode == "solo" and has_shared_server else []
 
     def part_of(self, run: SubagentCompleted) -> str | None:
         return self.model.parts.get(run.agent_id)

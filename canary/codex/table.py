@@ -105,7 +105,7 @@ TABLE = {
         [Say("Draft one."), DONE], Release("one"), ANSWERED, hooks=("review",), flags=TRUST_HOOKS, modes=EXEC
     ),
     # It is stopped.
-    "interrupted": stopped_in_a_call("interrupt", Settles("interrupted"), modes=TUI + APP_SERVER),
+    "interrupted": stopped_in_a_call("interrupt", Settles("interrupted"), modes=TUI + SOLO + APP_SERVER),
     "interrupted-thinking": alone(
         [shell(), Say("Done.", after="a")], Reach("a"), Stop("interrupt"), Settles("interrupted"), modes=APP_SERVER
     ),
