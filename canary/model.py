@@ -99,7 +99,7 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Fail):
             self.fail(reply)
         else:
-            self._begin(200, {"Content-Type": "text/event-stream"})
+            self.begin(200, {"Content-Type": "text/event-stream"})
             self.stream(reply, message_id, request)
 
     def fail(self, reply: Fail) -> None:
@@ -109,10 +109,10 @@ class Handler(BaseHTTPRequestHandler):
         raise NotImplementedError
 
     def send_json(self, status: int, body: Json, headers: dict[str, str]) -> None:
-        self._begin(status, headers | {"Content-Type": "application/json"})
+        self.begin(status, headers | {"Content-Type": "application/json"})
         self.wfile.write(json.dumps(body).encode())
 
-    def _begin(self, status: int, headers: dict[str, str]) -> None:
+    def begin(self, status: int, headers: dict[str, str]) -> None:
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from canary.replies import Call, Say, cue
 
 PLAN_FILE = "<the plan file>"
+MODEL_ADDRESS = "<the model's address>"
+"""The scripted model fills these in."""
 
 
 def agent(part: str, *, background: bool = True, after: str | None = None, **more: object) -> Call:
@@ -21,6 +23,12 @@ def shell(command: str = "true", *, background: bool = False, **more: Any) -> Ca
 
 def monitor(command: str, *, timeout_ms: int = 600_000) -> Call:
     return Call("Monitor", {"description": "Watch", "command": command, "timeout_ms": timeout_ms, "persistent": False})
+
+
+def socket_monitor(gate: str) -> Call:
+    """Watch a WebSocket, which stands at a gate and then closes."""
+    source = {"url": f"ws://{MODEL_ADDRESS}/{gate}"}
+    return Call("Monitor", {"description": "Watch", "ws": source, "timeout_ms": 600_000, "persistent": False})
 
 
 def load(tool: str, *, after: str | None = None) -> Call:

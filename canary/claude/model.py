@@ -1,12 +1,14 @@
 """The scripted model as Anthropic's Messages API."""
 
+import base64
+import hashlib
 import json
 import re
 import time
 import uuid
 from collections.abc import Iterator
 
-from canary.claude.calls import PLAN_FILE
+from canary.claude.calls import MODEL_ADDRESS, PLAN_FILE
 from canary.model import CUE, PLACEHOLDER, Handler, Model
 from canary.replies import Call, Fail, Json, Remark, Reply, Say, Script, Together, cue
 from canary.scenario import Gateway
@@ -18,6 +20,8 @@ SIDE_REQUEST = re.compile(r"\[SUGGESTION MODE|Describe your most recent action|c
 """The CLI's own questions about a conversation. They come with all its tools and history."""
 DEFERRED_TOOLS = re.compile(r"deferred tools are now available[^\n]*\n((?:[\w-]+(?:\n|$))+)")
 GOAL_CHECK = re.compile(r"stopping condition")
+WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+WEBSOCKET_CLOSE = b"\x88\x02\x03\xe8"
 JUDGE = "judge"
 """The part that says whether a `/goal` has been met."""
 
@@ -71,6 +75,17 @@ class _Handler(Handler):
         else:
             super().do_POST()
 
+    def do_GET(self) -> None:
+        """The far end of a `socket_monitor`."""
+        if not (key := self.headers["Sec-WebSocket-Key"]):
+            self.send_error(404)
+            return
+        accept = base64.b64encode(hashlib.sha1((key + WEBSOCKET_GUID).encode()).digest()).decode()
+        self.protocol_version = "HTTP/1.1"
+        self.begin(101, {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Accept": accept})
+        self.server.stand_at(self.path.removeprefix("/"))
+        self.wfile.write(WEBSOCKET_CLOSE)
+
     def fail(self, reply: Fail) -> None:
         headers = {"x-should-retry": str(reply.retry).lower()}
         if reply.resets_in is not None:
@@ -92,7 +107,7 @@ class _Handler(Handler):
         if message_id:
             message["id"] = message_id
         self.event("message_start", message=message | {"stop_reason": None, "usage": usage})
-        for index, (opening, *deltas) in enumerate(_blocks(reply, request)):
+        for index, (opening, *deltas) in enumerate(_blocks(reply, request, self.headers["Host"])):
             self.event("content_block_start", index=index, content_block=opening)
             for delta in deltas:
                 self.event("content_block_delta", index=index, delta=delta)
@@ -110,7 +125,7 @@ class _Handler(Handler):
         return "tool_use" if isinstance(reply, Call | Together) else getattr(reply, "stop_reason", "end_turn")
 
 
-def _blocks(reply: Reply, request: Json) -> Iterator[list[Json]]:
+def _blocks(reply: Reply, request: Json, address: str) -> Iterator[list[Json]]:
     """Each content block, as its opening and its deltas."""
     if reply.thinking:
         yield [
@@ -128,6 +143,7 @@ def _blocks(reply: Reply, request: Json) -> Iterator[list[Json]]:
             yield _text_block(reply.answer)
     for call in reply.calls if isinstance(reply, Together) else [reply] if isinstance(reply, Call) else []:
         given = PLACEHOLDER.sub(lambda part: _agent_id(part[1], request), json.dumps(call.input))
+        given = given.replace(MODEL_ADDRESS, address)
         if PLAN_FILE in given:
             given = given.replace(PLAN_FILE, re.findall(r"/[^ \"]+/plans/[\w-]+\.md", json.dumps(request))[-1])
         yield [

@@ -6,7 +6,7 @@ No row's truth may rest on a race in the CLI. So only one part moves at a time, 
 import json
 from unittest.mock import ANY
 
-from canary.claude.calls import FORBIDDEN, agent, goal_is, load, monitor, shell, write_plan
+from canary.claude.calls import FORBIDDEN, agent, goal_is, load, monitor, shell, socket_monitor, write_plan
 from canary.claude.project import BUILD, HALT, SIGN_OFF, WITH_MCP
 from canary.replies import EMPTY, Call, Fail, Remark, Reply, Say, Together, cue, id_of
 from canary.scenario import (
@@ -571,6 +571,13 @@ TABLE = {
     ),
     "monitor": alone(
         [load("Monitor"), monitor("hold a"), STARTED, NOTED],
+        Answers("monitor"),
+        Release("a"),
+        ACKNOWLEDGED,
+        modes=TERMINAL,
+    ),
+    "socket-monitor": alone(
+        [load("Monitor"), socket_monitor("a"), STARTED, NOTED],
         Answers("monitor"),
         Release("a"),
         ACKNOWLEDGED,
