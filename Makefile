@@ -8,7 +8,7 @@ JOBS ?= 3
 SEEDS ?= 1-300
 PYTEST := $(BIN)/python -m pytest -q -rsf --show-capture=stdout
 
-.PHONY: demo run test lint canary conformance generated bench latency hooks recipes picture
+.PHONY: demo run test windows lint canary conformance generated bench latency hooks recipes picture
 
 demo: $(INSTALLED)
 	@$(BIN)/subwatch demo
@@ -18,6 +18,9 @@ run: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q $(ARGS)
+
+windows: $(INSTALLED)
+	tests/wine $(VENV) -m pytest -q $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from subwatch.signals import Source, Status
@@ -20,6 +20,7 @@ Cause = Literal[
 Cli = Literal["claude", "codex"]
 PendingKind = Literal["shell", "monitor", "task", "wakeup", "workflow", "teammate"]
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CONVERSATION = ("result", "structured", "prompt", "description", "title", "last_text")
 
 
@@ -342,7 +343,7 @@ def event_id(*fact: object) -> str:
 
 
 def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+    return _EPOCH + timedelta(seconds=seconds)  # On Windows, `fromtimestamp` refuses times far from today.
 
 
 def warning(kind: str, message: str, remedy: str, at: float) -> WatcherWarning:

@@ -8,14 +8,16 @@ from hypothesis import settings
 
 from tests.cli.program import Program
 from tests.rig import Rig
+from tests.systems import WINDOWS
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
 # `&` and `nohup` leave these ignored, and the programs that the tests signal would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGQUIT, signal.SIG_DFL)
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
+if not WINDOWS:
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
@@ -31,7 +33,9 @@ def _watch_mode(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def _nobodys_home(tmp_path_factory, monkeypatch):
     """No test may reach the developer's own Claude folder or journal."""
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    home = tmp_path_factory.mktemp("home")
+    for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):  # The last is platformdirs' own.
+        monkeypatch.setenv(name, str(home))
     for name in ("CLAUDE_CONFIG_DIR", "XDG_STATE_HOME", "CLAUDE_CODE_CHILD_SESSION", "SUBWATCH_PUBLISH", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
 

@@ -3,17 +3,16 @@
 import asyncio
 import atexit
 import contextlib
-import fcntl
 import io
-import os
 import select
-import stat
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
+
+from subwatch.system.pipes import is_broken_pipe, when_unread
 
 PATIENCE = 1.0
 """Seconds for which a reader may take nothing, when we are about to exit, before we leave without it."""
@@ -25,7 +24,9 @@ class _Writer:
     """Writes on a thread, so that a stalled reader holds nobody up."""
 
     def __init__(self, descriptor: int, progressed: Callable[[], None] = lambda: None) -> None:
-        self._descriptor, self._progressed = descriptor, progressed
+        # Not `os.write`, which a Windows console would take in its own code page.
+        self._file = open(descriptor, "wb", buffering=0, closefd=False)  # noqa: SIM115
+        self._progressed = progressed
         self._queue: deque[bytes] = deque()
         self._changed = threading.Condition()
         self.backlog = 0
@@ -59,9 +60,9 @@ class _Writer:
 
     def _write(self, data: memoryview) -> int:
         try:
-            return os.write(self._descriptor, data)
-        except BlockingIOError:  # Whoever shares the descriptor has made it non-blocking.
-            select.select([], [self._descriptor], [])
+            if (written := self._file.write(data)) is not None:
+                return written
+            select.select([], [self._file], [])  # Whoever shares the descriptor has made it non-blocking.
         except OSError as error:
             self.failure = error
         return 0
@@ -72,15 +73,12 @@ class Output:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._descriptor = sys.stdout.fileno()
-        self._writer = _Writer(self._descriptor, self._on_progress)
+        self._writer = _Writer(sys.stdout.fileno(), self._on_progress)
         self._room = asyncio.Event()
         self._awaiting_room = False
         self._written_at = 0.0
         self._ended = asyncio.Event()
-        write_only = fcntl.fcntl(self._descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
-        if stat.S_ISFIFO(os.fstat(self._descriptor).st_mode) and write_only:
-            self._loop.add_reader(self._descriptor, self._on_readable)
+        when_unread(sys.stdout.fileno(), self._ended.set)
 
     @property
     def is_stalled(self) -> bool:
@@ -98,7 +96,7 @@ class Output:
     async def ended(self) -> None:
         """Return once the reader has gone. Raises `OSError` for any other failure."""
         await self._ended.wait()
-        if self._writer.failure and not isinstance(self._writer.failure, BrokenPipeError):
+        if self._writer.failure and not is_broken_pipe(self._writer.failure):
             raise self._writer.failure
 
     async def _backlog_within(self, size: int) -> None:
@@ -107,17 +105,6 @@ class Output:
             self._room.clear()
             await self._room.wait()
         self._awaiting_room = False
-
-    def _on_readable(self) -> None:
-        """A pipe's write end is "readable" once its reader has left. On macOS a named one also is while it holds data.
-
-        In that case we stop listening, and learn of the reader's going from the next write.
-        """
-        self._loop.remove_reader(self._descriptor)
-        pipe = select.poll()
-        pipe.register(self._descriptor, select.POLLOUT)
-        if any(state & (select.POLLERR | select.POLLHUP) for _, state in pipe.poll(0)):
-            self._ended.set()
 
     def _on_progress(self) -> None:  # On the writer's thread.
         self._written_at = time.monotonic()

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from subwatch.errors import AmbiguousTarget, SubwatchError
+from subwatch.system.pipes import is_broken_pipe
 from subwatch.text import plain
 
 _T = TypeVar("_T")
@@ -26,7 +27,9 @@ def reporting_errors() -> Iterator[None]:
         raise click.ClickException(plain(str(error))) from None
     except KeyboardInterrupt:
         sys.exit(130)
-    except BrokenPipeError:
+    except OSError as error:
+        if not is_broken_pipe(error):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains as it exits.
         sys.exit(141)
 

@@ -1,11 +1,8 @@
 """`--exec`: run a command for each event. Event text reaches it as data, never as part of the command."""
 
 import asyncio
-import contextlib
 import json
 import os
-import signal
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +10,7 @@ from fnmatch import fnmatchcase
 
 from subwatch.daemon.delivery import DeliveryFailed
 from subwatch.events import Ending, Event
+from subwatch.system import shell
 
 _FIELDS = (
     "type", "id", "seq", "time", "caught_up", "session_id", "key", "name", "cwd", "pid", "tmux", "status", "reason",
@@ -38,49 +36,36 @@ class Action:
 
     async def send(self, event: Event) -> None:
         try:
-            process = await self._start(event.to_json())
-        except OSError as error:
-            raise DeliveryFailed(f"it could not be started: {error}") from None
-        try:
-            async with asyncio.timeout(self.timeout):
-                await process.wait()
+            status = await self._run(event.to_json())
         except TimeoutError:
             raise DeliveryFailed(f"it was killed after {self.timeout:g} s") from None
-        finally:
-            if process.returncode is None:
-                with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS denies a group of zombies.
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
-        if process.returncode:
-            raise DeliveryFailed(f"it exited with status {process.returncode}")
+        except OSError as error:
+            raise DeliveryFailed(f"it could not be started: {error}") from None
+        if status:
+            raise DeliveryFailed(f"it exited with status {status}")
 
-    async def _start(self, line: str) -> asyncio.subprocess.Process:
+    async def _run(self, line: str) -> int:
         # With a pipe for stdin, a command that does not read it could hold us up.
         with tempfile.TemporaryFile() as stdin:
             stdin.write(line.encode() + b"\n")
             stdin.seek(0)
-            return await asyncio.create_subprocess_shell(
-                self.command, stdin=stdin, stdout=sys.__stderr__, env=_environment(line), start_new_session=True
-            )
+            async with shell.running(self.command, stdin, _environment(line)) as process, asyncio.timeout(self.timeout):
+                return await process.wait()
 
     async def close(self) -> None:
         """Nothing is kept between events."""
 
 
-def _environment(line: str) -> dict[bytes, bytes]:
+def _environment(line: str) -> dict[str, str]:
     fields = json.loads(line)
     error = fields.get("error") or {}
     fields |= {"error_kind": error.get("kind"), "resets_at": error.get("resets_at")}
-    inherited = {name: value for name, value in os.environb.items() if name != b"SUBWATCH_PUBLISH"}
-    return inherited | {f"SUBWATCH_{name.upper()}".encode(): _as_variable(name, fields.get(name)) for name in _FIELDS}
+    inherited = {name: value for name, value in os.environ.items() if name != "SUBWATCH_PUBLISH"}
+    return inherited | {f"SUBWATCH_{name.upper()}": _as_variable(name, fields.get(name)) for name in _FIELDS}
 
 
-def _as_variable(name: str, value: object) -> bytes:
-    """Text is UTF-8, as the CLI wrote it, since the locale may have no way to spell it."""
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
-    encoding = sys.getfilesystemencoding() if name == "transcript" else "utf-8"
-    text = text.replace("\0", "")[:_LONGEST_VALUE]
-    try:
-        return text.encode(encoding, "surrogateescape")  # A file's name gets its own bytes back.
-    except UnicodeEncodeError:
-        return text.encode(errors="replace")
+def _as_variable(name: str, value: object) -> str:
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value)
+    return shell.as_variable(text[:_LONGEST_VALUE], is_path=name == "transcript")

@@ -18,7 +18,8 @@ _REQUEST_LOG = b'{"type":"api-request'
 _ENTRYPOINT = re.compile(rb'"entrypoint": ?"([^"\\]{0,200})"')
 MOST_STRUCTURE = 2 << 20
 """Bytes of a line that may lie outside its strings. Parsed, `{},` takes 25 times its size; text costs little."""
-LATEST_TIME = 1e11
+LATEST_TIME = 3e10
+"""The year 2920. Windows cannot turn a time after 3000 into a date."""
 
 
 def decode(data: bytes | str) -> object:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import selectors
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,8 +21,8 @@ class _Followed(NamedTuple):
 
 
 def _most_descriptors() -> int:
-    """The descriptors are the host's, so take only a share of them."""
-    return os.sysconf("SC_OPEN_MAX") // 4
+    """The descriptors are the host's, so take only a share of them. Windows has none for exits."""
+    return 0 if sys.platform == "win32" else os.sysconf("SC_OPEN_MAX") // 4
 
 
 class Exits:

@@ -2,21 +2,34 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import stat
+import sys
 import time
 from collections.abc import Iterable
 
+if sys.platform == "win32":
+    from subwatch.system.windows import open_shared
+else:
+    import fcntl
+
+    def open_shared(path: str) -> int:
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
 
 def read_at(path: str, offset: int, limit: int) -> bytes:
-    """A negative `offset` counts from the end. It refuses a FIFO or a device, whose reads may never return."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    """A negative `offset` counts from the end. It refuses a FIFO or a device, whose reads may never return.
+
+    All reading of a CLI's files goes through here: on Windows, `open` would keep the CLI from moving them.
+    """
+    descriptor = open_shared(path)
     try:
         if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)
         start = offset if offset >= 0 else max(0, found.st_size + offset)
-        return os.pread(descriptor, min(limit, max(0, found.st_size - start)), start)
+        if start:
+            os.lseek(descriptor, start, os.SEEK_SET)
+        return os.read(descriptor, min(limit, max(0, found.st_size - start)))
     finally:
         os.close(descriptor)
 
@@ -52,9 +65,12 @@ def signature(stat: os.stat_result) -> tuple[int, int, int]:
 
 def listing_stamp(folder: str) -> object:
     """Equal to an earlier one only if the folder has the same names."""
-    found = stat_of(folder)
+    if not (found := stat_of(folder)):
+        return object()
+    changed_ns = found.st_mtime_ns if sys.platform == "win32" else found.st_ctime_ns  # There, ctime is the creation.
     # The file system's clock is coarse, so a change that is about to come could get the same time.
-    return (found.st_ino, found.st_ctime_ns) if found and abs(time.time() - found.st_ctime) > 0.05 else object()
+    is_recent = abs(time.time() - changed_ns / 1e9) <= 0.05
+    return object() if is_recent else (found.st_ino, changed_ns)
 
 
 def modified_at(path: str) -> float:
@@ -62,16 +78,21 @@ def modified_at(path: str) -> float:
 
 
 def nearest_folder(path: str) -> str:
-    """`path` if it is a folder, else its closest ancestor that is."""
-    while not os.path.isdir(path):
+    """`path` if it is a folder, else its closest ancestor that is. On a drive that is not there, its root."""
+    while not os.path.isdir(path) and path != os.path.dirname(path):
         path = os.path.dirname(path)
     return path
 
 
+def with_slashes(path: str) -> str:
+    """Paths are joined and compared as text, so they have forward slashes everywhere. Windows takes those too."""
+    return path.replace(os.sep, "/")
+
+
 def real_path(path: str | os.PathLike[str]) -> str:
-    """The one spelling of a path, whether it exists or not: no symlinks, and the letter case that its folders have."""
-    real = os.path.realpath(path)
-    if hasattr(fcntl, "F_GETPATH"):  # macOS, whose disks take a name in any case.
+    """The one spelling of a path, whether it exists or not: no symlinks, slashes, and its folders' letter case."""
+    real = with_slashes(os.path.realpath(path))
+    if sys.platform == "darwin":  # Its disks take a name in any case, and `realpath` does not correct it.
         with contextlib.suppress(OSError):
             descriptor = os.open(folder := nearest_folder(real), os.O_RDONLY)
             try:

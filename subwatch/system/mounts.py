@@ -1,6 +1,7 @@
 """Recognise file systems on which another machine's writes raise no file events."""
 
 import os
+import sys
 
 import psutil
 
@@ -19,5 +20,7 @@ def mount_of(path: str) -> tuple[str, str]:
 
 def silent_mount(path: str) -> str | None:
     """The type of the file system that holds `path`, if it is such a one."""
+    if sys.platform == "win32":  # Its network drives do raise events.
+        return None
     _, kind = mount_of(path)
     return kind if kind.startswith(_SILENT) or kind.endswith(_SILENT_FUSE) else None

@@ -3,6 +3,7 @@
 A watch cannot be changed, only replaced, at a cost that grows with its folders. So on Linux a large set is split
 between a watch that stays and a small one for the newcomers. On macOS, where each folder would restart the stream
 of events, one recursive watch covers the outermost folders, and what it reports about unwanted ones is dropped.
+So too on Windows, where a watch on a folder would keep the CLI from moving any folder above it.
 """
 
 import asyncio
@@ -14,7 +15,13 @@ from typing import NamedTuple
 from subwatch.system.files import real_path
 from subwatch.system.watch_thread import BUSY_STEP, REST_STEP, WatchThread, is_inside
 
-RECURSIVE = sys.platform == "darwin"
+if sys.platform == "win32":
+    from subwatch.system.windows import IS_WINE
+
+    RECURSIVE = not IS_WINE  # Under wine a recursive watch hears nothing from folders that are already there.
+else:
+    RECURSIVE = sys.platform == "darwin"
+
 FEW = 64
 """A watch on this many folders is replaced in under a millisecond."""
 _OVERLAP = 0.05
@@ -237,7 +244,7 @@ class _Names:
         """Those of an event's paths that are one of our folders or lie directly in one."""
         named = self.folders_at(paths)
         for parent, _, name in (path.rpartition("/") for path in paths):
-            for folder in self._folders.get(parent or "/", ()):
+            for folder in self.folders_at({parent, parent + "/"}):  # A root, such as `/` or `C:/`, keeps its slash.
                 named.add(f"{folder.rstrip('/')}/{os.fsdecode(name.encode())}")
         return named
 

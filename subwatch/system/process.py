@@ -52,15 +52,15 @@ def _from_proc(pid: int) -> Process | None:
     return None if fields[0] in (b"Z", b"X") else Process(pid, int(fields[1]), fields[19].decode())
 
 
-def _from_psutil(pid: int) -> Process | None:
+def _from_psutil(pid: int, *, with_parent: bool = True) -> Process | None:
     try:
         found = psutil.Process(pid)
-        if found.status() == psutil.STATUS_ZOMBIE:
+        if sys.platform != "win32" and found.status() == psutil.STATUS_ZOMBIE:
             return None
         # create_time() shifts when the clock is corrected. What psutil itself compares processes by is the
         # time that the kernel noted at the start, which is also what `ps` prints. It has no public name.
         _, start = found._ident  # type: ignore[attr-defined]
-        return Process(pid, found.ppid(), str(start))
+        return Process(pid, found.ppid() if with_parent else 0, str(start or found.create_time()))
     except (psutil.NoSuchProcess, OverflowError):
         return None
     except psutil.Error as error:
@@ -70,9 +70,11 @@ def _from_psutil(pid: int) -> Process | None:
 def is_running(pid: int, start: str) -> bool:
     """False only if the process is known to have gone."""
     try:
-        return (found := probe(pid)) is not None and found.start == start
+        # Windows names a parent only in a list of all processes, and is asked this twice a second.
+        found = _from_psutil(pid, with_parent=False) if sys.platform == "win32" else probe(pid)
     except OSError:
         return True
+    return found is not None and found.start == start
 
 
 def ancestors(pid: int) -> list[Process]:

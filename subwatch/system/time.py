@@ -2,12 +2,18 @@
 
 import asyncio
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from subwatch.system.notify import FileEvents
+
+if sys.platform == "win32":
+    from subwatch.system.windows import awake_time
+else:
+    from time import monotonic as awake_time
 
 
 class Steppable(Protocol):
@@ -23,7 +29,7 @@ class Steppable(Protocol):
 class Clock:
     def now(self) -> float:
         """Awake time: it stands still while the machine is suspended, as a quiet window must."""
-        return time.monotonic()
+        return awake_time()
 
     def wall(self) -> float:
         return time.time()

@@ -9,6 +9,8 @@ from typing import Protocol
 
 import watchfiles
 
+from subwatch.system.files import with_slashes
+
 BUSY_STEP = 0.01
 REST_STEP = 0.4
 
@@ -74,8 +76,8 @@ class WatchThread(threading.Thread):
                 ignore_permission_denied=False,  # It would also hide that inotify's limit is reached.
             ):
                 self._calls = 2
-                deleted = {path for change, path in changes if change is watchfiles.Change.deleted}
-                self._tell(self._listener.on_changes, {path for _, path in changes}, deleted)
+                deleted = {with_slashes(path) for change, path in changes if change is watchfiles.Change.deleted}
+                self._tell(self._listener.on_changes, {with_slashes(path) for _, path in changes}, deleted)
         except Exception as error:  # A missing folder, a name that is not UTF-8, inotify's limits.
             self._tell(self._listener.on_failed, self, str(error))
 

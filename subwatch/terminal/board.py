@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from subwatch.signals import Terminal
-from subwatch.system.files import is_shortage, modified_at, names_in, read_start
+from subwatch.system.files import is_shortage, modified_at, names_in, read_start, with_slashes
 from subwatch.system.process import is_running
 from subwatch.terminal.foreground import with_foreground
 
@@ -22,7 +22,7 @@ _NAME = re.compile(r"(?P<pid>[0-9]{1,9})-(?P<start>[0-9.]+)\.(?:json|new)")
 
 class Board:
     def __init__(self, state_dir: str | os.PathLike[str]) -> None:
-        self._folder = os.path.abspath(os.path.join(state_dir, "terminals"))
+        self._folder = with_slashes(os.path.abspath(os.path.join(state_dir, "terminals")))
         self._last_read: list[Terminal] = []
 
     @property

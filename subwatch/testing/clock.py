@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
+from subwatch.system.files import with_slashes
 from subwatch.system.notify import FileEvents
 from subwatch.system.time import Clock, Steppable
 from subwatch.testing.file_events import SimulatedFileEvents
@@ -93,7 +94,7 @@ class ManualClock(Clock):
     def file_changed(self, path: str) -> None:
         """The simulator says this of all that it writes, makes, moves or removes."""
         for events in self._file_events:
-            events.notice(path)
+            events.notice(with_slashes(path))
 
     @contextlib.contextmanager
     def driving(self, loop: Steppable) -> Iterator[None]:

@@ -250,4 +250,6 @@ def as_copy(line: Json) -> Json:
 def _proc_start(pid: int) -> str:
     if sys.platform == "linux":
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
+    if sys.platform == "win32":  # A FILETIME: tenths of a microsecond since 1601.
+        return str(round((psutil.Process(pid).create_time() + 11_644_473_600) * 10**7))
     return time.asctime(time.gmtime(psutil.Process(pid).create_time()))

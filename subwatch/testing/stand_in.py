@@ -34,7 +34,7 @@ for line in sys.stdin.buffer:
 _TERMINATED = b"T"
 
 
-class StandIn:
+class _PosixStandIn:
     """It outlives a SIGTERM and calls `terminated`, so that the simulator can write what the real CLI would.
 
     With a clock that is called when the clock next advances, and with none at once, from a thread.
@@ -84,7 +84,7 @@ class StandIn:
             self.kill()
 
 
-class LockingStandIn(StandIn):
+class _LockingStandIn(_PosixStandIn):
     """One that holds `flock`s, which the system lists under its pid and frees when it dies."""
 
     def toggle_lock(self, path: Path) -> None:
@@ -101,3 +101,35 @@ class LockingStandIn(StandIn):
     def _start(self, socket_descriptor: int) -> subprocess.Popen[bytes]:
         command = [sys.executable, "-IS", "-c", _LOCKING_SCRIPT]
         return subprocess.Popen(command, stdin=socket_descriptor, stdout=socket_descriptor, stderr=subprocess.PIPE)
+
+
+class _WindowsStandIn:
+    """Windows has no signal that a process can outlive, so whatever ends this one is a kill."""
+
+    def __init__(self, clock: ManualClock | None, terminated: Callable[[], None]) -> None:
+        # It waits for a line that never comes, and so ends when its input closes.
+        command = f'"{os.environ["COMSPEC"]}" /d /c set /p line='
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        self.pid = self._process.pid
+
+    @property
+    def is_gone(self) -> bool:
+        return self._process.poll() is not None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        if self._process.stdin:
+            self._process.stdin.close()
+
+    def toggle_lock(self, path: Path) -> None:
+        """Nobody can ask Windows who holds a lock, so only the file matters."""
+        path.touch()
+
+
+if sys.platform == "win32":
+    StandIn = _WindowsStandIn
+    LockingStandIn = _WindowsStandIn
+else:
+    StandIn = _PosixStandIn
+    LockingStandIn = _LockingStandIn

@@ -6,11 +6,11 @@ import os
 import re
 import subprocess
 import sys
-import termios
 import threading
 
 from subwatch.testing import SimulatedClaude
 from tests.rig import eventually
+from tests.systems import skip_on_windows
 
 
 class Program:
@@ -45,6 +45,9 @@ class Program:
 
     def on_terminal(self, *arguments, columns=120):
         """The lines that it writes to a terminal, less their escape sequences."""
+        skip_on_windows("a pseudo-terminal")
+        import termios
+
         master, slave = os.openpty()
         termios.tcsetwinsize(slave, (24, columns))
         env = os.environ | {"TERM": "xterm", "COLUMNS": str(columns)}

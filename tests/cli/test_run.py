@@ -9,7 +9,6 @@ import sys
 
 import pytest
 
-from subwatch.cli.output import Output
 from tests.rig import eventually
 
 
@@ -218,14 +217,3 @@ def test_a_state_folder_that_cannot_be_made_is_named(program):
 )
 def test_wrong_usage_is_refused(program, arguments):
     assert program.call("run", *arguments).returncode == 2
-
-
-async def test_a_pipe_that_is_readable_for_its_data_as_on_macos_has_not_lost_its_reader(monkeypatch):
-    reader, writer = os.pipe()
-    with open(reader, "rb"), open(writer, "w") as stdout:
-        monkeypatch.setattr(sys, "stdout", stdout)
-        output = Output()
-        await output.write("A line.\n")
-        await output.flush()
-        output._on_readable()
-        assert not output._ended.is_set()

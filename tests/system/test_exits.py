@@ -3,6 +3,7 @@ import contextlib
 import errno
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -10,6 +11,7 @@ from subwatch.system import exits
 from subwatch.system.exits import Exits
 from subwatch.system.process import exit_descriptor, probe
 from tests.rig import until
+from tests.systems import WINDOWS
 
 
 @contextlib.contextmanager
@@ -18,7 +20,13 @@ def following(count):
     with contextlib.ExitStack() as stack:
         follower, children, gone = stack.enter_context(contextlib.closing(Exits())), [], []
         for index in range(count):
-            children.append(child := stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE)))
+            children.append(
+                child := stack.enter_context(
+                    subprocess.Popen(
+                        [sys.executable, "-S", "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE
+                    )
+                )
+            )
             follower.follow(index, child.pid, probe(child.pid).start, lambda index=index: gone.append(index))
         yield follower, children, gone
 
@@ -28,7 +36,7 @@ async def test_a_kill_is_reported_once_and_the_status_is_left_for_the_parent():
         children[1].kill()
         await until(lambda: gone)
         follower.probe()
-        assert (gone, children[1].wait()) == ([1], -9)
+        assert (gone, children[1].wait()) == ([1], 1 if WINDOWS else -9)
 
 
 async def test_with_no_descriptor_a_kill_is_probed_for_within_a_second(monkeypatch):
@@ -57,7 +65,7 @@ async def test_a_probe_never_overrules_an_open_descriptor(monkeypatch):
 
 
 async def test_beyond_its_share_of_descriptors_it_probes(monkeypatch):
-    monkeypatch.setattr(os, "sysconf", lambda name: 8)
+    monkeypatch.setattr(os, "sysconf", lambda name: 8, raising=False)
     with following(5) as (follower, children, gone):
         assert len(follower._descriptors) <= 2
         for child in children:
@@ -66,12 +74,13 @@ async def test_beyond_its_share_of_descriptors_it_probes(monkeypatch):
 
 
 async def test_running_out_of_descriptors_is_no_death(monkeypatch):
-    def refuse(pid):
+    def refuse(pid, **options):
         raise OSError(errno.EMFILE, "Too many open files")
 
     monkeypatch.setattr(exits, "exit_descriptor", lambda pid: None)
     monkeypatch.setattr("subwatch.system.process.probe", refuse)
     with following(1) as (follower, _, gone):
+        monkeypatch.setattr("subwatch.system.process._from_psutil", refuse)
         follower.probe()
         assert gone == []
 

@@ -12,10 +12,13 @@ import watchfiles
 from subwatch.system import notify
 from subwatch.system.notify import FileEvents
 from tests.rig import until
+from tests.systems import WINE, needs_posix, spelt
 
 
 @pytest.fixture(autouse=True, params=[False, True], ids=["flat", "recursive"])
 def recursive(request, monkeypatch):
+    if request.param and WINE:
+        pytest.skip("wine's recursive watch hears nothing from folders that are already there")
     monkeypatch.setattr(notify, "RECURSIVE", request.param)
     return request.param
 
@@ -38,14 +41,14 @@ class Listener(contextlib.AbstractContextManager):
         self.events.close()
 
     async def watch(self, folders):
-        self.events.watch({str(folder): 0 for folder in folders})
+        self.events.watch({spelt(folder): 0 for folder in folders})
         await until(self.events.steady.is_set)
 
     async def hears(self, *folders):
         self._writes += 1
         for folder in folders:
             (file := folder / f"file-{self._writes}").touch()
-            await until(lambda file=file: str(file) in self.changed)
+            await until(lambda file=file: spelt(file) in self.changed)
 
 
 def made(parent, *names):
@@ -58,12 +61,13 @@ async def test_only_what_lies_directly_in_a_wanted_folder_is_reported(tmp_path):
     unwanted, deep = made(tmp_path, "other", "one/two")
     with Listener() as listener:
         await listener.watch([tmp_path, deep])
-        assert listener.armed == {str(tmp_path), str(deep)}
+        assert listener.armed == {spelt(tmp_path), spelt(deep)}
         (unwanted / "file").touch()
         await listener.hears(tmp_path, deep)
-        assert str(unwanted / "file") not in listener.changed
+        assert spelt(unwanted / "file") not in listener.changed
 
 
+@needs_posix("symlinks")
 async def test_a_folder_is_reported_under_each_name_that_it_was_given(tmp_path):
     [real] = made(tmp_path, "réal")
     (link := tmp_path / "link").symlink_to(real)
@@ -83,7 +87,7 @@ async def test_a_change_to_a_large_set_costs_only_the_change(tmp_path, monkeypat
         for count in range(len(new) + 1):
             listener.armed.clear()
             await listener.watch([tmp_path, *old[count:], *new[:count]])
-            assert not count or listener.armed == {str(new[count - 1])}
+            assert not count or listener.armed == {spelt(new[count - 1])}
             await listener.hears(old[-1], *new[:count])
         await listener.watch([tmp_path, *old[6:], *new])
     assert [len(paths) for paths in started] == ([1] if recursive else [21, 1, 2, 3, 4, 21])
@@ -105,7 +109,7 @@ async def test_an_unreadable_folder_costs_the_others_nothing_and_is_tried_again(
     scandir = os.scandir
 
     def refuse(path):  # Permissions would not stop a test that runs as root.
-        if path == str(bad):
+        if path == spelt(bad):
             raise PermissionError(errno.EACCES, "Permission denied")
         return scandir(path)
 
@@ -113,11 +117,11 @@ async def test_an_unreadable_folder_costs_the_others_nothing_and_is_tried_again(
         with monkeypatch.context() as patch:
             patch.setattr(os, "scandir", refuse)
             await listener.watch([good, bad])
-        assert listener.events.unwatched == {str(bad): f"{bad}: Permission denied"}
-        assert listener.failures == [f"{bad}: Permission denied"]
+        assert listener.events.unwatched == {spelt(bad): f"{spelt(bad)}: Permission denied"}
+        assert listener.failures == [f"{spelt(bad)}: Permission denied"]
         await listener.hears(good)
         listener.events.retry()
-        await until(lambda: str(bad) in listener.armed)
+        await until(lambda: spelt(bad) in listener.armed)
         await listener.hears(good, bad)
         assert not listener.events.unwatched
 
@@ -127,10 +131,10 @@ async def test_names_that_are_not_utf8(tmp_path):
     good, bad = made(tmp_path, "good", os.fsdecode(b"\xff"))
     with Listener() as listener:
         await listener.watch([good, bad])
-        assert list(listener.events.unwatched) == [str(bad)]
+        assert list(listener.events.unwatched) == [spelt(bad)]
         listener.armed.clear()
         os.mkfifo(good / bad.name)
-        await until(lambda: str(good) in listener.armed)
+        await until(lambda: spelt(good) in listener.armed)
         await listener.hears(good)
 
 
@@ -146,13 +150,14 @@ async def test_a_folder_that_goes_while_its_watch_is_being_armed(tmp_path, monke
         with monkeypatch.context() as patch:
             patch.setattr(watchfiles, "watch", watch_too_late)
             await listener.watch([good, doomed])
-        assert (listener.armed, listener.failures) == ({str(good), str(doomed)}, [])
+        assert (listener.armed, listener.failures) == ({spelt(good), spelt(doomed)}, [])
         await listener.hears(good)
         doomed.mkdir()
         await listener.watch([good, doomed])
         await listener.hears(doomed)
 
 
+@pytest.mark.skipif(WINE, reason="wine keeps a deleted folder's name for as long as it is watched")
 async def test_a_folder_that_is_made_again_is_watched_again(tmp_path):
     [folder] = made(tmp_path, "folder")
     with Listener() as listener:
@@ -160,7 +165,7 @@ async def test_a_folder_that_is_made_again_is_watched_again(tmp_path):
         listener.armed.clear()
         folder.rmdir()
         folder.mkdir()
-        await until(lambda: str(folder) in listener.armed)
+        await until(lambda: spelt(folder) in listener.armed)
         await listener.hears(folder)
 
 
@@ -174,7 +179,7 @@ async def test_when_no_new_watch_can_be_had_the_old_one_goes_on(tmp_path, monkey
         with monkeypatch.context() as patch:
             patch.setattr(watchfiles, "watch", refuse)
             await listener.watch([old, new])
-        assert listener.events.unwatched == {str(new): "OS file watch limit reached."}
+        assert listener.events.unwatched == {spelt(new): "OS file watch limit reached."}
         await listener.hears(old)
         listener.events.retry()
         await until(listener.events.steady.is_set)

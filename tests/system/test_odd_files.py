@@ -4,17 +4,21 @@ import os
 
 import pytest
 
+from tests.systems import needs_posix
+
+POSIX = needs_posix("symlinks and FIFOs")
+
 ODD = {
     "dangling symlink": lambda path: path.symlink_to("nowhere"),
     "symlink to itself": lambda path: path.symlink_to(path),
-    "fifo": os.mkfifo,
+    "fifo": lambda path: os.mkfifo(path),
     "folder": os.mkdir,
 }
 
 
 @pytest.mark.parametrize("whose", ["session", "subagent"])
 @pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("kind", ODD)
+@pytest.mark.parametrize("kind", [pytest.param(kind, marks=[] if kind == "folder" else POSIX) for kind in ODD])
 async def test_the_watcher_comes_to_rest_and_the_others_get_their_verdicts(rig, kind, when, whose):
     if when == "after":
         await rig.open()
@@ -29,6 +33,7 @@ async def test_the_watcher_comes_to_rest_and_the_others_get_their_verdicts(rig, 
     assert (rig.settled, rig.warnings) == ([("success", "Fine.")], ["unreadable"])
 
 
+@POSIX
 def test_every_command_returns_beside_dangling_symlinks(program):
     spoilt, sound = program.working(), program.working()
     for path in (spoilt.spawn().transcript, spoilt.transcript):

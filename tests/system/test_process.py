@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import psutil
@@ -9,6 +10,7 @@ import pytest
 
 from subwatch.system import mounts, process
 from subwatch.system.process import ancestors, is_running, probe, same_start
+from tests.systems import WINDOWS, needs_posix
 
 JULY_2 = 1782966415  # 2026-07-02 04:26:55 UTC
 FILETIME = str((JULY_2 + 11_644_473_600) * 10**7)
@@ -52,6 +54,7 @@ def test_with_no_start_time_a_process_that_began_after_the_record_is_another(pla
 
 
 @pytest.mark.skipif(psutil.version_info < (7, 1), reason="its create_time() did not move yet")
+@needs_posix("a start time that is counted from the boot")
 def test_the_start_that_psutil_gives_stays_when_the_clock_is_corrected(monkeypatch):
     before, created, booted = process._from_psutil(os.getpid()), psutil.Process().create_time(), psutil.boot_time()
     monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 5)
@@ -61,8 +64,11 @@ def test_the_start_that_psutil_gives_stays_when_the_clock_is_corrected(monkeypat
 
 
 def test_a_process_is_its_pid_and_its_start(tmp_path):
-    odd = shutil.copy(shutil.which("sh"), tmp_path / "a) Z (b")
-    with subprocess.Popen([odd, "-c", "read line"], stdin=subprocess.PIPE) as child:
+    if WINDOWS:
+        command = [sys.executable, "-c", "import sys; sys.stdin.read()"]
+    else:
+        command = [shutil.copy(shutil.which("sh"), tmp_path / "a) Z (b"), "-c", "read line"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
         found = probe(child.pid)
         assert is_running(child.pid, found.start)
         assert not is_running(child.pid, "0")
@@ -83,6 +89,7 @@ def test_a_process_is_its_pid_and_its_start(tmp_path):
         ("/share", "cifs"),
     ],
 )
+@needs_posix("mount points")
 def test_mounts_that_give_no_events_are_recognised(monkeypatch, path, kind):
     table = {"/": "ext4", "/net": "nfs4", "/net/local": "tmpfs", "/far": "fuse.sshfs", "/win": "9p", "/share": "cifs"}
     partitions = [SimpleNamespace(mountpoint=point, fstype=fstype) for point, fstype in table.items()]
@@ -92,10 +99,11 @@ def test_mounts_that_give_no_events_are_recognised(monkeypatch, path, kind):
 
 @pytest.mark.parametrize("number", [errno.EACCES, errno.EMFILE])
 def test_a_failed_look_says_nothing_about_a_process(monkeypatch, number):
-    def fail(pid):
+    def fail(pid, **options):
         raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr(process, "probe", fail)
+    monkeypatch.setattr(process, "_from_psutil", fail)
     assert is_running(os.getpid(), "1")
     with pytest.raises(OSError):
         ancestors(os.getpid())

@@ -11,6 +11,7 @@ from subwatch.sources import values
 from subwatch.system import tail
 from subwatch.system.tail import Tail
 from tests.rig import append
+from tests.systems import needs_posix
 
 
 def drain(reader):
@@ -79,8 +80,15 @@ def test_a_pass_ends_although_the_file_grows_faster_than_it_is_read(tmp_path, mo
     assert [line for chunk in reader.chunks() for line in chunk.lines()] == [(3, b"new"), (5, b"new")]
 
 
+@needs_posix("symlinks and FIFOs")
 @pytest.mark.parametrize(
-    "make", [lambda path: path.symlink_to("nowhere"), lambda path: path.symlink_to(path), os.mkfifo, os.mkdir]
+    "make",
+    [
+        lambda path: path.symlink_to("nowhere"),
+        lambda path: path.symlink_to(path),
+        lambda path: os.mkfifo(path),
+        os.mkdir,
+    ],
 )
 def test_what_cannot_be_read_is_not_taken_for_missing(tmp_path, make):
     reader = Tail(str(tmp_path / "file"))

@@ -40,7 +40,7 @@ class Locks:
     def __init__(
         self, folder: str, rollouts: Rollouts, surroundings: Surroundings, changed: Callable[[str], None]
     ) -> None:
-        self.folder = os.path.join(folder, "thread-writer-locks")
+        self.folder = f"{folder}/thread-writer-locks"
         self._rollouts = rollouts
         self._surroundings = surroundings
         self._changed = changed
@@ -55,7 +55,7 @@ class Locks:
 
     def check_all(self) -> None:
         try:
-            listed = [self.thread_of(os.path.join(self.folder, name)) for name in names_in(self.folder)]
+            listed = [self.thread_of(f"{self.folder}/{name}") for name in names_in(self.folder)]
         except OSError as error:
             self._surroundings.warnings.unreadable(self.folder, error)
         else:
@@ -77,7 +77,7 @@ class Locks:
         self.stale[thread_id] = self._surroundings.clock.wall()
 
     def _path(self, thread_id: str) -> str:
-        return os.path.join(self.folder, f"{thread_id}.lock")
+        return f"{self.folder}/{thread_id}.lock"
 
     def _hold_of(self, thread_id: str, holder: Holder) -> Hold | None:
         file = stat_of(self._path(thread_id))

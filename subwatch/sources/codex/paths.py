@@ -44,8 +44,8 @@ class Rollouts:
     def __init__(self, folder: str, clock: Clock, warnings: Warnings) -> None:
         self._clock = clock
         self._warnings = warnings
-        self.sessions = os.path.join(folder, "sessions")
-        self.archive = os.path.join(folder, "archived_sessions")
+        self.sessions = f"{folder}/sessions"
+        self.archive = f"{folder}/archived_sessions"
         self._paths: dict[str, dict[str, str]] = {}
         """By thread, and then by the file's name, which stays the same when it is archived."""
         self._stamps: dict[str, object] = {}
@@ -56,7 +56,7 @@ class Rollouts:
     def days_around(self, at: float) -> list[str]:
         """The folders that are those of that moment in some time zone."""
         days = (time.gmtime(max(0, at + shift)) for shift in (-_DAY, 0, _DAY))
-        return [os.path.join(self.sessions, f"{d.tm_year}", f"{d.tm_mon:02}", f"{d.tm_mday:02}") for d in days]
+        return [f"{self.sessions}/{d.tm_year}/{d.tm_mon:02}/{d.tm_mday:02}" for d in days]
 
     def of(self, thread_id: str) -> list[str]:
         """A thread's files as we last saw them, oldest first."""
@@ -103,7 +103,7 @@ class Rollouts:
     def written_since(self, at: float) -> Iterator[str | None]:
         """Thread ids, roughly newest first, with None between folders. Only its time shows an old thread's resume."""
         for folder in (*self._days(), self.archive):
-            for path in (os.path.join(folder, name) for name in sorted(self._names_in(folder), reverse=True)):
+            for path in (f"{folder}/{name}" for name in sorted(self._names_in(folder), reverse=True)):
                 if modified_at(path) >= at and (thread_id := self.note(path)):
                     yield thread_id
             yield None
@@ -112,7 +112,7 @@ class Rollouts:
         """The days' folders from that one on, newest first."""
         folders = [self.sessions]
         for _ in ("years", "months", "days"):
-            inner = (os.path.join(folder, name) for folder in folders for name in self._names_in(folder))
+            inner = (f"{folder}/{name}" for folder in folders for name in self._names_in(folder))
             folders = [folder for folder in inner if folder >= first[: len(folder)]]
         return sorted(folders, reverse=True)
 
@@ -131,7 +131,7 @@ class Rollouts:
         if (stamp := listing_stamp(folder)) != self._stamps.get(folder):
             self._stamps[folder] = stamp
             for match in filter(None, map(_ROLLOUT.fullmatch, self._names_in(folder))):
-                self._paths.setdefault(match[1], {})[match[0]] = os.path.join(folder, match[0])
+                self._paths.setdefault(match[1], {})[match[0]] = f"{folder}/{match[0]}"
 
     def _names_in(self, folder: str) -> list[str]:
         try:
@@ -164,7 +164,7 @@ class Names:
     """The threads' names, from `session_index.jsonl`. The last line for an id counts."""
 
     def __init__(self, folder: str) -> None:
-        self._tail = Tail(os.path.join(folder, "session_index.jsonl"))
+        self._tail = Tail(f"{folder}/session_index.jsonl")
         self.by_thread: dict[str, str] = {}
         """The one that was named last comes last."""
 

@@ -1,0 +1,25 @@
+"""What tests need in order to run on every system, or to say why they cannot."""
+
+import ctypes
+import sys
+
+import pytest
+
+WINDOWS = sys.platform == "win32"
+WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
+
+
+def needs_posix(what):
+    """Skip on Windows. `what` is the thing that it lacks."""
+    return pytest.mark.skipif(WINDOWS, reason=f"needs POSIX: {what}")
+
+
+def skip_on_windows(what):
+    """The same, from inside a test or a fixture."""
+    if WINDOWS:
+        pytest.skip(f"needs POSIX: {what}")
+
+
+def spelt(path):
+    """A path as subwatch gives it: with forward slashes."""
+    return path.as_posix()
