@@ -81,17 +81,20 @@ def test_a_joined_turn_has_the_sum_and_the_latest_facts_and_leaves_its_parts_alo
         [user('<teammate-message teammate_id="lead">\nFind it.\n</teammate-message>')],
         [user("Base directory for this skill: /skills/find\n\nFind it.", isMeta=True)],
         [user("The coordinator sent a message:\nFind it.", isMeta=True, origin={"kind": "coordinator"})],
-        [user("[Workflow harness — user request] Go."), user("[Workflow harness — computed task] It follows:\n  Find it.")],
+        [
+            user("[Workflow harness — user request] Go."),
+            user("[Workflow harness — computed task] It follows:\n  Find it."),
+        ],
         [
             user(
                 [
                     {"type": "tool_result", "tool_use_id": "call", "content": "Fork started."},
-                    {"type": "text", "text": "<fork-boilerplate>\nRules.\n</fork-boilerplate>\n\nYour directive: Find it."},
+                    {"type": "text", "text": "<fork-boilerplate></fork-boilerplate>\n\nYour directive: Find it."},
                 ]
             )
         ],
     ],
-)  # fmt: skip
+)
 def test_a_subagents_prompt_is_its_task_without_the_frame(lines):
     assert turn_of(*lines, user("Stop hook feedback: No.", isMeta=True)).prompt == "Find it."
 

@@ -26,14 +26,14 @@ async def test_a_goal_that_is_met_is_a_success_and_its_command_is_the_prompt(rig
     assert rig.of("session.command") == []
 
 
-@pytest.mark.parametrize("entrypoint", ["cli", "sdk-py"])
+@pytest.mark.parametrize("entrypoint", ["cli", "sdk-py", "sdk-cli"])
 @pytest.mark.parametrize("how", ["given up", "broken"])
 async def test_a_goal_that_is_given_up_or_cannot_be_judged_is_unmet(rig, entrypoint, how):
     session = await answered_under_a_goal(rig, entrypoint)
     if how == "given up":
         raw.judge_goal(session, met=False, failed=True)
     raw.goal_hook_ran(session, durationMs=5)
-    raw.end_turn(session)
+    session.exit() if entrypoint == "sdk-cli" else raw.end_turn(session)
     assert verdict(await settled(rig, session)) == ("incomplete", "goal_unmet", None)
 
 

@@ -113,9 +113,25 @@ async def test_with_no_stop_reason_a_reply_whose_stream_ended_is_confirmed(rig):
     assert (ending.result, ending.confirmed) == ("Done.", True)
 
 
-async def test_a_remark_and_then_a_signal_is_no_success(rig):
+async def test_so_is_one_whose_stream_never_said_so_if_the_totals_follow_it(rig):
     session = await rig.working(entrypoint="sdk-cli")
-    raw.reply(session, raw.text("I will deploy next."), stop=None, usage={"iterations": None})
+    raw.reply(session, raw.text("Done."), stop=None, requestRef="one")
+    session.exit()
+    ending = await settled(rig, session)
+    assert (ending.result, ending.confirmed) == ("Done.", True)
+
+
+async def test_a_remark_that_a_signal_flushes_after_the_totals_is_no_success(rig):
+    session = await rig.working(entrypoint="sdk-cli")
+    session._write_cost()
+    raw.reply(session, raw.text("I will deploy next."), stop=None, requestRef="one")
+    session.exit()
+    assert (await settled(rig, session)).outcome == "stopped"
+
+
+async def test_nor_is_a_remark_that_was_written_in_mid_stream(rig):
+    session = await rig.working(entrypoint="sdk-cli")
+    session.say("I will deploy next.")
     session.exit()
     assert verdict(await settled(rig, session)) == ("stopped", "exited", None)
 

@@ -149,7 +149,7 @@ class GoalCheck:
 
 @dataclass(frozen=True, slots=True)
 class TurnOver:
-    """The terminal says that the turn is over, its stop hooks included."""
+    """The CLI shows that the turn is over, its stop hooks included."""
 
     place: Place
 

@@ -68,6 +68,9 @@ class SessionLines:
         self.queue = PromptQueue()
         self.goal = Goal()
         self._mid_turn = False
+        self._ends_on_unmarked_reply = False
+        self._wrote_totals = False
+        """Since the last prompt."""
         self._command: _Typed | None = None
         self._typed: Prompt | None = None
         """A bare `/name`. What follows says whether it is a skill's."""
@@ -91,6 +94,7 @@ class SessionLines:
         """A turn went on at this time."""
         self.queue.worked_at = at
         self._mid_turn = True
+        self._ends_on_unmarked_reply = False
         self.schedules.turn_went_on()
         self.resume_sign.turn_went_on()
 
@@ -103,9 +107,18 @@ class SessionLines:
         self.turn_ended()
         yield from self.schedules.escaped(place)
 
-    def replied(self, found: list[Evidence], place: Place) -> None:
-        """Add to a reply's evidence what else it means for the session."""
+    def summed_up(self, totals: Totals) -> Iterator[Evidence]:
+        """A reply that a signal cuts off is written after the totals, or not at all. So one before them was whole."""
+        is_first = not (self._wrote_totals or totals.by_later_process)
+        if self._ends_on_unmarked_reply and is_first and not self.goal.is_set:
+            yield TurnOver(totals.place)
+        self._wrote_totals = True
+        yield totals
+
+    def replied(self, found: list[Evidence], place: Place, is_unmarked: bool) -> None:
+        """Add to a reply's evidence what else it means. It `is_unmarked` if a recent CLI gave it no stop reason."""
         self.worked(place.at)
+        self._ends_on_unmarked_reply = is_unmarked
         if self._continuing:
             found.extend(self.continued(place))
         if self.goal.is_set:
@@ -118,6 +131,7 @@ class SessionLines:
         if self.resume_sign.is_shown:
             yield Resumed(place)
         self.worked(place.at)
+        self._wrote_totals = False
         yield from self.continued(place)
         yield prompt
 

@@ -111,7 +111,7 @@ class TranscriptReader:
             return list(self._from_cli(decode_line(data), _text_in(content), place))
         found = self._exchange.reply(line, message, content, place)
         if self._session:
-            self._session.replied(found, place)
+            self._session.replied(found, place, message.stop_reason is None and line.request_ref is not None)
         return found
 
     def _skip(self, line: Fields, file: str) -> None:
@@ -184,7 +184,8 @@ class TranscriptReader:
             began = epoch(line.get("startTime"), 1000) or 0.0
             cost = amount(line.get("totalCostUSD"))
             written_after = began + (epoch(line.get("totalDuration"), 1000) or 0.0)
-            yield Totals(place._replace(at=max(self._at, began)), cost, began > self._at, written_after)
+            place = place._replace(at=max(self._at, began))
+            yield from session.summed_up(Totals(place, cost, began > self._at, written_after))
         elif title := string(line.get("customTitle")):
             yield Named(place._replace(at=self._at if self._at > 0 else place.at), title)
         elif successor := string(line.get("continuedInSessionId")):

@@ -52,7 +52,7 @@ class Turn:
     ends_on_text: bool = False
     """The answer is the model's text, and not what a call gave."""
     closed: bool = False
-    """The terminal has said that it is over."""
+    """The CLI has said that it is over."""
     awaits_goal: bool = False
     """A goal is set, and has yet to accept the answer."""
     last_said: str | None = None
@@ -149,7 +149,7 @@ class Turn:
             case Halt():
                 self.halt = line
                 self.answer = None
-                self.final = False
+                self.final = self.awaits_goal = False
             case GoalCheck():
                 self.awaits_goal = not line.met
             case TurnOver():
@@ -175,14 +175,17 @@ class Turn:
         self._move_on(line.place)
         self.calls.clear()
         self.halt = None
-        self.interrupted, self.limited = isinstance(line, Interrupt), isinstance(line, TurnLimit)
+        self.interrupted = isinstance(line, Interrupt)
+        self.limited = isinstance(line, TurnLimit)
         if isinstance(line, Prompt):
-            self.prompted_at, self.awaits_reply = line.place.at, True
+            self.prompted_at = line.place.at
+            self.awaits_reply = True
             self.prompt = self.prompt or line.text
             self.branch = line.branch or self.branch
             self._objections = self._objections + 1 if line.kind == "objection" else 0
         elif isinstance(line, ApiError):
-            self.error, self.awaits_reply = line.error, False
+            self.error = line.error
+            self.awaits_reply = False
 
     def _reply(self, reply: Reply) -> None:
         text = self.answer
