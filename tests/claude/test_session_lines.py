@@ -209,6 +209,7 @@ class TestWork:
                 ("b1", "failed"),
             ),
             ([enqueue(notice("<task-id>m1</task-id><event>[Monitor expired after 5s.]</event>"))], ("m1", "completed")),
+            ([enqueue(notice("<task-id>m1</task-id><event>[WebSocket closed: 1000]</event>"))], ("m1", "completed")),
         ],
     )
     def test_the_other_ways_in_which_work_ends(self, lines, ended):

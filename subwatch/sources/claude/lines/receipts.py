@@ -25,7 +25,9 @@ _ENTITIES = (("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&apos;", "'"), ("&
 _MOST_JOINED = 10_000
 _LONGEST = 8 << 20
 _TASK_ID = re.compile(r"<task-id>([^<]{1,200})</task-id>")
-_MONITOR_OVER = re.compile(r"<event>\s*\[Monitor (expired|timed out|stopped)[^<]{0,1000}\]\s*</event>")
+_MONITOR_OVER = re.compile(
+    r"<event>\s*\[(Monitor (expired|timed out|stopped)|WebSocket closed)[^<]{0,1000}\]\s*</event>"
+)
 _TURN_LIMIT = re.compile(r"stopped at its \d+-turn limit")
 _LIMIT_NOTE = re.compile(rf"NOTE: this agent {_TURN_LIMIT.pattern}")
 _NO_OUTPUT = ("(Subagent completed but returned no output", "Skill execution completed")

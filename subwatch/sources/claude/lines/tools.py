@@ -39,6 +39,7 @@ LEAVE_NONE = frozenset(
         "RemoteTrigger",  # What it starts runs on another machine, as a session of its own.
         "ReportFindings",
         "StructuredOutput",
+        "SendUserMessage",
         "TaskCreate",  # A to-do item.
         "TaskGet",
         "TaskList",
