@@ -101,10 +101,15 @@ def _ending(play: Play, ending: Event, truth: Truth, live: Ending) -> Faults:
         yield f"{truth.step} is a {ending.type}"
         return
     for name, value in (_fields(play, truth) | {"id": live.id}).items():
+        if name == "pending":
+            # It names work that still runs, so it may be empty for whoever asks once the CLI has gone.
+            kinds = sorted(work.kind for work in ending.pending)
+            if kinds != value and (kinds or ending is live):
+                yield f"{truth.step} has pending {kinds}"
+            continue
         if isinstance(value, set) and getattr(live, name) in value:
             value = getattr(live, name)
-        given = sorted(work.kind for work in ending.pending) if name == "pending" else getattr(ending, name)
-        if value != given:
+        if value != (given := getattr(ending, name)):
             yield f"{truth.step} has {name} {given!r}, not {value!r} (rule {ending.rule})"
     failures = [sent.reply for sent in truth.replies if isinstance(sent.reply, Fail) and not sent.reply.retry]
     if truth.step.cause == "api_error" and failures:

@@ -26,7 +26,8 @@ def _against_results(play: Play) -> Faults:
         opinion: Json = {}
         if truth.step.cause == "answered":
             opinion["outcome"] = "error" if result["is_error"] else "success"
-            opinion["structured" if ending.structured else "result"] = _answer(cli.results, ending)
+            if "--brief" not in play.scenario.flags:  # There the answer is a call, which the CLI's `result` leaves out.
+                opinion["structured" if ending.structured else "result"] = _answer(cli.results, ending)
         elif truth.step.cause in ("api_error", "turn_limit"):
             opinion["cause"] = {"api_error": "api_error", "max_turns": "turn_limit"}.get(result["terminal_reason"])
         if play.mode == "print" and truth.step.cause in ("answered", "api_error", "turn_limit"):

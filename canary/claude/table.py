@@ -48,6 +48,8 @@ BUDGET = ("--max-budget-usd", "0.5")
 RECEIPT = f"<task-notification><task-id>{id_of('a')}</task-id><status>completed</status></task-notification>"
 OK = {"ok": True}
 CLEAR = [Type("/clear"), Written("<command-name>/clear")]
+TURN_IS_OVER = Written("pendingBackgroundAgentCount")
+"""In a terminal, with a subagent at work."""
 FIRST_ID = "11111111-2222-4333-8444-555555555555"
 SERVER = shell("hold server", background=True)
 SERVER_RUNS = {"pending": ["shell"]}
@@ -193,7 +195,7 @@ TABLE = {
     "tool-ends-turn": alone([load(SIGN_OFF.tool), SIGN_OFF], ANSWERED, flags=WITH_MCP, modes=TERMINAL),
     "brief": alone(
         [Call("SendUserMessage", {"message": "Done.", "status": "normal"}), EMPTY],
-        ANSWERED,
+        Settles("answered", "Done.", has={"confirmed": False}),
         flags=("--brief",),
         env={"CLAUDE_CODE_BRIEF": "1"},
         modes=PRINT,
@@ -536,7 +538,7 @@ TABLE = {
     ),
     "prompt-joins-subagent": Scenario(
         {"main": [agent("a"), STARTED], "a": [Say("Done.", after="a")], "two": [Say("Two."), NOTED]},
-        [ASK, Answers("subagent"), Ask("two"), Said("two", 1), Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        [ASK, TURN_IS_OVER, Ask("two"), Said("two", 1), Release("a"), A_ANSWERS, ACKNOWLEDGED],
         modes=TERMINAL,
     ),
     "subagent-waits-for-shell": Scenario(
@@ -697,7 +699,7 @@ TABLE = {
         {"main": [agent("a"), STARTED, NOTED], "a": [shell("hold a"), DONE]},
         [
             ASK,
-            Answers("subagent"),
+            TURN_IS_OVER,
             Reach("a"),
             Type("/branch"),
             Written("Branched"),
@@ -719,7 +721,7 @@ TABLE = {
     "resumed-with-subagent": Scenario(
         {"one": [DONE, NOTED], "main": [agent("a"), STARTED], "a": [shell("hold a"), DONE]},
         [
-            *[Ask("one"), ANSWERED, *CLEAR, ASK, Answers("subagent"), Reach("a")],
+            *[Ask("one"), ANSWERED, *CLEAR, ASK, TURN_IS_OVER, Reach("a")],
             *[Type(f"/resume {FIRST_ID}"), Shown(cue("one")), Release("a"), A_ANSWERS, ACKNOWLEDGED],
         ],
         flags=("--session-id", FIRST_ID),

@@ -31,6 +31,7 @@ from canary.scenario import (
     Step,
     Stop,
     Type,
+    Written,
     Yields,
 )
 
@@ -76,7 +77,7 @@ def awaited(replies: list[Reply], *steps: Step, **options) -> Scenario:
 def left_running(replies: list[Reply], *steps: Step, **options) -> Scenario:
     """The subagent `a` works once its parent's turn is over. Its ending does not wake the parent."""
     script = {"main": [agent("a"), STARTED], "a": [shell("hold a"), *replies]}
-    return Scenario(script, [ASK, Answers("subagent"), Release("a"), *steps], **options)
+    return Scenario(script, [ASK, Written("task_complete"), Release("a"), *steps], **options)
 
 
 def stopped_in_a_call(how, ending: Settles, **options) -> Scenario:
