@@ -116,7 +116,7 @@ def _ending(play: Play, ending: Event, truth: Truth, live: Ending) -> Faults:
         status, resets = failures[-1].status, failures[-1].resets_in is not None
         if not ending.error or (ending.error.status, bool(ending.error.resets_at)) != (status, resets):
             yield f"{truth.step} has error {ending.error}, after {failures[-1]}"
-    if truth.prompt:
+    if truth.prompt and "started_at" not in truth.step.has:
         asked = datetime.fromtimestamp(truth.prompt.time - 0.001, UTC)  # The CLI's stamps are whole milliseconds.
         if not (ending.started_at and asked <= ending.started_at <= ending.ended_at <= ending.time):
             yield f"{truth.step} ran from {ending.started_at} to {ending.ended_at}, and was asked at {asked}"

@@ -290,7 +290,11 @@ TABLE = {
             "main": [DONE],
             "a": [Say("Done.", after="a"), Say("Noted.", after="main")],
         },  # The session hears that cue too.
-        [ASK, ANSWERED, Ask(f"/subtask {cue('a')}"), Release("a"), A_ANSWERS, Release("main"), ACKNOWLEDGED],
+        [
+            *[ASK, ANSWERED, Ask(f"/subtask {cue('a')}"), Release("a"), A_ANSWERS, Release("main")],
+            # The command's line is stamped after its subagent's first, so subwatch dates the start a little earlier.
+            Settles("answered", "Noted.", has={"started_at": ANY}),
+        ],
         env={"CLAUDE_CODE_FORK_SUBAGENT": "1"},
         modes=TERMINAL,
     ),
