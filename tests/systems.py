@@ -15,9 +15,9 @@ def needs_posix(what):
 
 
 def skip_on_windows(what):
-    """The same, from inside a test or a fixture."""
+    """The same, from inside a test or a fixture, or for a whole module."""
     if WINDOWS:
-        pytest.skip(f"needs POSIX: {what}")
+        pytest.skip(f"needs POSIX: {what}", allow_module_level=True)
 
 
 def spelt(path):

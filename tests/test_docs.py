@@ -20,6 +20,7 @@ from subwatch import BlockingWatcher, Event, Journal, Windows, parse_event
 from subwatch.cli import main
 from subwatch.sources.claude.rules.common import MEANINGS
 from subwatch.testing import SimulatedClaude
+from tests.systems import needs_posix, skip_on_windows
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -63,10 +64,13 @@ def shop(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("code", examples("python", WITH_SNIPPETS))
 def test_python_examples_run(shop, code):
+    if '"claude"' in code:
+        skip_on_windows("sh, for the stand-in that it launches")
     exec(code, {"__name__": "__main__"})
 
 
 @pytest.mark.parametrize("code", examples("python", PAGES[:1]))
+@needs_posix("polling a pipe")
 def test_the_readmes_example_prints_a_completion(shop, code):
     with subprocess.Popen([sys.executable, "-u", "-c", code], stdout=subprocess.PIPE, text=True) as example:
         try:
@@ -90,6 +94,7 @@ def test_the_sample_event_has_just_the_real_fields(sample):
 
 
 @pytest.mark.parametrize("script", examples("sh", WITH_SNIPPETS))
+@needs_posix("sh")
 def test_shell_examples_run(shop, script):
     with Journal(platformdirs.user_state_path("subwatch")) as journal, BlockingWatcher(journal=journal):
         pass

@@ -14,6 +14,7 @@ import pytest
 from subwatch.testing import SimulatedClaude
 from tests.recipes import EXAMPLES, PAGE, command_with, install_notifier, install_program
 from tests.rig import eventually
+from tests.systems import needs_posix
 
 CLAUDE = """
 import os, pathlib, sys, time
@@ -81,6 +82,7 @@ def test_the_page_shows_each_recipe_as_it_is():
     assert shown == {path.name: path.read_text("utf-8") for path in recipes}
 
 
+@needs_posix("sh")
 class TestFanOut:
     @pytest.fixture(autouse=True)
     def _stand_in(self, claude, tmp_path):
@@ -143,6 +145,7 @@ class TestFanOut:
         assert (lines, status) == (["slow: out of time", "slow: stopped (exited): None"], 1)
 
 
+@needs_posix("sh")
 class TestTmux:
     @pytest.fixture
     def shop(self, claude, tmp_path):
@@ -181,6 +184,7 @@ class TestTmux:
         assert not Path("pasted").exists() and not Path("keys").exists()
 
 
+@needs_posix("sh")
 def test_the_key_goes_round_the_blocked_panes_from_the_one_that_has_waited_longest(claude, tmp_path):
     install_program(tmp_path / "tmux", 'echo "$@"')
     first, second, busy = (claude.start(tmux=f"v1.2:@1.%{number}") for number in (7, 3, 1))
@@ -193,6 +197,7 @@ def test_the_key_goes_round_the_blocked_panes_from_the_one_that_has_waited_longe
     assert jumps == [["switch-client -t %7"], ["switch-client -t %3"], ["switch-client -t %7"]]
 
 
+@needs_posix("sh")
 def test_only_failures_and_questions_are_notified(claude, tmp_path):
     install_program(tmp_path / "subwatch", f"exec '{sys.executable}' -m subwatch \"$@\"")
     notified = install_notifier(tmp_path)

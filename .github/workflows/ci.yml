@@ -38,3 +38,22 @@ jobs:
       - name: Test again with file events as on macOS
         if: runner.os == 'Linux' && matrix.python == '3.11'
         run: make test ARGS=--recursive-watch
+
+  windows:
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.14"]
+    runs-on: windows-latest
+    timeout-minutes: 40
+    steps:
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      # No virtual environment: its python.exe only launches the real one, which then has another pid.
+      - run: python -m pip install --editable ".[dev]"
+      - run: python -m pytest -q

@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+from typing import Any
 
 import click
 
@@ -23,6 +24,10 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # On Windows click would expand `*` and `%NAME%` in every argument, such as those of `--on` and `--exec`.
+        return self.main(*args, windows_expand_args=False, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -42,4 +47,5 @@ class _Commands(click.Group):
 def main() -> None:
     """Know when a coding agent's subagent or session has finished, and how."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # The locale may have no way to spell what a model wrote.
+        # The locale may have no way to spell what a model wrote. Windows would give a pipe one of its old code pages.
+        sys.stdout.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="replace")

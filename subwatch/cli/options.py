@@ -31,7 +31,7 @@ _claude_dirs = click.option(
 _state_dir = click.option(
     "--state-dir",
     type=_FOLDER,
-    default=lambda: platformdirs.user_state_path("subwatch"),
+    default=lambda: platformdirs.user_state_path("subwatch", appauthor=False),
     help="The folder for the journal and wrapped terminals.  [default: the platform's state folder]",
 )
 json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from subwatch import events
 from subwatch.cli.questions import gist
+from subwatch.system.files import with_slashes
 from subwatch.text import age, plain
 
 STYLES = {
@@ -65,8 +66,8 @@ def short(text: str | None, width: int) -> str:
 
 
 def home_as_tilde(path: str) -> str:
-    home = os.path.expanduser("~").rstrip("/")
-    return plain("~" + path[len(home) :] if home and f"{path}/".startswith(home + "/") else path)
+    home = with_slashes(os.path.expanduser("~")).rstrip("/")
+    return plain("~" + path[len(home) :] if home and f"{with_slashes(path)}/".startswith(home + "/") else path)
 
 
 def folder(path: str | None, width: int) -> str:

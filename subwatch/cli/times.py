@@ -18,11 +18,12 @@ def read_time(text: str, now: datetime) -> datetime:
     if re.fullmatch(f"(?:{_AMOUNT.pattern})+", text):
         seconds = sum(float(number) * _UNITS[unit] for number, unit in _AMOUNT.findall(text))
         return now - timedelta(seconds=min(seconds, now.timestamp()))
-    with contextlib.suppress(ValueError, OverflowError):
+    with contextlib.suppress(ValueError, OverflowError, OSError):
         if _TIME_OF_DAY.fullmatch(text):
             return _latest(time.fromisoformat("0" + text if text[1] == ":" else text), now)
         if "-" in text:  # Python would also take a bare number for a date.
-            return max(datetime.fromisoformat(text).astimezone(), _EPOCH)
+            given = datetime.fromisoformat(text)
+            return given.astimezone() if given.year > _EPOCH.year else _EPOCH  # Windows has no local time for those.
     raise ValueError(f"{text!r} is not a time. Give one such as 30m, 12h, 7d, 22:00, 2026-12-31 or '2026-12-31 22:00'")
 
 

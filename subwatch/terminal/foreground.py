@@ -13,6 +13,8 @@ from subwatch.text import plain
 
 
 def with_foreground(terminal: Terminal) -> Terminal:
+    if sys.platform == "win32":  # No wrapper runs there.
+        return terminal
     try:
         leader = psutil.Process(_foreground_group(terminal.child_pid))
         name, words = leader.name(), leader.cmdline()

@@ -32,13 +32,13 @@ class Program:
 
     def call(self, *arguments, **options):
         return subprocess.run(
-            self.argv(*arguments), capture_output=True, text=True, timeout=60, cwd=self.scratch, **options
+            self.argv(*arguments), capture_output=True, encoding="utf-8", timeout=60, cwd=self.scratch, **options
         )
 
     def start(self, *arguments, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         process = self._stack.enter_context(
-            subprocess.Popen(self.argv(*arguments), text=True, cwd=self.scratch, **pipes)
+            subprocess.Popen(self.argv(*arguments), encoding="utf-8", cwd=self.scratch, **pipes)
         )
         self._stack.callback(process.kill)
         return process

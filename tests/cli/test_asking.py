@@ -13,6 +13,7 @@ from subwatch import BlockingWatcher, Journal
 from subwatch.cli import main
 from subwatch.cli.listing import lines
 from tests.rig import edit_json
+from tests.systems import WINDOWS, needs_posix, spelt
 from tests.terminal.driver import Home, Pty
 
 
@@ -136,12 +137,13 @@ class TestList:
     @pytest.mark.parametrize("width", [40, 60, 80, 200])
     async def test_it_fits_and_prints_text_as_text(self, rig, width):
         odd = "[bold]日本語\x1b[2J\n\u202e" + "long" * 40
-        session = await rig.working(name=odd, cwd="/" + odd)
+        session = await rig.working(name=odd, cwd="/" + (odd[:60] if WINDOWS else odd))  # Its paths are short.
         session.spawn(odd).spawn(odd).call(odd)
         shown = [line.plain for line in lines(await rig.watcher.snapshot(), width)]
         assert all(line.isprintable() and "[bold]" in line and cell_len(line) <= width for line in shown)
 
     @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+    @needs_posix("colours in a pipe")
     def test_it_honours_no_color(self, program, variables, coloured):
         program.working()
         inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
@@ -173,7 +175,7 @@ def test_explain_names_the_rule_the_file_and_the_line(program):
     agent = program.working().spawn()
     agent.answer("Done.", receipt=False)
     shown = program.call("explain", agent.agent_id).stdout
-    assert all(words in shown for words in ("none yet", "answer-alone", "stop hook", f"{agent.transcript}:2"))
+    assert all(words in shown for words in ("none yet", "answer-alone", "stop hook", f"{spelt(agent.transcript)}:2"))
     agent.finish()
     assert json.loads(program.call("explain", agent.agent_id, "--json").stdout)["outcome"] == "success"
     unknown = program.call("explain", "nobody")

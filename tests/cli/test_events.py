@@ -19,6 +19,7 @@ from subwatch import Journal, events
 from subwatch.cli import main
 from tests.cli.made import NOW, WHO, blocked, completed, event, settled, snapshot, terminal
 from tests.rig import eventually
+from tests.systems import needs_posix
 
 OTHER = {"session_id": "cafe0000-0000-4000-8000-000000000000", "name": "billing", "pid": 77, "key": "job-2"}
 CLEARED = {"session_id": "c1ea7ed0-0000-4000-8000-000000000000", "name": None}
@@ -111,6 +112,7 @@ def test_follow_waits_for_the_journal_and_for_its_events(program):
     assert json.loads(follower.stdout.readline())["pid"] == session.pid
 
 
+@needs_posix("moving an open database")
 def test_follow_goes_on_with_a_journal_that_replaces_the_old_one(program):
     store(program, *STORY[:2])
     follower = program.start("events", "--follow", "--since", 1)

@@ -9,6 +9,7 @@ import pytest
 
 from subwatch.cli import history
 from subwatch.testing import ManualClock, SimulatedClaude
+from tests.systems import WINDOWS
 
 
 def ran(claude, prompt, *, fails=False, **options):
@@ -51,11 +52,12 @@ def test_it_goes_back_a_day_unless_told_otherwise(program):
 
 def test_it_filters_by_outcome_and_by_folder(program):
     shop = program.scratch.resolve() / "shop"
-    (program.scratch / "link").symlink_to(shop)
+    if not WINDOWS:
+        (program.scratch / "link").symlink_to(shop)
     ran(program.claude, "In it.", cwd=str(shop))
     ran(program.claude, "Under it.", cwd=f"{shop}/api", fails=True)
     ran(program.claude, "Beside it.", cwd=f"{shop}ping", fails=True)
-    assert sorted(prompts(program, "--folder", "link")) == ["In it.", "Under it."]
+    assert sorted(prompts(program, "--folder", "shop" if WINDOWS else "link")) == ["In it.", "Under it."]
     assert prompts(program, "--folder", "shop/", "--outcome", "error", "--outcome", "lost") == ["Under it."]
 
 

@@ -1,8 +1,6 @@
 import contextlib
 import json
 import os
-import pty
-import resource
 import shutil
 import signal
 import sys
@@ -10,14 +8,16 @@ import sys
 import pytest
 
 from tests.rig import eventually
+from tests.systems import WINDOWS, needs_posix
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_it_prints_json_lines_logs_to_stderr_and_stops_cleanly(program, number):
+@needs_posix("signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_it_prints_json_lines_logs_to_stderr_and_stops_cleanly(program, name):
     daemon = program.daemon()
     program.working().spawn().answer("Done \u2028 é.")
     assert daemon.expect("subagent.completed")[0]["result"] == "Done \u2028 é."
-    daemon.process.send_signal(number)
+    daemon.process.send_signal(getattr(signal, name))
     assert daemon.process.wait(30) == 0
     log = daemon.process.stderr.read()
     assert "level=info event=stopped" in log
@@ -25,6 +25,7 @@ def test_it_prints_json_lines_logs_to_stderr_and_stops_cleanly(program, number):
     assert program.journal() == daemon.events
 
 
+@needs_posix("polling a pipe")
 def test_it_stops_cleanly_when_its_reader_leaves_even_at_rest(program):
     process = program.start("run")
     process.stdout.readline()
@@ -44,6 +45,7 @@ def test_a_reader_that_stalls_holds_nothing_up_and_loses_nothing(program):
     assert [json.loads(process.stdout.readline()) for _ in stored] == stored
 
 
+@needs_posix("signals")
 def test_it_stops_though_its_reader_is_stalled(program):
     process = program.start("run")
     process.stdout.readline()
@@ -53,8 +55,9 @@ def test_it_stops_though_its_reader_is_stalled(program):
     assert process.wait(30) == 0
 
 
+@needs_posix("a pseudo-terminal")
 def test_on_a_terminal_it_prints_words_and_no_escape_of_a_results(program):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
         program.start("run", stdout=terminal, env=os.environ | {"NO_COLOR": "1", "TERM": "dumb"})
         assert b"watching" in screen.readline()
@@ -66,6 +69,7 @@ def test_on_a_terminal_it_prints_words_and_no_escape_of_a_results(program):
     assert "\x1b" not in line
 
 
+@needs_posix("signals")
 def test_stopped_for_a_while_it_makes_up_for_it(program):
     daemon = program.daemon()
     session = program.working()
@@ -105,6 +109,7 @@ def test_a_second_daemon_is_refused_with_the_firsts_pid(program):
 
 
 @pytest.mark.parametrize("with_terminals", [False, True])
+@needs_posix("deleting an open database")
 def test_it_stops_when_its_state_folder_is_deleted_so_that_no_two_run(program, with_terminals):
     if with_terminals:
         (program.state / "terminals").mkdir(parents=True)
@@ -140,6 +145,7 @@ def full_pipe():
     return open(reader, "rb"), open(writer, "wb")
 
 
+@needs_posix("signals")
 def test_a_log_that_nobody_reads_holds_up_neither_events_nor_a_stop(program):
     reader, writer = full_pipe()
     with reader, writer:
@@ -150,6 +156,7 @@ def test_a_log_that_nobody_reads_holds_up_neither_events_nor_a_stop(program):
         assert daemon.process.wait(30) == 0
 
 
+@needs_posix("non-blocking pipes")
 def test_a_standard_output_that_was_left_non_blocking_loses_nothing(program):
     reader, writer = full_pipe()
     os.set_blocking(writer.fileno(), False)
@@ -168,6 +175,7 @@ def test_a_standard_output_that_cannot_be_written_is_said(program):
     assert "cannot write to standard output: No space" in process.stderr.read()
 
 
+@needs_posix("locales")
 def test_a_locale_that_cannot_spell_a_description_stops_nothing(program, monkeypatch):
     for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, value)
@@ -184,7 +192,7 @@ def test_a_locale_that_cannot_spell_a_description_stops_nothing(program, monkeyp
 
 
 def test_every_command_expands_a_tilde(program, monkeypatch):
-    monkeypatch.setenv("HOME", str(program.scratch))
+    monkeypatch.setenv("USERPROFILE" if WINDOWS else "HOME", str(program.scratch))
     program.working()
     program.folder, program.state = "~/claude", "~/state"
     daemon = program.daemon()
@@ -194,7 +202,10 @@ def test_every_command_expands_a_tilde(program, monkeypatch):
     assert (done.returncode, (program.scratch / "~").exists()) == (0, False)
 
 
+@needs_posix("resource limits")
 def test_when_the_journal_cannot_grow_it_says_so_and_a_later_start_catches_up(program):
+    import resource
+
     daemon = program.daemon(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000)))
     program.working().spawn().answer("x" * 1_000_000)
     assert daemon.process.wait(30) == 1
@@ -207,7 +218,7 @@ def test_a_state_folder_that_cannot_be_made_is_named(program):
     (program.scratch / "file").touch()
     done = program.call("run", "--state-dir", program.scratch / "file/state")
     assert (done.returncode, done.stdout) == (1, "")
-    assert "file/state" in done.stderr
+    assert os.path.join("file", "state") in done.stderr
     assert "Traceback" not in done.stderr
 
 
@@ -217,3 +228,18 @@ def test_a_state_folder_that_cannot_be_made_is_named(program):
 )
 def test_wrong_usage_is_refused(program, arguments):
     assert program.call("run", *arguments).returncode == 2
+
+
+def test_it_stops_cleanly_at_the_next_event_after_its_reader_has_left(program):
+    process = program.start("run")
+    process.stdout.readline()
+    process.stdout.close()
+    program.working()
+    assert process.wait(30) == 0
+    assert "Error" not in process.stderr.read()
+
+
+@pytest.mark.skipif(not WINDOWS, reason="elsewhere it works")
+def test_on_windows_wrap_says_what_it_needs(program):
+    done = program.call("wrap", "--", "cmd")
+    assert (done.returncode, "needs a POSIX terminal" in done.stderr) == (1, True)

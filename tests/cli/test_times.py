@@ -4,12 +4,14 @@ from datetime import datetime
 import pytest
 
 from subwatch.cli.times import read_time
+from tests.systems import skip_on_windows
 
 NOW = datetime.fromisoformat("2026-03-29T08:30+02:00")  # The clocks went forward in the night.
 
 
-@pytest.fixture(autouse=True)
-def _central_europe():
+@pytest.fixture
+def central_europe():
+    skip_on_windows("choosing the time zone")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
         time.tzset()
@@ -36,7 +38,7 @@ def _central_europe():
         ("1066-10-14", "1970-01-01T00:00Z"),
     ],
 )
-def test_a_time(text, moment):
+def test_a_time(central_europe, text, moment):
     assert read_time(text, NOW) == datetime.fromisoformat(moment)
 
 
@@ -44,3 +46,7 @@ def test_a_time(text, moment):
 def test_what_is_no_time_is_refused_with_examples(text):
     with pytest.raises(ValueError, match="such as 30m"):
         read_time(text, NOW)
+
+
+def test_the_start_of_time_can_be_named_in_any_zone():
+    assert read_time("1970-01-01", NOW).timestamp() == 0

@@ -13,6 +13,7 @@ from subwatch.daemon.delivery import Delivery
 from subwatch.events import Error, SessionBlocked, SessionSettled, Tally, moment, warning
 from subwatch.system.process import probe
 from tests.rig import A_DAY, eventually, lines_of, until
+from tests.systems import WINDOWS, needs_posix, skip_on_windows
 
 AWKWARD = "$(touch x) `touch x`; touch x '\"\n\x1b[31m\x00 é"
 
@@ -21,6 +22,7 @@ def written(path, count):
     return eventually(lambda: path.exists() and len(found := path.read_text().splitlines()) >= count and found)
 
 
+@needs_posix("sh")
 def test_an_events_text_reaches_the_action_unchanged_and_nothing_in_it_is_run(program):
     command = 'printf %s "$SUBWATCH_DESCRIPTION" >description; env >env; echo noise; cat >>events'
     daemon = program.daemon("--exec", command)
@@ -42,6 +44,7 @@ def test_an_events_text_reaches_the_action_unchanged_and_nothing_in_it_is_run(pr
     assert "noise" in daemon.process.stderr.read()
 
 
+@needs_posix("sh")
 def test_on_and_outcome_choose_the_events(program):
     choice = (
         "--on",
@@ -68,6 +71,7 @@ def test_on_and_outcome_choose_the_events(program):
 
 
 @pytest.mark.parametrize("how", ["kill", "terminate"])
+@needs_posix("sh")
 def test_a_slow_action_delays_no_detection_and_a_daemon_that_dies_in_it_loses_nothing(program, how):
     command = "echo $$ >>begun; if [ -e go ]; then cat >>events; else exec sleep 60; fi"
     daemon = program.daemon("--exec", command)
@@ -93,6 +97,7 @@ def test_a_slow_action_delays_no_detection_and_a_daemon_that_dies_in_it_loses_no
 
 @pytest.fixture
 def act(rig, tmp_path, monkeypatch):
+    skip_on_windows("sh")
     monkeypatch.setattr(delivery, "delay_after", lambda failures, longest: 0 if failures < 4 else longest)
     monkeypatch.chdir(tmp_path)
 
@@ -164,8 +169,8 @@ async def test_what_was_set_aside_is_given_up_with_a_warning_when_it_is_pruned(r
 
 
 async def variables_for(event, path):
-    await Action(f"env >{path}", (), (), 30).send(event)
-    return set(path.read_text("utf-8").splitlines())
+    await Action(f'{"set" if WINDOWS else "env"} >"{path}"', (), (), 30).send(event)
+    return set(path.read_text("utf-8", "replace").splitlines())
 
 
 WHO = {"id": "1", "time": moment(0), "session_id": "s", "claude_dir": "/", "tmux": "main:@1.%2"} | dict.fromkeys(
@@ -179,6 +184,8 @@ async def test_why_it_stopped_and_what_it_cost_are_variables(tmp_path):
     details = {"cause": "api_error", "denials": 2, "model": "opus", "duration": 1.5, "cost_usd": 0.25, "prompt": "Go."}
     event = SessionSettled(**WHO, **verdict, **details, error=error, ended_at=moment(0))
     expected = details | {"resets_at": "1970-01-01T01:00:00Z", "tmux": "main:@1.%2"}
+    if WINDOWS:
+        expected["tmux"] = "main:@1._2"
     variables = await variables_for(event, tmp_path / "env")
     assert {f"SUBWATCH_{name.upper()}={value}" for name, value in expected.items()} <= variables
 

@@ -12,6 +12,7 @@ from subwatch import CursorPruned, Journal, JournalError
 from subwatch.daemon import lock, store, upkeep
 from subwatch.events import event_id, warning
 from tests.rig import A_DAY, until
+from tests.systems import needs_posix, spelt
 
 NOW = 1_800_000_000
 
@@ -55,6 +56,7 @@ async def test_an_event_is_committed_before_anyone_is_told(rig, monkeypatch):
     assert (rig.types, told_early) == (["watcher.ready", "session.started"], [])
 
 
+@needs_posix("file modes")
 async def test_it_is_private(tmp_path):
     with Journal(tmp_path / "state") as journal:
         await journal.append([note("one")])
@@ -167,6 +169,7 @@ def test_a_commit_asks_a_mac_to_reach_the_disk(tmp_path):
 
 
 @pytest.mark.parametrize("deleted", [".", "journal.sqlite", "journal.lock"])
+@needs_posix("deleting an open database")
 async def test_a_journal_that_was_deleted_is_not_written_into_thin_air(tmp_path, deleted):
     with Journal(state := tmp_path / "state") as journal:
         (shutil.rmtree if deleted == "." else Path.unlink)(state / deleted)
@@ -174,6 +177,7 @@ async def test_a_journal_that_was_deleted_is_not_written_into_thin_air(tmp_path,
             await journal.append([note("one")])
 
 
+@needs_posix("deleting an open database")
 async def test_a_writer_whose_folder_was_deleted_leaves_its_successor_alone(tmp_path):
     first = Journal(state := tmp_path / "state")
     await first.append([note("lost with the folder")])
@@ -192,7 +196,7 @@ async def test_a_journal_of_format_1_opens_whole(rig):
     """What users have stored must open in every release. If this fails, add a migration; keep the sample."""
     rig.state.mkdir()
     sample = Path(__file__).with_name("format-1.sql").read_text()
-    sql(rig.state / store.FILE, sample.replace("@FOLDER@", event_id(str(rig.folder))))
+    sql(rig.state / store.FILE, sample.replace("@FOLDER@", event_id(spelt(rig.folder))))
     with Journal(rig.state) as journal:
         stored = journal.read(0)
     assert len(stored) == sample.count('INSERT INTO "events"')
@@ -202,3 +206,16 @@ async def test_a_journal_of_format_1_opens_whole(rig):
         ("session.ended", "job", True)
     ]
     assert rig.journal.cursor("exec") == 2
+
+
+@needs_posix("flock")
+def test_the_lock_is_the_one_that_earlier_releases_take(tmp_path):
+    import fcntl
+
+    with open(tmp_path / lock.FILE, "wb", buffering=0) as theirs:
+        with Journal(tmp_path), pytest.raises(BlockingIOError):
+            fcntl.flock(theirs, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(theirs, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        theirs.write(b"4242 17\n")
+        with pytest.raises(JournalError, match="pid 4242,"):
+            Journal(tmp_path)

@@ -1,8 +1,11 @@
 """Whatever a person or a model wrote, in whichever place, `--no-results` keeps out of all that the daemon makes."""
 
+import sys
+
 import pytest
 
 from tests.rig import eventually
+from tests.systems import WINDOWS
 
 TEXT = "SECRET-TEXT"
 
@@ -29,7 +32,9 @@ def talk(claude):
 
 @pytest.mark.parametrize("options", [(), ("--no-results",)])
 def test_conversation_text_is_nowhere(program, options):
-    daemon = program.daemon(*options, "--on", "*", "--exec", "env >>acted; cat >>acted")
+    (program.scratch / "act.py").write_text("import os; print(ascii(os.environ), input())")
+    command = f'"{sys.executable}" -S act.py >>acted' if WINDOWS else "env >>acted; cat >>acted"
+    daemon = program.daemon(*options, "--on", "*", "--exec", command)
     sessions = talk(program.claude)
     daemon.expect("session.answered")
     eventually(lambda: any(event.get("status") == "blocked" for event in daemon.events))

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -10,6 +12,7 @@ from subwatch.daemon import delivery
 from subwatch.daemon.delivery import Delivery, DeliveryFailed
 from tests.daemon.test_publishing import server  # noqa: F401
 from tests.rig import eventually, lines_of, until
+from tests.systems import needs_posix
 
 
 def run_unseen_and_stop(program, daemon):
@@ -24,6 +27,7 @@ def run_unseen_and_stop(program, daemon):
     assert "undelivered" not in daemon.process.stderr.read()
 
 
+@needs_posix("signals")
 def test_an_ending_just_before_the_stop_is_published(program, server):  # noqa: F811
     run_unseen_and_stop(program, program.daemon("--publish", server.url))
     published = [json.loads(entry["event"]) for entry in server.entries()]
@@ -31,12 +35,14 @@ def test_an_ending_just_before_the_stop_is_published(program, server):  # noqa: 
     assert published == program.journal()
 
 
+@needs_posix("signals")
 def test_an_ending_just_before_the_stop_gets_its_command_to_the_end(program):
     run_unseen_and_stop(program, program.daemon("--on", "session.settled", "--exec", "sleep 1; cat >>events"))
     assert [event["result"] for event in lines_of(program.scratch / "events")] == ["Done."]
 
 
 @pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGTERM, signal.SIGINT]])
+@needs_posix("signals")
 def test_it_gives_up_on_a_command_that_hangs_and_says_what_is_left(program, signals):
     daemon = program.daemon("--exec", "touch begun; exec sleep 600")
     program.working().spawn().answer("Done.")
@@ -88,3 +94,18 @@ async def test_a_server_that_has_come_back_is_tried_at_once(rig, monkeypatch):
     await rig.watcher.__aexit__()
     await task
     assert (sink.sent, sending.left_over()) == (["session.started"], None)
+
+
+def test_ctrl_c_is_a_stop_on_every_system(program):
+    # Windows can send it only to a whole console, so the daemon raises it itself when its input closes.
+    press = "threading.Thread(target=lambda: os.read(0, 1) or signal.raise_signal(signal.SIGINT)).start()"
+    code = f"import os, signal, threading, subwatch.cli; {press}; subwatch.cli.main()"
+    argv = program.argv
+    program.argv = lambda *arguments: [sys.executable, "-c", code, *argv(*arguments)[3:]]
+    daemon = program.daemon("--on", "session.settled", "--exec", "echo ran>ran", stdin=subprocess.PIPE)
+    session = program.working(entrypoint="sdk-cli")
+    session.answer("Done.")
+    session.exit()
+    daemon.process.stdin.close()
+    assert daemon.process.wait(30) == 0
+    assert (program.scratch / "ran").exists()

@@ -7,13 +7,16 @@ import select
 import shlex
 import subprocess
 import sys
-import termios
 import time
 from pathlib import Path
 
 import psutil
 
 from subwatch.terminal import Board
+from tests.systems import WINDOWS, skip_on_windows
+
+if not WINDOWS:
+    import termios
 
 PATIENCE = 30
 PROMPT = "ready> "
@@ -60,6 +63,7 @@ class Pty:
     """A terminal with `command` in it. On leaving the `with`, whatever still runs there is killed."""
 
     def __init__(self, home, command):
+        skip_on_windows("a pseudo-terminal")
         self.home = home
         self.output = b""
         self._seen = 0

@@ -14,6 +14,7 @@ from subwatch.terminal import Scanner
 from subwatch.terminal import board as board_module
 from subwatch.terminal.board import LINGER
 from subwatch.terminal.publisher import INTERVAL, Publisher
+from tests.systems import needs_posix
 
 LIVE = Terminal(
     pid=os.getpid(),
@@ -46,6 +47,7 @@ def test_reading_creates_nothing(home):
     assert not home.state_dir.exists()
 
 
+@needs_posix("file modes")
 def test_a_live_record_is_private_and_never_expires(home, board):
     board.post(LIVE)
     make_old(board)

@@ -12,7 +12,10 @@ import pytest
 from subwatch.signals import Signal
 from subwatch.system.process import probe
 from subwatch.terminal import describe
+from tests.systems import skip_on_windows
 from tests.terminal.driver import PATIENCE, PROMPT, Pty
+
+skip_on_windows("`wrap`")
 
 CLAUDE = r"printf '\033]0;◐ Fix it\007\033]777;notify;Claude;Allow?\007asking\n'; read answer; exit 3"
 NOISE = random.Random(0).randbytes(1 << 20)
