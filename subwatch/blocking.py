@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from subwatch.errors import SubwatchError
-from subwatch.events import Event
 from subwatch.results.subscription import Subscription
 from subwatch.watcher import Watcher
 
@@ -63,7 +62,7 @@ class _Runner:
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
         await self._loop.shutdown_asyncgens()
 
-    def iterate(self, events: AsyncIterator[Event]) -> Iterator[Event]:
+    def iterate(self, events: AsyncIterator[_T]) -> Iterator[_T]:
         while self._open and (event := self.call(lambda: anext(events, None))):
             yield event
         if isinstance(events, Subscription):
@@ -93,10 +92,10 @@ def _awaited(
 
 
 def _iterated(
-    method: Callable[Concatenate[Watcher, _P], AsyncIterator[Event]],
-) -> Callable[Concatenate["BlockingWatcher", _P], Iterator[Event]]:
+    method: Callable[Concatenate[Watcher, _P], AsyncIterator[_T]],
+) -> Callable[Concatenate["BlockingWatcher", _P], Iterator[_T]]:
     @functools.wraps(method)
-    def blocking(self: "BlockingWatcher", /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[Event]:
+    def blocking(self: "BlockingWatcher", /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[_T]:
         return self._open_runner().iterate(_called(method)(self, *args, **kwargs))
 
     return blocking
@@ -119,7 +118,9 @@ class BlockingWatcher:
     untrack = _called(Watcher.untrack)
     report_gone = _awaited(Watcher.report_gone)
     attach_terminal = _awaited(Watcher.attach_terminal)
+    catch_up = _awaited(Watcher.catch_up)
     snapshot = _awaited(Watcher.snapshot)
+    snapshots = _iterated(Watcher.snapshots)
     explain = _awaited(Watcher.explain)
     history = _awaited(Watcher.history)
 

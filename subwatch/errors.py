@@ -32,9 +32,19 @@ class CursorPruned(JournalError):
 
 
 class WaitTimeout(SubwatchError, TimeoutError):
-    """`finished` has the events of the targets that finished, and `pending` says how each other one stands."""
+    """`finished` has the events of the targets that finished, and `pending` says how each other one stands.
 
-    def __init__(self, finished: dict[str | int, Event], pending: dict[str | int, str]) -> None:
+    `never_seen` has those of the pending targets that fit no session or subagent at all.
+    """
+
+    def __init__(
+        self,
+        finished: "dict[str | int, Event]",
+        pending: dict[str | int, str],
+        never_seen: frozenset[str | int] = frozenset(),
+    ) -> None:
         lines = [f"{target}: finished" for target in finished] + [f"{t}: {why}" for t, why in pending.items()]
         super().__init__("\n  ".join(["timed out", *lines]))
-        self.finished, self.pending = finished, pending
+        self.finished = finished
+        self.pending = pending
+        self.never_seen = never_seen

@@ -8,6 +8,9 @@ Status = Literal["working", "blocked", "background", "idle", "unknown"]
 Source = Literal["stated", "title", "progress", "guess"]
 """Where a status came from, the most trusted first. A session record and OSC 7501 are both `stated`."""
 
+MENU = "dialog open"
+"""The reason of a `blocked` status that no tool call has caused."""
+
 _URGENCY = ("blocked", "working", "background", "idle")
 
 

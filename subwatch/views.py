@@ -33,7 +33,7 @@ class SubagentView(WorkView):
     state: Outcome | Literal["running", "waiting", "answered", "stalled"]
     """`waiting`: for its own background work. `answered`: it has, but there is no verdict yet."""
     tool: str | None
-    elapsed: float
+    elapsed: float = field(compare=False)
     tokens: int
     children: tuple["SubagentView", ...]
 

@@ -4,41 +4,44 @@ import asyncio
 import contextlib
 import functools
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Self
 
 from subwatch.clock.windows import Windows
 from subwatch.errors import SubwatchError, UnknownTarget
 from subwatch.events import Event, SessionSettled, warning
+from subwatch.loop.attendance import Witnessed
+from subwatch.loop.folder import Folder
 from subwatch.loop.loop import Loop
 from subwatch.marks import make_mark, read_mark
 from subwatch.queries import lookup
-from subwatch.queries.conditions import Until, WaitCondition
+from subwatch.queries.conditions import Match, Until, WaitCondition
 from subwatch.queries.explain import explain
-from subwatch.queries.history import History, HistoryProgress
-from subwatch.queries.snapshot import snapshot
-from subwatch.queries.targets import NEVER_SEEN, Match, Target
+from subwatch.queries.history import HistoryProgress, history
+from subwatch.queries.misses import describe_miss
+from subwatch.queries.snapshot import snapshot, snapshots
+from subwatch.queries.targets import Target
 from subwatch.queries.waits import Progress, Wait, follow
 from subwatch.results.storage import Storage
-from subwatch.sessions.process import Phase
 from subwatch.signals import SignalSource, TerminalBoard
-from subwatch.sources.claude.files.paths import default_claude_dir
+from subwatch.sources.all import folders_meant, source_maker
 from subwatch.sources.values import is_id
-from subwatch.system.files import real_path
 from subwatch.system.time import Clock
 from subwatch.views import Explanation, Snapshot
 
 
 class Watcher:
-    """Watches Claude folders for as long as its `async with` block lasts.
+    """Watches the CLIs' folders for as long as its `async with` block lasts.
 
-    With no folder named, it watches `$CLAUDE_CONFIG_DIR`, else `~/.claude`. docs/library.md has the options.
+    With no folder named, it watches each CLI's usual one. docs/library.md has the options.
     """
 
     def __init__(
         self,
         *claude_dirs: str | os.PathLike[str],
+        codex_dirs: Sequence[str | os.PathLike[str]] = (),
         journal: Storage | None = None,
         only_tracked: bool = False,
         results: bool = True,
@@ -46,12 +49,13 @@ class Watcher:
         windows: Windows | None = None,
         clock: Clock | None = None,
     ) -> None:
-        given = claude_dirs or (default_claude_dir(),)
-        folders = list(dict.fromkeys(real_path(os.path.expanduser(folder)) for folder in given))
+        if isinstance(codex_dirs, str | os.PathLike):
+            raise ValueError(f"`codex_dirs` is a list of folders, not {codex_dirs!r}")
+        folders = folders_meant({"claude": claude_dirs, "codex": codex_dirs})
         self._clock = clock or Clock()
         self._new_loop = functools.partial(
             Loop,
-            folders,
+            [source_maker(cli, folder) for cli, folder in folders],
             clock=self._clock,
             windows=windows or Windows(),
             storage=journal or Storage(),
@@ -99,7 +103,13 @@ class Watcher:
     async def warn(self, kind: str, message: str, remedy: str) -> None:
         """Put a `watcher.warning` of the host's own among the events."""
         self._loop.publisher.add(warning(kind, message, remedy, self._clock.wall()))
-        await self._loop.catch_up(look=False)
+        await self._loop.read(())
+
+    async def catch_up(self) -> None:
+        """Read everything now, and send the endings of all work that is already over. Call it before you stop."""
+        loop = self._loop
+        await loop.catch_up()
+        await lookup.until_judged(loop, lambda: [each for each in loop.followers if lookup.is_not_working(each)])
 
     # Waiting
 
@@ -135,10 +145,9 @@ class Watcher:
             raise ValueError(f"{pid!r} is not a pid")
         loop = self._loop
         known = loop.keys.by_key[key].session_ids if key in loop.keys.by_key else ()
-        endings = (each.ended_at.timestamp() for held in known for each in loop.publisher.index.in_session(held))
-        loop.keys.track(
-            key, session_id, pid, now=self._clock.wall(), last_ended_at=max(endings, default=None), known=loop.processes
-        )
+        endings = (each.ended_at.timestamp() for held in known for each in loop.publisher.index.results(held).events)
+        last_ended_at = max(endings, default=None)
+        loop.keys.track(key, session_id, pid, now=self._clock.wall(), last_ended_at=last_ended_at, known=loop.witnesses)
 
     def untrack(self, key: str) -> None:
         self._loop.keys.untrack(key)
@@ -147,21 +156,24 @@ class Watcher:
         """Say that a session's process is gone, where subwatch cannot see that for itself."""
         loop = self._loop
         with Target(loop, session) as target:
-            if not (match := await lookup.find(loop, target)) and not target.tracked:
-                raise UnknownTarget(f"{session}: {NEVER_SEEN}")
-            for process in match.live:
-                loop.registries[process.claude.path].declare_gone(process, Phase.KILLED)
+            match = await lookup.find(loop, target)
+            if not match and not target.tracked:
+                raise await _unknown(loop, target)
+            for folder, attendance in _live(loop, match):
+                folder.witnesses.lose(attendance.witness, "killed")
             if target.tracked and not target.tracked.ended:
                 loop.keys.exit(target.tracked)
-        await loop.catch_up(look=False)
+            await lookup.read(loop, [target])
 
     async def attach_terminal(self, session: str | int, scanner: SignalSource) -> Callable[[], None]:
         """Join a scanner's status to a live session's. Returns the function that detaches it."""
         loop = self._loop
         with Target(loop, session) as target:
-            if not (live := _known(await lookup.find(loop, target), session).live):
+            if not (match := await lookup.find(loop, target)):
+                raise await _unknown(loop, target)
+            if not (live := _live(loop, match)):
                 raise UnknownTarget(f"{session} has ended")
-            return loop.dispatcher.attach_scanner(loop.followers[live[-1]], scanner)
+            return loop.dispatcher.attach_scanner(*live[-1], scanner)
 
     # Asking
 
@@ -169,36 +181,40 @@ class Watcher:
         """Each live session and its subagents, read just now."""
         loop = self._loop
         await loop.catch_up()
-        await lookup.until_judged(loop, lambda: [p for p in loop.followers if lookup.was_found_at_rest(loop, p)])
+        await lookup.until_judged(loop, lambda: [each for each in loop.followers if lookup.was_at_rest(loop, each)])
         return snapshot(loop)
+
+    def snapshots(self) -> AsyncIterator[Snapshot]:
+        """A snapshot now, and another after each change, a few a second at most. A slow reader gets the latest."""
+        return snapshots(self._loop, self.snapshot)
 
     async def explain(self, target: str | int) -> Explanation:
         """The evidence on a target, the rule that applies, and what the clock is still waiting for."""
         loop = self._loop
         with Target(loop, target) as asked:
-            _known(await lookup.find(loop, asked), target)
-            await lookup.until_judged(
-                loop, lambda: [p for p in asked.match().live if p.is_gone or lookup.was_found_at_rest(loop, p)]
-            )
+            if not await lookup.find(loop, asked):
+                raise await _unknown(loop, asked)
+            await lookup.until_judged(loop, lambda: [each for each in asked.held if lookup.has_stopped(loop, each)])
             return explain(loop, asked.match())
 
     async def history(self, since: datetime, *, progress: HistoryProgress | None = None) -> list[SessionSettled]:
         """Every stretch of work that has ended since then, oldest first, read from the CLI's files."""
         if not isinstance(since, datetime):
             raise ValueError(f"`since` is a datetime, not {since!r}")
-        publisher, since = self._loop.publisher, since.astimezone()
-        history = History(reader := self._new_loop(storage=Storage(), board=None, only_tracked=True), since)
-        async with _running(reader):
-            # We may have seen a kill, of which the files have no time.
-            found = [*map(publisher.as_first_given, await history.read(progress)), *publisher.index.settlings()]
-        endings = {ending.id: ending for ending in found if ending.ended_at >= since}
-        return sorted(endings.values(), key=lambda ending: ending.ended_at)
+        return await history(self._loop, since.astimezone(), progress)
 
 
-def _known(match: Match, given: str | int) -> Match:
-    if not match:
-        raise UnknownTarget(f"{given}: {NEVER_SEEN}")
-    return match
+async def _unknown(loop: Loop, target: Target) -> UnknownTarget:
+    return UnknownTarget(f"{target.name.given}: {await describe_miss(loop, target)}")
+
+
+def _live(loop: Loop, match: Match) -> list[tuple[Folder, Witnessed]]:
+    return [
+        (folder, attendance)
+        for folder in loop.folders
+        for attendance in folder.attendances.values()
+        if not attendance.witness.gone and any(loop.publisher.index.process(attendance.id) is it for it in match.live)
+    ]
 
 
 @contextlib.asynccontextmanager
@@ -218,7 +234,19 @@ async def _running(loop: Loop) -> AsyncIterator[Loop]:
 
 def _opening(loop: Loop) -> list[Event]:
     """What a watcher that attached now would send."""
-    return [
-        *(event for process in loop.followers for event in loop.publisher.opening(process)),
-        *filter(None, [loop.ready]),
-    ]
+    publisher = loop.publisher
+    events: list[Event] = []
+    for follower in loop.followers:
+        session = publisher.index.session(follower.session_id)
+        if not (session and follower.reading and publisher.sends(follower.session_id)):
+            continue
+        processes = [(each, publisher.index.process(each.id)) for each in follower.roll.present if each.is_announced]
+        for attendance, process in processes:
+            if process and process.started and process.status:
+                who = follower.reading.conversation.who(attendance.witness)
+                status, reason = attendance.reported
+                fields = who.fields(loop.keys.key_of(follower.session_id))
+                events.append(replace(process.started, **fields, status=status, reason=reason))
+        events += filter(publisher.was_sent, session.running.values())
+        events += (process.blocked for _, process in processes if process and process.blocked)
+    return [*events, *filter(None, [loop.ready])]

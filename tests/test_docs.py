@@ -18,7 +18,7 @@ import pytest
 
 from subwatch import BlockingWatcher, Event, Journal, Windows, parse_event
 from subwatch.cli import main
-from subwatch.sources.claude.rules.common import MEANINGS
+from subwatch.clock.rulings import MEANINGS
 from subwatch.testing import SimulatedClaude
 from tests.systems import needs_posix, skip_on_windows
 

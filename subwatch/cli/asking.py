@@ -10,8 +10,7 @@ from subwatch.daemon.reader import JournalReader
 from subwatch.daemon.store import FILE, Store
 from subwatch.errors import JournalError
 from subwatch.events import AboutSession, Ending, Event, SessionEvent
-from subwatch.results.storage import Storage
-from subwatch.sessions.keys import SavedKey
+from subwatch.results.storage import SavedKey, Storage
 from subwatch.watcher import Watcher
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from subwatch.queries.naming import SHORTEST_PREFIX, Label, Name
+
 Stored = Mapping[str, Any]
 """An event's JSON, as it was stored."""
 
@@ -12,10 +14,10 @@ Stored = Mapping[str, Any]
 class Target:
     """A session or a subagent, named as for `wait`. Show it every event in order: it learns from them who is meant."""
 
-    def __init__(self, text: str, *, shortest_prefix: int = 4) -> None:
+    def __init__(self, text: str, *, shortest_prefix: int = SHORTEST_PREFIX) -> None:
         self.text = text
         self.seen = False
-        self._may_be_prefix = len(text) >= shortest_prefix
+        self._name = Name(text, shortest_prefix=shortest_prefix)
         self._agent_id = text
         self._pids: set[int] = set()
         """Its session's live processes. They stay the target when `/clear` or a new name changes their events."""
@@ -36,9 +38,8 @@ class Target:
         return covered
 
     def _names_session(self, event: Stored) -> bool:
-        if self.text in (event.get("key"), event.get("name"), str(event.get("pid") or "")):
-            return True
-        return self._may_be_prefix and (event.get("session_id") or "").lower().startswith(self.text.lower())
+        label = Label(event.get("session_id") or "", event.get("key"), event.get("name"), event.get("pid"))
+        return self._name.fit(label) is not None
 
 
 @dataclass(frozen=True)

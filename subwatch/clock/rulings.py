@@ -31,8 +31,9 @@ MEANINGS = {
     "shell-running": "The turn is over, but a background shell still runs.",
     "work-pending": "The turn is over, but work that it began is still to come back.",
     "idle": "The turn is over, nothing runs, and the status is idle.",
+    "behind-dialog": "The turn is over and nothing runs, so the open dialog is no part of it.",
     "no-status": "The turn is over, and the CLI's status does not say so.",
-    "next-request": "The turn was over and nothing ran when the next prompt came.",
+    "next-request": "The turn was over, and only standing work ran if any, when the next prompt or a switch came.",
     "turn-ended": "The CLI wrote that the turn ended, and how. No work of its own still runs.",
     "work-failed": "It answered ahead of its own work, which then did not come good.",
     "unprompted": "This process has not been given a prompt.",
@@ -92,11 +93,11 @@ class Who(NamedTuple):
     tmux: str | None = None
     witness_id: str | None = None
 
-    def fields(self) -> dict[str, Any]:
-        """Those that every session event and view has. The key is filled in when an event is published."""
+    def fields(self, key: str | None = None) -> dict[str, Any]:
+        """Those that every session event and view has. An event gets its key when it is published."""
         fields = self._asdict()
         del fields["witness_id"]
-        return fields | {"key": None}
+        return fields | {"key": key}
 
 
 @dataclass(slots=True, kw_only=True)

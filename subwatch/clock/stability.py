@@ -67,6 +67,10 @@ class StabilityClock:
             ruling.in_progress and stretch.last_line in self._answered for stretch, ruling in self.stretches
         )
 
+    @property
+    def open_work(self) -> list[Work]:
+        return [*(stretch for stretch, _ in self.stretches), *(run for run, _ in self.runs.values())]
+
     def begin(self, now: float, wall: float, *, has_looked: bool) -> None:
         self.now = now
         self.wall = wall
@@ -105,9 +109,12 @@ class StabilityClock:
         event = SessionCommand(**self._stamp(who, "command", line), command=name, ended_at=moment(at))
         self._findings.append(Finding(event, who, at, at))
 
-    def hand_on(self, stretch: HandedOn, agent_ids: Iterable[str]) -> None:
-        """A stretch goes on in another conversation, with these subagents, and has its ending there."""
+    def hand_on(self, stretch: HandedOn) -> None:
+        """A stretch goes on in another conversation, and has its ending there."""
         self._handed_on.append(stretch)
+
+    def drop_runs(self, agent_ids: Iterable[str]) -> None:
+        """These go on in another conversation too."""
         for agent_id in agent_ids:
             self._forget_run(agent_id)
 

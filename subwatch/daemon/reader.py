@@ -5,8 +5,7 @@ from typing import Literal
 from subwatch.daemon import notes
 from subwatch.daemon.store import Store
 from subwatch.events import AboutSession, Event, SessionEvent, SubagentCompleted, SubagentStarted
-from subwatch.results.storage import SavedProcess, SavedSweep, Storage
-from subwatch.sessions.keys import SavedKey
+from subwatch.results.storage import SavedKey, SavedProcess, Storage
 
 
 class JournalReader(Storage):
@@ -17,11 +16,11 @@ class JournalReader(Storage):
         """The next few events after that `seq`. Raises `CursorPruned` if some are no longer there."""
         return self._store.read(since)
 
-    def saved_processes(self, claude_dir: str) -> list[SavedProcess]:
-        return notes.read_processes(self._store.notes(notes.process_name(claude_dir)))
+    def saved_processes(self, folder: str) -> list[SavedProcess]:
+        return notes.read_processes(self._store.notes(notes.process_name(folder)))
 
-    def saved_sweep(self, claude_dir: str) -> SavedSweep | None:
-        return next(iter(notes.read_sweeps(self._store.notes(notes.sweep_name(claude_dir)))), None)
+    def saved_horizon(self, folder: str) -> float | None:
+        return next(iter(notes.read_horizons(self._store.notes(notes.folder_name(folder)))), None)
 
     def saved_keys(self) -> list[SavedKey]:
         return notes.read_keys(self._store.notes(notes.KEYS))

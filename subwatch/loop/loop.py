@@ -1,29 +1,28 @@
-"""The loop: wait for a trigger, rescan the processes that it concerns, publish what their clocks found."""
+"""The loop: wait for a trigger, rescan the conversations that it concerns, publish what their clocks found."""
 
 import asyncio
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from subwatch.clock.windows import Windows
 from subwatch.errors import SubwatchError
 from subwatch.events import WatcherReady, event_id, moment
 from subwatch.loop.dispatch import Dispatcher
-from subwatch.loop.follower import SLICE, Follower, Surroundings
+from subwatch.loop.folder import Folder, Machinery, MakeSource
+from subwatch.loop.follower import Follower
+from subwatch.loop.keys import Keys, Tracked
 from subwatch.loop.queue import Deadlines, RescanQueue
+from subwatch.loop.reading import SLICE
 from subwatch.loop.terminals import Terminals
 from subwatch.loop.triggers import Triggers
 from subwatch.results.publisher import Publisher
-from subwatch.results.storage import SavedSweep, Storage
-from subwatch.sessions.keys import Keys, Tracked
-from subwatch.sessions.process import CliProcess, Role
-from subwatch.sessions.registry import Registry
-from subwatch.sessions.sweep import Sweep
+from subwatch.results.storage import Storage
 from subwatch.signals import TerminalBoard
-from subwatch.sources.claude.files.catalog import Catalog
-from subwatch.sources.claude.files.paths import ClaudeDir
+from subwatch.sources.witness import Witness
 from subwatch.system.exits import Exits
+from subwatch.system.files import is_shortage
 from subwatch.system.time import Clock
 from subwatch.warnings import Warnings
 
@@ -33,23 +32,15 @@ _BREATHER = 0.03
 """When a crowd of files changes at once, let changes gather for this long: one commit then serves more of them."""
 
 
-class Question(Protocol):
-    """A query that is open, as the loop sees it."""
-
-    since: float
-    """From when on it needs every line."""
-
-    def means(self, process: CliProcess) -> bool:
-        """If so, the process is kept after it has ended."""
-
-    def may_mean(self, process: CliProcess) -> bool:
-        """If so, its files are read even if it has no key."""
+class _Waiter(NamedTuple):
+    is_met: Callable[[], bool]
+    done: asyncio.Future[None]
 
 
 class Loop:
     def __init__(
         self,
-        claude_dirs: Sequence[str],
+        sources: Sequence[MakeSource],
         *,
         clock: Clock,
         windows: Windows,
@@ -58,74 +49,71 @@ class Loop:
         only_tracked: bool,
         results: bool,
     ) -> None:
-        self.clock, self.windows, self._only_tracked = clock, windows, only_tracked
+        self.clock = clock
+        self.windows = windows
         self._event_loop = asyncio.get_running_loop()
         self._alarm = asyncio.Event()
         self._exits = Exits()
         self._warnings = Warnings(clock)
         self._triggers = Triggers(clock, self._warnings, windows.tick, self.wake)
-        self._began = clock.now()
-        self.keys = Keys(self._exits, self.wake)
-        self.publisher = Publisher(storage, only_tracked=only_tracked, results=results)
+        self.keys = Keys(self._exits, self.wake, self._kinship)
+        self.publisher = Publisher(storage, self.keys.key_of, only_tracked=only_tracked, results=results)
         self.queue = RescanQueue[Follower](self.wake)
         self.reminders = Deadlines[Callable[[], None]]()
-        """Functions to call at a time on the clock, after everything has been published."""
-        self.questions: dict[Question, None] = {}
-        self._folders = {path: self._open_folder(path) for path in claude_dirs}
-        self.registries = {path: folder.registry for path, folder in self._folders.items()}
-        self.terminals = Terminals(board, self._exits, self.wake) if board else None
-        self.dispatcher = Dispatcher(
-            [*self._folders.values()], self._triggers, self.queue, self.keys, self.publisher, self.terminals, clock
+        """Functions to call at a time on the clock, at the end of a turn."""
+        parts = Machinery(
+            clock=clock,
+            windows=windows,
+            warnings=self._warnings,
+            exits=self._exits,
+            keys=self.keys,
+            publisher=self.publisher,
+            queue=self.queue,
+            wake=self.wake,
         )
-        self.followers = self.dispatcher.followers
+        self.folders = [Folder(make_source, parts) for make_source in sources]
+        self.terminals = Terminals(board, self._exits, self.wake) if board else None
+        self.dispatcher = Dispatcher(self.folders, self._triggers, self.terminals, parts)
         self.ready: WatcherReady | None = None
         self.failure: BaseException | None = None
-        self._busy: set[Follower] = set()
-        self._writing: set[Follower] = set()
-        self._over: list[Follower] = []
+        self._pace = _Pace()
         self._wall_offset = clock.wall() - clock.now()
-        self._look_asked = False
-        self._asking: list[asyncio.Future[None]] = []
-        self._answering: list[asyncio.Future[None]] = []
+        self._look_asked = self._survey_asked = False
+        self._asking: list[_Waiter] = []
+        """Those that came during this turn. The turn may have missed what they asked for."""
+        self._waiters: list[_Waiter] = []
 
-    def _open_folder(self, path: str) -> Surroundings:
-        clock, saved = self.clock, self.publisher.storage.saved_sweep(path)
-        catalog = Catalog(ClaudeDir(path), clock.wall)
-        seen_until = min(saved.seen_until, clock.wall()) if saved else clock.wall()
-        sweep = Sweep(catalog, seen_until, saved.read_until if saved else {}, wanted=saved is not None)
-        registry = Registry(catalog, sweep, self.keys, self._exits, self._warnings, clock, self.wake)
-
-        def down_until() -> float:
-            return clock.wall() - (clock.now() - self._began) if saved else -math.inf
-
-        return Surroundings(
-            registry, self.publisher, self._warnings, clock, self.windows, self._wanted_since, down_until
-        )
+    # What it knows
 
     @property
-    def processes(self) -> Iterator[CliProcess]:
-        """The ended ones that are kept, then the others."""
-        for registry in self.registries.values():
-            yield from registry.ended
-            yield from registry.active
+    def followers(self) -> Iterator[Follower]:
+        return (follower for folder in self.folders for follower in folder.followers.values())
+
+    @property
+    def witnesses(self) -> Iterator[Witness]:
+        return (witness for folder in self.folders for witness in folder.witnesses)
+
+    def followers_of(self, session_id: str) -> list[Follower]:
+        return [folder.followers[session_id] for folder in self.folders if session_id in folder.followers]
 
     @property
     def deadline(self) -> float:
         """When a timer of ours is next due. At rest, never."""
         return min(self.queue.deadline, self.reminders.first, self._triggers.tick_at)
 
-    @property
-    def is_behind(self) -> bool:
-        """There may be processes that we do not know of yet."""
-        return any(registry.is_behind for registry in self.registries.values())
-
-    def is_being_confirmed(self, process: CliProcess) -> bool:
-        """Has it a verdict in view that only waits because we have just begun to read it, or it has just gone?"""
-        follower, now, soon = self.followers.get(process), self.clock.now(), self.windows.api_error
-        if follower is None or not self.publisher.index.of(process).activity.busy:
+    def is_being_confirmed(self, follower: Follower) -> bool:
+        """Has it a verdict in view that only waits because we have just begun to read it, or its process has gone?"""
+        if follower.reading is None or follower.is_dormant or not (follower.is_busy or follower.roll.unseen):
             return False
-        is_fresh = process.is_gone or now < follower.read_from + 2 * soon
+        now = self.clock.now()
+        soon = self.windows.api_error
+        is_fresh = follower.owes_verdict or now < follower.reading.began + 2 * soon
         return is_fresh and (follower in self.queue or self.queue.deadline_of(follower) <= now + soon)
+
+    def _kinship(self, session_id: str) -> Collection[str]:
+        return next(filter(None, (folder.source.kinship(session_id) for folder in self.folders)), ())
+
+    # What questions ask of it
 
     def wake(self) -> None:
         self._alarm.set()
@@ -136,31 +124,68 @@ class Loop:
             if asyncio.get_running_loop() is self._event_loop:
                 self._exits.probe()
 
+    async def catch_up(self, *, look: bool = True) -> None:
+        """Return once all that is due has been sent. With `look`, read everything first. From any event loop."""
+        if asyncio.get_running_loop() is not self._event_loop:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.catch_up(look=look), self._event_loop))
+            return
+        self._look_asked |= look
+        await self._until(lambda: self._is_up_to_date)
+
+    async def survey(self) -> None:
+        """Return once it is known which processes are there."""
+        self._survey_asked = True
+        await self._until(lambda: not any(folder.is_behind for folder in self.folders))
+
+    async def read(self, followers: Iterable[Follower]) -> None:
+        """Return once these have been read, judged and published, however much the others have left to read."""
+        left = list(followers)
+        for follower in left:
+            self.queue.request_everything(follower)
+            self.queue.request(follower)
+
+        def are_read() -> bool:
+            left[:] = [follower for follower in left if follower in self.queue]
+            return not left
+
+        await self._until(are_read)
+
+    async def _until(self, is_met: Callable[[], bool]) -> None:
+        if not self.failure:
+            self._asking.append(waiter := _Waiter(is_met, self._event_loop.create_future()))
+            self.wake()
+            await waiter.done
+        if self.failure:
+            raise self.failure
+
     # Its life
 
     async def attach(self) -> None:
         """Watch first, then list, so that nothing falls between the two."""
-        storage = self.publisher.storage
-        for key in storage.saved_keys():
+        for key in self.publisher.storage.saved_keys():
             self.keys.restore(key)
-        for path in self.registries:
-            self._triggers.check_mount(path)
+        for folder in self.folders:
+            self._triggers.check_mount(folder.source.folder)
         self.dispatcher.watch_folders()
         self._arm()
         await self._triggers.steady.wait()
         self._triggers.take_paths()
-        for path, folder in self._folders.items():
-            for saved in storage.saved_processes(path):
-                process = folder.registry.restore(saved.id, saved.record, saved.began, saved.claims, saved.key)
-                self.followers[process] = Follower(process, folder, saved)
-            folder.registry.records.list_folder()
+        for folder in self.folders:
+            folder.restore()
+        self._survey_asked = True
         await self._turn()
         wall = self.clock.wall()
         self.ready = WatcherReady(
-            id=event_id("ready", wall, id(self)), time=moment(wall), claude_dirs=(*self._folders,)
+            id=event_id("ready", wall, id(self)),
+            time=moment(wall),
+            claude_dirs=self._folders_of("claude"),
+            codex_dirs=self._folders_of("codex"),
         )
         self.publisher.add(self.ready)
         await self._publish()
+
+    def _folders_of(self, cli: str) -> tuple[str, ...]:
+        return tuple(folder.source.folder for folder in self.folders if folder.source.cli == cli)
 
     async def run(self) -> None:
         try:
@@ -173,7 +198,7 @@ class Loop:
                         timer.cancel()
                 await asyncio.sleep(0)  # With work always waiting, the host would never get a turn.
                 await self._turn()
-                if self.dispatcher.is_crowded and not self.queue:
+                if not self.queue and any(folder.is_crowded for folder in self.folders):
                     await self.clock.breathe(_BREATHER)
         except Exception as error:
             self.close(error)
@@ -185,59 +210,51 @@ class Loop:
         self._triggers.close()
         self._exits.close()
         self.publisher.close(error)
-        _answer(self._asking + self._answering)
-
-    async def catch_up(self, *, look: bool = True) -> None:
-        """Return once all that is due has been sent. With `look`, read everything first. From any event loop."""
-        if asyncio.get_running_loop() is not self._event_loop:
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.catch_up(look=look), self._event_loop))
-            return
-        if not self.failure:
-            self._look_asked |= look
-            self._asking.append(done := self._event_loop.create_future())
-            self.wake()
-            await done
-        if self.failure:
-            raise self.failure
-
-    def _wanted_since(self, process: CliProcess) -> float | None:
-        always = [math.inf] if process.key or not self._only_tracked or process.role is Role.RECALLED else []
-        return min([*always, *(asked.since for asked in self.questions if asked.may_mean(process))], default=None)
+        for waiter in (*self._asking, *self._waiters):
+            if not waiter.done.done():
+                waiter.done.set_result(None)
 
     # One turn: triggers, rescans, publishing
 
+    @property
+    def _is_up_to_date(self) -> bool:
+        return not (self.queue or self.keys.have_changed or any(folder.is_behind for folder in self.folders))
+
     async def _turn(self) -> None:
-        self._answering, self._asking = self._answering + self._asking, []
+        self._waiters += self._asking
+        self._asking = []
         self._follow_wall_clock()
-        look, self._look_asked = self._triggers.take_tick(self.clock.now()) | self._look_asked, False
-        if look or self._answering or self.keys.have_changed:
+        look = self._triggers.take_tick(self.clock.now()) or self._look_asked
+        survey = self._survey_asked
+        self._look_asked = self._survey_asked = False
+        if look or self._waiters or self.keys.have_changed:
             self._exits.probe()
         else:
             self._exits.read_descriptors()
-        self.dispatcher.dispatch(look=look)
+        self.dispatcher.dispatch(survey=survey, look=look)
         await self._rescan_due()
-        registries = self.registries.values()
-        up_to_date = not (self.queue or self._over or self.keys.have_changed or self.is_behind)
-        if up_to_date:
-            for registry in registries:
-                registry.note_up_to_date()
-            for ended in self.keys.take_ended(self.clock.wall(), self._has_more_to_tell):
-                if ended.key:
-                    self.publisher.add(ended)
+        if self._is_up_to_date and not self._pace.owing:
+            for folder in self.folders:
+                folder.sweep.advance(folder.source, self.clock.wall())
+        for tracked in [tracked for tracked in self.keys.exited if self._has_told_all(tracked)]:
+            ended = self.keys.end(tracked, self.clock.wall())
+            if ended.key:
+                self.publisher.add(ended)
         for warning in self._warnings.take():
             self.publisher.add(warning)
         self._arm()
         await self._publish()
-        if up_to_date:
-            for remind in self.reminders.take(self.clock.now()):
-                remind()
-            _answer(self._answering)
-        else:
+        for remind in self.reminders.take(self.clock.now()):
+            remind()
+        self._answer_waiters()
+        if not self._is_up_to_date:
             self.wake()
 
     async def _rescan_due(self) -> None:
         self.queue.advance(self.clock.now())
         self._alarm.clear()
+        if self._asking:
+            self.wake()
         began = paused = self.clock.stopwatch()
         for _ in range(len(self.queue)):
             if self.ready and paused > began + _LONGEST_TURN:
@@ -249,76 +266,84 @@ class Loop:
         self.dispatcher.queue_changed()
 
     def _rescan(self, follower: Follower, everything: bool) -> None:
-        if follower.is_over:
-            return
+        folder = next(folder for folder in self.folders if folder.source is follower.shared.source)
         try:
             deadline = follower.rescan(everything=everything)
         except SubwatchError:
             raise
         except Exception as error:
-            self._warnings.crashed(f"session {follower.process.record.session_id}", error)
+            if isinstance(error, OSError) and is_shortage(error):
+                self._warnings.unreadable(error.filename or folder.source.folder, error)
+            else:
+                self._warnings.crashed(f"session {follower.session_id}", error)
             follower.recover()
             deadline = math.inf  # It stays busy, so the tick tries again.
-        if follower.is_over:
-            self._over.append(follower)
-            self.registries[follower.process.claude.path].mark_read(follower.process)
-        elif deadline is None:
-            self.queue.put_back(follower, urgent=follower.judge is not None)
+        if deadline is None or deadline <= self.clock.now():
+            self.queue.put_back(follower, urgent=follower.judge is not None or follower.holds > 0)
         else:
             self.queue.schedule(follower, deadline)
-        is_busy = self.publisher.activity(follower.process).busy
-        _put(self._busy, follower, is_busy)
-        _put(self._writing, follower, is_busy and follower.may_write)
+        folder.note_rescanned(follower)
+        self._pace.note(follower)
         self._triggers.want(follower, follower.folders)
 
+    def _has_told_all(self, tracked: Tracked) -> bool:
+        """Have the sessions of a process that has exited sent their last events?"""
+        if self.keys.have_changed or any(folder.is_behind for folder in self.folders):
+            return False
+        spawned = (witness.session_id for witness in self.witnesses if tracked.spawned(witness))
+        followers = [each for session_id in (*tracked.session_ids, *spawned) for each in self.followers_of(session_id)]
+        return not any(follower in self.queue or follower.owes_verdict for follower in followers)
+
     async def _publish(self) -> None:
-        publisher, over, self._over = self.publisher, self._over, []
+        publisher = self.publisher
         publisher.changes.keys |= self.keys.take_unsaved()
         if publisher.has_news:
-            for path, sweep in ((path, registry.sweep) for path, registry in self.registries.items()):
-                publisher.changes.sweeps[path] = SavedSweep(
-                    seen_until=sweep.seen_until, read_until={**sweep.read_until}
-                )
-        published = await publisher.publish()
-        for follower in over:
-            self.registries[follower.process.claude.path].end(follower.process)
-            self.queue.forget(self.followers.pop(follower.process))
-        self.dispatcher.queue_changed()
-        publisher.tell_listeners(published)
-        for registry in self.registries.values():
-            for process, session_ids in registry.forget_ended(self._is_asked_about):
-                publisher.forget(process, session_ids)
+            publisher.changes.horizons = {folder.source.folder: folder.sweep.horizon for folder in self.folders}
+        publisher.tell_listeners(await publisher.publish())
+        for folder in self.folders:
+            for session_id in folder.close_dormant():
+                if not self.followers_of(session_id):
+                    publisher.forget(session_id)
 
-    def _is_asked_about(self, process: CliProcess) -> bool:
-        return any(question.means(process) for question in self.questions)
-
-    def _has_more_to_tell(self, tracked: Tracked) -> bool:
-        ours = (each for each in self.followers if each.is_gone)
-        return any((tracked.key and each.key == tracked.key) or tracked.spawned(each) for each in ours)
+    def _answer_waiters(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done.done() and waiter.is_met():
+                waiter.done.set_result(None)
+        self._waiters = [waiter for waiter in self._waiters if not waiter.done.done()]
 
     def _arm(self) -> None:
-        working = self.keys.is_expecting or bool(self._writing)
-        self._triggers.arm(self.clock.now(), working=working, unsettled=bool(self._busy))
+        working = self.keys.is_expecting or bool(self._pace.writing)
+        unsettled = bool(self._pace.busy) or any(folder.sweep.has_failed for folder in self.folders)
+        self._triggers.arm(self.clock.now(), working=working, unsettled=unsettled)
 
     def _follow_wall_clock(self) -> None:
         offset = self.clock.wall() - self.clock.now()
-        set_back, self._wall_offset = self._wall_offset - offset, offset
+        set_back = self._wall_offset - offset
+        self._wall_offset = offset
         if set_back > _CLOCK_JUMP:
-            for registry in self.registries.values():
-                registry.sweep.seen_until -= set_back
-            for follower in self.followers.values():
-                follower.set_back(set_back)
+            for folder in self.folders:
+                folder.set_back(set_back)
 
 
-def _put(group: set[Follower], follower: Follower, belongs: bool) -> None:
-    if belongs:
-        group.add(follower)
-    else:
-        group.discard(follower)
+class _Pace:
+    """Which followers keep the loop from resting."""
 
+    def __init__(self) -> None:
+        self.busy: set[Follower] = set()
+        """They need the settle tick."""
+        self.writing: set[Follower] = set()
+        """They need prompt file events."""
+        self.owing: set[Follower] = set()
+        """A restart must find them again, so the horizon stays where it is."""
 
-def _answer(futures: list[asyncio.Future[None]]) -> None:
-    for future in futures:
-        if not future.done():
-            future.set_result(None)
-    futures.clear()
+    def note(self, follower: Follower) -> None:
+        is_writing = follower.is_busy and follower.may_write
+        for group, belongs in (
+            (self.busy, follower.is_busy),
+            (self.writing, is_writing),
+            (self.owing, follower.owes_verdict),
+        ):
+            if belongs:
+                group.add(follower)
+            else:
+                group.discard(follower)

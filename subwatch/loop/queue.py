@@ -1,4 +1,4 @@
-"""The rescan queue: every trigger ends here, and says no more than "look at this process"."""
+"""The rescan queue: every trigger ends here, and says no more than "look at this conversation"."""
 
 import heapq
 import itertools

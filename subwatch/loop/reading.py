@@ -1,81 +1,64 @@
-"""One process's scan and clock, side by side: read, then judge, and look once more before a verdict."""
+"""A conversation and its clock, side by side: read, judge, and look once more before a verdict."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from subwatch.clock.findings import Judgement
+from subwatch.clock.stability import StabilityClock
+from subwatch.sources.seam import Conversation, Surroundings
 
-from subwatch.sources.claude.files.paths import agent_in
-from subwatch.sources.claude.files.scan import Scan
-from subwatch.sources.claude.files.subagents import Piece
-from subwatch.sources.claude.rules import Judgement, Presence, StabilityClock, Stamp
-from subwatch.system.time import Clock
+SLICE = 0.008
+"""Seconds of reading, after which other conversations and the host get their turn."""
 
 
 class Reading:
-    def __init__(self, scan: Scan, judge: StabilityClock, clock: Clock, parse_from: float) -> None:
-        self.scan, self.judge, self._clock, self._parse_from = scan, judge, clock, parse_from
+    def __init__(self, session_id: str, conversation: Conversation, around: Surroundings) -> None:
+        self.conversation = conversation
+        self.judge = StabilityClock(around.windows)
+        self.began = around.clock.now()
         self.has_read_through = False
-        self._pass: Iterator[Piece] | None = None
-        self._changed: dict[str, None] = {}
+        self._session_id = session_id
+        self._around = around
         self._look_began: float | None = None
-        self._behind_since = math.inf
+        """Set while a last look is under way."""
+        self._gone_at_last_look = 0
+        self.look(everything=True)
 
-    @property
-    def has_more(self) -> bool:
-        return bool(self._changed) or self.scan.is_behind
-
-    def note(self, path: str) -> None:
-        """A file event named this path. It waits for the next pass, so that a flood cannot keep one from ending."""
-        self._changed[path] = None
-
-    def is_routine(self, path: str) -> bool:
-        """Is it the transcript of a run that is not about to end? When a receipt comes, that has it read."""
-        agent_id = agent_in(path.rpartition("/")[2])
-        return agent_id is not None and self.judge.is_routine(agent_id, path)
-
-    def look(self) -> None:
-        self.scan.look(self.judge.open_agents, everything=True)
-
-    def look_before_verdict(self, *, last: bool = False) -> None:
-        """Begin the look that must come before a verdict, unless one is under way."""
+    def look(self, *, everything: bool) -> None:
+        self.conversation.look(everything=everything)
         if self._look_began is None:
-            self._look_began, running = self._clock.now(), self.judge.open_agents
-            self.scan.look(running, everything=last or not running, last=last)
+            self._look_began = self._around.clock.now()
+            self._gone_at_last_look = self._count_gone()
 
-    def abandon_look(self) -> None:
-        """The process has gone, and may have written more since this look began."""
+    def advance(self) -> Judgement | None:
+        """Read for one slice. Returns None if there is more to read first."""
+        clock = self._around.clock
+        stop_at = clock.stopwatch() + SLICE
+        while self.conversation.read(stop_at):
+            self.has_read_through = True
+            if self._count_gone() > self._gone_at_last_look:
+                self._look_began = None  # A process has gone, and may have written more since the look began.
+                self.look(everything=True)
+                continue
+            judgement = self._judge()
+            is_due_again = judgement.deadline <= clock.now()
+            if is_due_again:
+                self.look(everything=False)
+            if judgement.findings or judgement.handed_on or not is_due_again:
+                return judgement
+            if clock.stopwatch() > stop_at:
+                break
+        return None
+
+    def _judge(self) -> Judgement:
+        clock = self._around.clock
+        look_began = self._look_began
         self._look_began = None
-
-    def read(self, stop_at: float, *, whole: bool) -> bool:
-        """Read until that moment of the stopwatch. True once the pass is complete."""
-        if self._pass is None:
-            for path in self._changed:
-                self.scan.note(path)
-            self._changed.clear()
-            self._pass = self._pieces(whole or not self.has_read_through)
-        for piece in self._pass:
-            now = self._clock.now()
-            for evidence in piece.evidence:
-                self.judge.add(evidence, piece.agent_id, piece.since, now)
-            if piece.anothers_since < math.inf and piece.agent_id:
-                self.judge.disown(piece.agent_id, piece.anothers_since)
-            if self._clock.stopwatch() > stop_at:
-                return False
-        self._pass, self.has_read_through = None, True
-        self.judge.link(self.scan.subagents.linked)
-        return True
-
-    def _pieces(self, whole: bool) -> Iterator[Piece]:
-        yield from self.scan.read(self._parse_from, whole=whole)
-        if self.judge.pane_teammates and not self.scan.is_behind:
-            self.scan.find_panes(self.judge.pane_teammates)
-            yield from self.scan.read(self._parse_from)
-
-    def verdicts(self, presence: Presence, stamp: Callable[[], Stamp]) -> Judgement:
-        looked, self._look_began = self._look_began, None
         # A window counts only up to the start of the look: we may have been stopped for a minute since.
-        now = stamp() if looked is None else replace(stamp(), now=looked)
-        self._behind_since = min(self._behind_since, now.now) if self.scan.is_behind else math.inf
-        if self.scan.is_behind:  # Runs that plainly ended get their verdicts, but no window passes and nothing settles.
-            presence, now = replace(presence, status="working", gone=None), replace(now, now=self._behind_since)
-        return self.judge.judge(presence, now, looked=looked is not None)
+        now = clock.now() if look_began is None else look_began
+        self.judge.begin(now, clock.wall(), has_looked=look_began is not None)
+        self.conversation.judge(self.judge)
+        witnesses = self._around.witnesses.of(self._session_id)
+        is_blocked = any(each.is_in(self._session_id) and each.sighting.status == "blocked" for each in witnesses)
+        return self.judge.finish(is_blocked=is_blocked)
+
+    def _count_gone(self) -> int:
+        """How many processes have left this conversation."""
+        return sum(not witness.is_in(self._session_id) for witness in self._around.witnesses.of(self._session_id))

@@ -49,9 +49,6 @@ class Triggers:
         self._inodes |= folders
         self._watched = None
 
-    def wanted_by(self, folder: str) -> list[Hashable]:
-        return list(self._wanted_by.get(folder, ()))
-
     def take_paths(self) -> set[str]:
         paths, self._paths = self._paths, set()
         return paths

@@ -1,43 +1,85 @@
 """Say which rule applied to a target, on what evidence, and what the clock still waits for."""
 
+import math
 from dataclasses import replace
 
-from subwatch.events import Citation, Ending, SessionSettled, SubagentCompleted
+from subwatch.clock.rulings import MEANINGS, Ruling, Work
+from subwatch.events import Ending, OpenCall, SessionSettled, SubagentCompleted
 from subwatch.loop.follower import Follower
 from subwatch.loop.loop import Loop
-from subwatch.queries.conditions import has_moved_on
-from subwatch.queries.targets import Match
-from subwatch.sources.claude.rules import MEANINGS, Assessment
+from subwatch.queries.conditions import Match
 from subwatch.views import Explanation
 
 
 def explain(loop: Loop, match: Match) -> Explanation:
     """Where a plain wait would return an ending, this gives that one."""
-    now, index = loop.clock.now(), loop.publisher.index
-    followers = list(filter(None, map(loop.followers.get, match.live)))
+    followers = [follower for each in reversed(match.session_ids) for follower in loop.followers_of(each)]
     if run := match.runs[-1] if match.runs else None:
         if isinstance(run, SubagentCompleted):
-            return replace(_given(run), agent_id=run.agent_id, run=run.run)
-        assessed = (each.judge.assess_run(run.agent_id, each.presence, now) for each in followers if each.judge)
-        found = _open(run.session_id, next(filter(None, assessed), None), "working", "its files to be read")
+            found = _given(run)
+        else:
+            found = _explain_run(loop, followers, run.agent_id) or _bare(
+                run.session_id, "working", "its files to be read"
+            )
         return replace(found, agent_id=run.agent_id, run=run.run)
     settled = next((each for each in reversed(match.results) if isinstance(each, SessionSettled)), None)
-    if settled and not any(has_moved_on(process, settled, index) for process in match.live):
+    if settled and not match.has_moved_on(settled):
         return _given(settled)
+    session_id = match.session_ids[-1]
+    if at_work := _explain_session(loop, followers):
+        return at_work
+    if any(process.activity.busy for process in match.live):
+        return _unless_asking(loop, followers, _bare(session_id, "working", "the prompt to be written"))
+    return _unless_asking(loop, followers, _bare(session_id, "unprompted", "a prompt" if match.live else None))
+
+
+def _explain_run(loop: Loop, followers: list[Follower], agent_id: str) -> Explanation | None:
     for follower in followers:
-        if assessment := follower.judge and follower.judge.assess_session(follower.presence, now):
-            found = _open(follower.process.session_ids[-1], assessment, "working", None)
-            return replace(found, evidence=(*found.evidence, *_status(follower)))
-    session_id = match.processes[-1].session_ids[-1] if match.processes else match.results[-1].session_id
-    if busy := [each for each in followers if index.of(each.process).activity.busy]:
-        return replace(_open(session_id, None, "working", "the prompt to be written"), evidence=_status(busy[-1]))
-    found = _open(session_id, None, "unprompted", "a prompt" if followers else None)
-    return replace(found, evidence=_status(followers[-1]) if followers else ())
+        if follower.judge and (run := follower.judge.runs.get(agent_id)):
+            return _unless_asking(loop, [follower], _open(loop, *run), agent_id)
+    return None
 
 
-def _status(follower: Follower) -> tuple[Citation, ...]:
-    path = follower.process.record_path
-    return (Citation(f"the status is {follower.presence.status or 'not stated'}", path),) if path else ()
+def _explain_session(loop: Loop, followers: list[Follower]) -> Explanation | None:
+    for follower in followers:
+        if follower.judge and follower.judge.stretches:
+            stretch, ruling = follower.judge.stretches[-1]
+            found = _open(loop, stretch, replace(ruling, due=math.inf) if ruling.in_progress else ruling)
+        elif follower.judge and follower.judge.runs:
+            found = _bare(follower.session_id, "subagents-running", "its subagents")
+        else:
+            continue
+        last_lines = ((run, run.evidence[0]) for run, _ in follower.judge.runs.values() if run.evidence)
+        runs = [replace(line, what=f"subagent {run.agent_id} has no verdict") for run, line in last_lines]
+        return _unless_asking(loop, [follower], replace(found, evidence=(*found.evidence, *runs)))
+    return None
+
+
+def _unless_asking(
+    loop: Loop, followers: list[Follower], found: Explanation, agent_id: str | None = None
+) -> Explanation:
+    """Whatever else work waits for, that a person is needed matters most."""
+    for follower in followers if found.expected is None else ():
+        for attendance in follower.roll.present:
+            status, reason = attendance.reported
+            if status != "blocked" or attendance.witness.gone or not follower.reading:
+                continue
+            calls = follower.reading.conversation.questions(attendance.witness)
+            own = [call for call in calls if agent_id in (None, call.agent_id)]
+            asked = _question(reason, next(iter(own or calls), None), loop.publisher.keeps_conversation)
+            if own or agent_id is None:
+                return replace(found, rule="blocked", meaning=MEANINGS["blocked"], waiting_for=f"a person{asked}")
+            return replace(found, waiting_for=f"{found.waiting_for}; its session needs a person{asked}")
+    return found
+
+
+def _question(reason: str | None, call: OpenCall | None, keeps_conversation: bool) -> str:
+    """As in ` (permission prompt: Bash, for subagent Migrate)`."""
+    about = call.tool if call else None
+    if call and call.agent_id:
+        about = f"{about}, for subagent {(keeps_conversation and call.description) or call.agent_id}"
+    words = ": ".join(filter(None, (reason, about)))
+    return f" ({words})" if words else ""
 
 
 def _given(ending: Ending) -> Explanation:
@@ -53,16 +95,12 @@ def _given(ending: Ending) -> Explanation:
     )
 
 
-def _open(session_id: str, assessment: Assessment | None, rule: str, waiting_for: str | None) -> Explanation:
-    """`rule` and `waiting_for` serve where the clock has nothing to assess."""
-    if assessment is None:
-        return Explanation(session_id=session_id, rule=rule, meaning=MEANINGS[rule], waiting_for=waiting_for)
-    return Explanation(
-        session_id=session_id,
-        rule=assessment.rule,
-        meaning=MEANINGS[assessment.rule],
-        waiting_for=assessment.waiting_for,
-        expected=assessment.expected,
-        due_in=assessment.due_in,
-        evidence=assessment.evidence,
-    )
+def _open(loop: Loop, work: Work, ruling: Ruling) -> Explanation:
+    found = replace(_bare(work.who.session_id, ruling.rule, ruling.waiting_for), evidence=work.evidence)
+    if ruling.due == math.inf:
+        return found
+    return replace(found, expected=ruling.outcome, due_in=round(max(0.0, ruling.due - loop.clock.now()), 1))
+
+
+def _bare(session_id: str, rule: str, waiting_for: str | None) -> Explanation:
+    return Explanation(session_id=session_id, rule=rule, meaning=MEANINGS[rule], waiting_for=waiting_for)

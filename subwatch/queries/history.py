@@ -1,63 +1,78 @@
 """Every stretch of work that has ended since a given time, read from the files."""
 
+import itertools
 from collections.abc import Callable
 from datetime import datetime
 
 from subwatch.events import SessionSettled
+from subwatch.loop.folder import Folder
+from subwatch.loop.follower import Follower
 from subwatch.loop.loop import Loop
-from subwatch.queries.lookup import in_slices, until_judged
-from subwatch.sessions.process import CliProcess
-from subwatch.sessions.unseen import oldest_first
-from subwatch.sources.claude.files.catalog import agent_files_of
-from subwatch.sources.claude.files.links import Links
-from subwatch.sources.claude.files.paths import SessionFiles
-from subwatch.system.files import modified_at
+from subwatch.queries.lookup import has_stopped, in_slices, until_judged
 
 HistoryProgress = Callable[[int, int], None]
 """Gets how many sessions have been read, and how many there are."""
 
 _BATCH = 20
+"""So many conversations are open at once."""
 
 
-class History:
-    """A question about everything. It needs a loop of its own, on which no history has been skimmed or skipped."""
+async def history(loop: Loop, since: datetime, progress: HistoryProgress | None) -> list[SessionSettled]:
+    await loop.survey()
+    # We may have seen a kill, of which the files have no time.
+    seen_ending = [
+        (folder, each) for folder in loop.folders for each in folder.followers if _settlings(loop, each, since)
+    ]
+    written = [
+        (folder, session_id)
+        for folder in loop.folders
+        async for session_id in in_slices(loop.clock, folder.source.written_since(since.timestamp()))
+    ]
+    sessions = list(dict.fromkeys((*seen_ending, *written)))
+    endings: dict[str, SessionSettled] = {}
+    held: list[Follower] = []
 
-    since = 0.0
+    def collect(followers: list[Follower]) -> None:
+        for follower in followers:
+            for ending in _settlings(loop, follower.session_id, since):
+                endings.setdefault(ending.id, ending)
+            follower.holds -= 1
+            held.remove(follower)
 
-    def __init__(self, loop: Loop, since: datetime) -> None:
-        self._loop, self._since = loop, since
-        loop.questions[self] = None
-
-    def means(self, process: CliProcess) -> bool:
-        return True  # Keep every process, or its lines would be recalled twice.
-
-    may_mean = means
-
-    async def read(self, progress: HistoryProgress | None) -> list[SessionSettled]:
-        """All that ended in the sessions that have been written to since then."""
-        loop, since = self._loop, self._since.timestamp()
-        await loop.catch_up(look=False)
-        recent = []
-        for registry in loop.registries.values():
-            search = Links(registry.catalog)
-            sessions = in_slices(loop.clock, registry.catalog.sessions())
-            # Subagents can write after their session has, and then be killed with it. That leaves a record.
-            killed = {record.session_id for record in registry.records.all()}
-            found = [files async for files in sessions if _written_at(files, files.session_id in killed) >= since]
-            recent += [(registry, search, files) for files in oldest_first(found, search)]
-        for done, (registry, search, files) in enumerate(recent):
-            if done % _BATCH == 0:
-                await loop.catch_up(look=False)
-                if progress:
-                    progress(done, len(recent))
-            registry.recall(files, search)
-        await loop.catch_up(look=False)
-        await until_judged(loop, lambda: list(loop.followers))
-        if progress:
-            progress(len(recent), len(recent))
-        return list(loop.publisher.index.settlings())
+    try:
+        for done in range(0, len(sessions), _BATCH):
+            if progress:
+                progress(done, len(sessions))
+            batch = [_hold(folder, session_id, since) for folder, session_id in sessions[done : done + _BATCH]]
+            held += batch
+            await loop.read(batch)
+            collect([follower for follower in batch if not follower.is_busy])
+        await until_judged(loop, lambda: [follower for follower in held if has_stopped(loop, follower)])
+        collect(held.copy())
+    finally:
+        for follower in held:
+            follower.holds -= 1
+    if progress:
+        progress(len(sessions), len(sessions))
+    return _oldest_first(list(endings.values()))
 
 
-def _written_at(files: SessionFiles, with_subagents: bool) -> float:
-    own = modified_at(files.transcript)
-    return max([own, *map(modified_at, agent_files_of(files))]) if with_subagents else own
+def _hold(folder: Folder, session_id: str, since: datetime) -> Follower:
+    follower = folder.follower(session_id)
+    follower.reach_back(since.timestamp())
+    follower.holds += 1
+    return follower
+
+
+def _settlings(loop: Loop, session_id: str, since: datetime) -> list[SessionSettled]:
+    results = loop.publisher.index.results(session_id).events
+    return [each for each in results if isinstance(each, SessionSettled) and each.ended_at >= since]
+
+
+def _oldest_first(endings: list[SessionSettled]) -> list[SessionSettled]:
+    """One session's endings keep the order of its file, even if the wall clock was set back between them."""
+    times: dict[str, datetime] = {}
+    for _, of_session in itertools.groupby(endings, key=lambda ending: ending.session_id):
+        own = list(of_session)
+        times |= zip((each.id for each in own), itertools.accumulate((each.ended_at for each in own), max), strict=True)
+    return sorted(endings, key=lambda ending: times[ending.id])

@@ -1,194 +1,265 @@
-"""Which processes, and which of their results, does a host mean by a target?"""
+"""Which conversations, processes and results does a host mean by a target?
+
+An id means one conversation, with the stretches that it handed on. A key, a name and a pid follow the process.
+"""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Self
 
 from subwatch.errors import AmbiguousTarget
-from subwatch.events import SessionEvent
+from subwatch.events import SessionCommand, SessionEvent
+from subwatch.loop.folder import Folder
+from subwatch.loop.follower import Follower
+from subwatch.loop.keys import Tracked
 from subwatch.loop.loop import Loop
-from subwatch.results.index import Run, SessionResult
-from subwatch.sessions.keys import Tracked
-from subwatch.sessions.process import CliProcess, Phase
-from subwatch.sources.claude.files.paths import is_session_id
-
-SHORTEST_PREFIX = 4
-
-NEVER_SEEN = (
-    "never seen. Check the id for a typo, and that the CLI uses this Claude folder (CLAUDE_CONFIG_DIR). "
-    "A session that has exited is found by its name or pid only if a journal has it. "
-    "A CLI that has yet to start, inherits CLAUDE_CODE_CHILD_SESSION or has --no-session-persistence writes nothing"
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Match:
-    processes: list[CliProcess] = field(default_factory=list)
-    results: list[SessionResult] = field(default_factory=list)
-    """Oldest first."""
-    runs: list[Run] = field(default_factory=list)
-    """Set if the target is a subagent."""
-
-    def __bool__(self) -> bool:
-        return bool(self.processes or self.results or self.runs)
-
-    @property
-    def live(self) -> list[CliProcess]:
-        """Those that may have more to tell."""
-        return [process for process in self.processes if process.phase is not Phase.ENDED]
+from subwatch.queries.conditions import Match
+from subwatch.queries.naming import Fit, Label, Name, spellings
+from subwatch.results.index import SessionResult
+from subwatch.sources.witness import Witness
 
 
 class Target:
-    """Use as a context manager: for that long, the loop reads and keeps the processes that it may mean."""
+    """Use as a context manager: for that long, the loop reads and keeps the conversations that it means."""
 
     def __init__(self, loop: Loop, given: str | int, after: datetime | None = None) -> None:
-        if not isinstance(given, str | int) or given == "" or (isinstance(given, int) and not 0 < given < 2**31):
-            raise ValueError(f"a target is an id, a name, a key or a pid, not {given!r}")
-        self._loop, self._index, self.given = loop, loop.publisher.index, given
+        self.name = Name(given)
         self.since = after.timestamp() if after else math.inf
-        self.text = given if isinstance(given, str) else ""
-        self.pid = given if isinstance(given, int) else _as_pid(given)
         self.session_id: str | None = None
-        """Once a name or a prefix has fitted a session it means that one, even if another comes to fit."""
-        self.is_name = False
-        """A name passes on, though, to a session that starts when that one has exited."""
+        """Once a prefix, or the journal, has named a session, it means that one even if another comes to fit."""
         self.exited: SessionEvent | None = None
         """The journal's last word on the process, if it was found there by its pid."""
         self.was_searched = False
+        self.held: dict[Follower, None] = {}
+        self._loop = loop
+        self._index = loop.publisher.index
+        self._named: Witness | None = None
+        """The process that had this name."""
         self._process: Tracked | None = None
+        self._meant: set[str] = set()
 
     def __enter__(self) -> Self:
-        self._loop.questions[self] = None
-        if self.pid and self.text not in self._loop.keys.by_key:
-            self._process = self._loop.keys.follow_pid(self.pid)
+        if self.name.pid and self.name.text not in self._loop.keys.by_key:
+            self._process = self._loop.keys.follow_pid(self.name.pid)
+            self.name.may_be_prefix &= not self.is_live_pid
         return self
 
     def __exit__(self, *_: object) -> None:
-        del self._loop.questions[self]
+        for follower in self.held:
+            follower.holds -= 1
         if self._process:
             self._loop.keys.release(self._process)
 
     @property
+    def is_live_pid(self) -> bool:
+        """Then it is never a prefix, nor the pid of an older process."""
+        return self._process is not None and self._process.start is not None
+
+    @property
     def tracked(self) -> Tracked | None:
         """The key, or the pid, whose exit can end a wait."""
-        return None if self.session_id else self._loop.keys.by_key.get(self.text) or self._process
+        if self.session_id or self._named:
+            return None
+        return self._loop.keys.by_key.get(self.name.text) or self._process
 
-    def means(self, process: CliProcess) -> bool:
-        """A quick test, which errs towards yes."""
-        if runs := self._index.runs(self.text):
-            return runs[-1].session_id in process.session_ids or self._index.runner(runs[-1].agent_id) is process
-        text = (self.session_id or self.text).lower()
+    def may_be_touched_by(self, session_ids: Iterable[str]) -> bool:
+        """A quick test of whether news of these conversations can change its match. It errs towards yes."""
         return (
-            any(known.lower() == text or self.is_prefix_of(known) for known in process.session_ids)
-            or self.text in (process.key, process.record.name)
-            or (self._process is not None and self._process.spawned(process))
+            not self._meant
+            or self.tracked is not None
+            or self._named is not None
+            or any(session_id in self._meant for session_id in session_ids)
         )
 
-    def may_mean(self, process: CliProcess) -> bool:
-        """A subagent that has not been found could be in any session."""
-        is_open = not (self.session_id or self.tracked or is_session_id(self.text) or self._index.runs(self.text))
-        return is_open or self.means(process)
+    def hold(self, folder: Folder, session_id: str, since: float = math.inf) -> None:
+        """Have a conversation read, and kept open."""
+        follower = folder.follower(session_id)
+        follower.reach_back(min(since, self.since))
+        if follower not in self.held:
+            self.held[follower] = None
+            follower.holds += 1
+        if follower.reading is None:
+            self._loop.queue.request(follower)
 
-    def is_prefix_of(self, session_id: str) -> bool:
-        return len(self.text) >= SHORTEST_PREFIX and session_id.lower().startswith(self.text.lower())
-
-    def match(self) -> Match:
-        """Real ids count first, then keys, names, pids and prefixes."""
-        loop = self._loop
-        if (found := self._session(self.session_id or self.text)) and not self._name_has_passed_on(found):
-            return found
-        if runs := self._index.runs(self.text):
-            runner = self._index.runner(runs[-1].agent_id)
-            # One that has moved to the background has no claims left. Its successor may not have been read yet.
-            return Match([runner] if runner and runner.claims else self._holding(runs[-1].session_id), runs=runs)
-        if self.session_id and not self._name_has_passed_on(found):
-            return Match()
-        if tracked := loop.keys.by_key.get(self.text):
-            return self._attempt(tracked)
-        if named := self._last_of(process for process in loop.processes if process.record.name == self.text):
-            rivals = (each for each in loop.processes if each.record.pid == self.pid and not each.is_gone)
-            self.is_name = True
-            return self._choose([*named, *rivals])
-        if self._process and (spawned := list(filter(self._process.spawned, loop.processes))):
-            return Match(spawned, self._results_of(spawned))
-        fitting = (process for process in loop.processes if any(map(self.is_prefix_of, process.session_ids)))
-        return self._choose(self._last_of(fitting))
-
-    def is_known(self) -> bool:
-        """Does it fit a process that we know, other than as an ancestor's pid?"""
-        match = self.match()
-        return bool(
-            match and (self.session_id or not self._process or self.pid in (p.record.pid for p in match.processes))
-        )
+    def hold_session(self, session_id: str) -> bool:
+        """Hold it in each folder that has it. Returns whether any does."""
+        having = [
+            folder
+            for folder in self._loop.folders
+            if session_id in folder.followers or folder.witnesses.of(session_id) or folder.source.has(session_id)
+        ]
+        for folder in having:
+            self.hold(folder, session_id)
+        return bool(having)
 
     def only(self, session_ids: Iterable[str]) -> str:
         first, *others = fitting = sorted(set(session_ids))
         if others:
-            raise AmbiguousTarget(f"{self.given!r} fits more than one session: {', '.join(fitting)}")
+            raise AmbiguousTarget(f"{self.name.given!r} fits more than one session: {', '.join(fitting)}")
         return first
 
-    def _name_has_passed_on(self, found: Match) -> bool:
-        if not self.is_name or found.live or any(each.ended_at.timestamp() > self.since for each in found.results):
-            return False
-        began = max((process.began for process in found.processes), default=0)
-        return any(each.record.name == self.text and each.began > began for each in self._loop.processes)
+    # Matching
 
-    def _choose(self, processes: list[CliProcess]) -> Match:
-        if not processes:
-            return Match()
-        self.session_id = self.only(process.session_ids[-1] for process in processes)
-        return self.match()
+    def match(self) -> Match:
+        match = self._match()
+        held = {follower.session_id for follower in self.held}
+        for session_id in match.session_ids:
+            if session_id not in held:
+                self.hold_session(session_id)
+        self._meant = set(match.session_ids)
+        match.is_current = all(map(self._is_current, match.session_ids))
+        if tracked := None if match.runs else self.tracked:
+            match.awaits_process = bool(tracked.pid and not tracked.ended)
+            match.process_ended = tracked.ended if self.was_searched else None
+        return match
 
-    def _last_of(self, processes: Iterable[CliProcess]) -> list[CliProcess]:
-        """Those that run, or else the one that began last."""
-        found = sorted(processes, key=lambda process: process.began)
-        return [process for process in found if not process.is_gone] or found[-1:]
+    def _is_current(self, session_id: str) -> bool:
+        """A session that is known only from the journal has no follower, and nothing more to come."""
+        session = self._index.session(session_id)
+        followers = self._loop.followers_of(session_id)
+        return not followers or bool(session and session.is_current and all(each.reading for each in followers))
 
-    def _holding(self, session_id: str) -> list[CliProcess]:
-        return [process for registry in self._loop.registries.values() for process in registry.holders.of(session_id)]
+    def _match(self) -> Match:
+        """Real ids count first, then keys, names, pids and prefixes."""
+        text = self.name.text
+        if found := self._by_id(text):
+            return found
+        if runs := self._index.runs(text):
+            match = self._conversations([self._index.home(runs[-1].agent_id).session_id])
+            match.runs = runs
+            return match
+        if tracked := self._loop.keys.by_key.get(text):
+            return self._by_key(tracked)
+        if self.session_id and (self.exited or not self._is_name_of_later_session()):
+            return self._by_id(self.session_id)
+        if named := self._find_named():
+            return self._by_name(named)
+        if self._process and (spawned := list(filter(self._process.spawned, self._loop.witnesses))):
+            return self._by_pid(spawned)
+        if fitting := _latest(self._fitting(Fit.PREFIX)):
+            self.session_id = self.only(witness.session_id for witness in fitting)
+            return self._by_id(self.session_id)
+        return Match()
 
-    def _session(self, given_id: str) -> Match:
-        processes = [process for session_id in spellings(given_id) for process in self._holding(session_id)]
-        results = self._results_of(processes, spellings(given_id))
+    def _fitting(self, fit: Fit) -> list[Witness]:
+        labels = ((each, Label(each.session_id, name=each.sighting.name)) for each in self._loop.witnesses)
+        return [witness for witness, label in labels if self.name.fit(label) is fit]
+
+    def _by_id(self, given_id: str) -> Match:
+        known = [each for each in spellings(given_id) if self._index.session(each) or self._loop.followers_of(each)]
         if exited := self.exited:  # Others may have had the session before and since.
-            ours = [each for each in results if each.pid in (None, exited.pid) and each.ended_at <= exited.time]
-            return Match([process for process in processes if process.is_gone], ours)
-        return Match(processes, results)
-
-    def _attempt(self, tracked: Tracked) -> Match:
-        """A key that has been tracked again no longer means what earlier attempts did."""
-        keyed = [process for process in self._loop.processes if process.key == tracked.key]
-        earlier = [process for process in keyed if tracked.is_earlier_attempt(process)]
-        their_pids = {process.record.pid for process in earlier} - {None}
-
-        def is_current(result: SessionResult) -> bool:
-            return result.ended_at.timestamp() > tracked.since and result.pid not in their_pids
-
-        current = [
-            process
-            for process in keyed
-            if process not in earlier
-            and (
-                process.began >= tracked.since
-                or self._index.of(process).activity.busy
-                or any(map(is_current, self._index.in_process(process)))
+            match = self._conversations(
+                known, lambda each: each.pid in (None, exited.pid) and each.ended_at <= exited.time
             )
+            match.processes = [process for process in match.processes if process.ended]
+            return match
+        match = self._conversations(known)
+        if self.since < math.inf and not match.live:
+            self._add_switch(match, known)
+        return match
+
+    def _add_switch(self, match: Match, session_ids: list[str]) -> None:
+        """The process has left for another conversation since the mark. Its command, or its exit, ends the wait."""
+        for witness in (
+            each for known in session_ids for folder in self._loop.folders for each in folder.witnesses.of(known)
+        ):
+            for left, entered in zip(witness.visits, witness.visits[1:], strict=False):
+                if left.session_id in session_ids and left.until > self.since:
+                    there = self._index.results(entered.session_id).events
+                    match.results += [each for each in there if isinstance(each, SessionCommand)]
+                    match.session_ids.insert(0, entered.session_id)
+                    match.session_ids.insert(0, witness.session_id)
+                    if (process := self._index.process(witness.id)) and process.ended:
+                        match.processes.append(process)
+
+    def _by_key(self, tracked: Tracked) -> Match:
+        """A key that has been tracked again no longer means what earlier attempts did."""
+        loop = self._loop
+        ids = [each for known in tracked.session_ids for each in spellings(known) if loop.followers_of(each)]
+        witnesses = [each for known in ids for folder in loop.folders for each in folder.witnesses.of(known)]
+        earlier = [witness for witness in witnesses if tracked.is_earlier_attempt(witness)]
+        their_pids = {witness.sighting.pid for witness in earlier} - {None}
+        resumed = {witness.session_id for witness in witnesses if witness not in earlier}
+        ids = [known for known in ids if known not in tracked.earlier or known in resumed]
+        match = self._conversations(
+            ids, lambda result: result.ended_at.timestamp() > tracked.since and result.pid not in their_pids
+        )
+        theirs = [self._index.process(witness.id) for witness in earlier]
+        match.processes = [
+            process
+            for process in match.processes
+            if all(process is not other for other in theirs) and process.activity.left_at > tracked.since
         ]
-        return Match(current, list(filter(is_current, self._results_of(current))))
+        return match
 
-    def _results_of(self, processes: list[CliProcess], session_ids: Iterable[str] = ()) -> list[SessionResult]:
-        found = [each for session_id in session_ids for each in self._index.in_session(session_id)]
-        found += (each for process in processes for each in self._index.in_process(process))
-        return sorted({each.id: each for each in found}.values(), key=lambda each: each.ended_at)
+    def _by_pid(self, spawned: list[Witness]) -> Match:
+        live = [witness for witness in spawned if not witness.gone]
+        for pid in {witness.sighting.pid for witness in live}:
+            self.only(witness.session_id for witness in live if witness.sighting.pid == pid)
+        pids = {witness.sighting.pid for witness in spawned}
+        began = min(witness.began for witness in spawned)
+        visited = [visit.session_id for witness in spawned for visit in witness.visits]
+
+        def is_theirs(result: SessionResult) -> bool:
+            was_handed_on = result.session_id not in visited
+            return result.pid in pids or was_handed_on or (result.pid is None and result.ended_at.timestamp() > began)
+
+        match = self._conversations(visited, is_theirs)
+        own = [self._index.process(witness.id) for witness in spawned]
+        match.processes = [
+            process
+            for process in match.processes
+            if process.activity.session_id not in visited or any(process is each for each in own)
+        ]
+        return match
+
+    def _find_named(self) -> Witness | None:
+        """A name stays with its process. It passes on to a session that starts when that one has exited."""
+        if self._named and not (self._named.gone and self._has_no_result(self._by_name(self._named))):
+            return self._named
+        named = _latest(self._fitting(Fit.NAME))
+        if named and self._named is None:
+            rivals = (each for each in self._loop.witnesses if self.name.fit(Label("", pid=each.sighting.pid)))
+            self.only(each.session_id for each in (*named, *(rival for rival in rivals if not rival.gone)))
+        if named and (self._named is None or named[-1].began > self._named.began):
+            self._named = named[-1]
+            self.session_id = None
+        return self._named
+
+    def _is_name_of_later_session(self) -> bool:
+        """The name was found on a session that had exited. Has a running one got it since?"""
+        running = [witness for witness in self._fitting(Fit.NAME) if not witness.gone]
+        return bool(running) and self._has_no_result(self._by_id(self.session_id or ""))
+
+    def _has_no_result(self, match: Match) -> bool:
+        return not match.live and not any(each.ended_at.timestamp() > self.since for each in match.results)
+
+    def _by_name(self, witness: Witness) -> Match:
+        return self._conversations([visit.session_id for visit in witness.visits])
+
+    def _conversations(self, session_ids: list[str], is_meant: Callable[[SessionResult], bool] | None = None) -> Match:
+        """These, and what became of the stretches that they handed on."""
+        match = Match()
+        results: dict[str, SessionResult] = {}
+        asked = list(dict.fromkeys(reversed(session_ids)))[::-1]
+        current = set(asked)
+        for session_id in asked:
+            found = self._index.results(session_id)
+            results |= {each.id: each for each in found.events if is_meant is None or is_meant(each)}
+            match.session_ids += [session_id, *found.successors]
+            match.goes_on_elsewhere |= bool(found.awaited)
+            current.update(found.awaited)
+        match.results = list(results.values())
+        if len(asked) > 1:  # Only timestamps can join one file to another.
+            match.results.sort(key=lambda result: result.ended_at)
+        for session in filter(None, map(self._index.session, current)):
+            here = (each for each in session.processes.values() if each.activity.session_id == session.session_id)
+            match.processes += here
+        return match
 
 
-def spellings(session_id: str) -> list[str]:
-    """`uuidgen` prints capitals on macOS."""
-    return list(dict.fromkeys((session_id, session_id.lower(), session_id.upper())))
-
-
-def _as_pid(text: str) -> int | None:
-    """Eight digits or more are the start of a session id."""
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 8 and int(text) else None
+def _latest(witnesses: list[Witness]) -> list[Witness]:
+    """Those that run, or else the one that began last."""
+    by_age = sorted(witnesses, key=lambda witness: witness.began)
+    return [witness for witness in by_age if not witness.gone] or by_age[-1:]

@@ -1,13 +1,12 @@
-"""The index of results: every verdict that is known, sent or not, once each and by what it is about."""
+"""The index of results: every event that is known, sent or not, once each and by what it is about."""
 
 import math
-import pickle
-import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from subwatch.clock.findings import HandedOn
+from subwatch.clock.rulings import Stretch, Work
 from subwatch.events import (
     AboutSession,
     SessionAnswered,
@@ -20,185 +19,225 @@ from subwatch.events import (
     SubagentCompleted,
     SubagentEvent,
     SubagentStarted,
-    moment,
 )
-from subwatch.sessions.process import CliProcess
 
 SessionResult = SessionSettled | SessionAnswered | SessionCommand
-Run = SubagentStarted | SubagentCompleted
+RunEvent = SubagentStarted | SubagentCompleted
 
 _LONGEST_STRETCH = 2_000
-_UNPACKED = 1_000
 
 
 class Activity(NamedTuple):
-    """How a process's work stands. It is published with its events, so that the two never disagree."""
+    """How a process stands. It is published with its events, so that the two never disagree."""
 
+    session_id: str
+    """The conversation that it is in."""
+    began: float
     busy: bool = True
-    """There is work with no verdict yet, or there may be."""
+    """It has work with no verdict yet, or may have."""
     answered: bool = False
     """`session.answered` is the last word."""
+    left_at: float = math.inf
+    """Once it has gone, the last time at which it is known to have been there."""
 
 
 @dataclass(slots=True)
 class ProcessResults:
-    activity: Activity = Activity()  # noqa: RUF009
+    activity: Activity
     started: SessionStarted | None = None
     status: SessionStarted | SessionStatus | None = None
     ended: SessionEnded | None = None
-    running: dict[str, SubagentStarted] = field(default_factory=dict)
-    stretch: list[AboutSession] = field(default_factory=list)
-    """The events of the stretch of work that is going on, or else of the last one."""
-    stretch_is_over: bool = False
 
     @property
     def blocked(self) -> SessionBlocked | None:
         return self.status if isinstance(self.status, SessionBlocked) and not self.ended else None
 
-    def add(self, event: AboutSession) -> None:
-        match event:
-            case SessionStarted():
-                self.started = self.status = event
-                return
-            case SessionStatus():
-                self.status = event
-            case SessionEnded():
-                self.ended = event
+
+@dataclass(slots=True, eq=False)
+class SessionResults:
+    session_id: str
+    is_current: bool = False
+    """Its files have been read, and no process that has gone still owes a verdict."""
+    processes: dict[str, ProcessResults] = field(default_factory=dict)
+    """Those that are or were in it, by their ids."""
+    results: dict[str, tuple[float, SessionResult | HandedOn]] = field(default_factory=dict)
+    """Each with its position in the transcript."""
+    by_first_line: dict[str, list[SessionResult | HandedOn]] = field(default_factory=dict)
+    """What has become of each stretch. A conversation that handed one on looks here."""
+    last_settled: SessionSettled | None = None
+    running: dict[str, SubagentStarted] = field(default_factory=dict)
+    agent_ids: list[str] = field(default_factory=list)
+    recent: list[AboutSession] = field(default_factory=list)
+    """The events of the stretch that is going on, or else of the last one."""
+    recent_work: dict[str, Work] = field(default_factory=dict)
+    """What each verdict among them was on, by the event's id."""
+    stretch_is_over: bool = False
+
+    def add_recent(self, event: AboutSession, work: Work | None) -> None:
         is_work = isinstance(event, SubagentEvent | SessionSettled | SessionAnswered)
         if self.stretch_is_over and (is_work or (isinstance(event, SessionStatus) and event.status == "working")):
-            self.stretch, self.stretch_is_over = [], False
+            self.recent = []
+            self.recent_work = {}
+            self.stretch_is_over = False
         self.stretch_is_over |= isinstance(event, SessionSettled)
-        self.stretch.append(event)
-        if len(self.stretch) > _LONGEST_STRETCH:
-            del self.stretch[: _LONGEST_STRETCH // 2]
+        self.recent.append(event)
+        if work:
+            self.recent_work[event.id] = work
+        if len(self.recent) > _LONGEST_STRETCH:
+            for dropped in self.recent[: _LONGEST_STRETCH // 2]:
+                self.recent_work.pop(dropped.id, None)
+            del self.recent[: _LONGEST_STRETCH // 2]
 
 
-class _Runs:
-    """Each subagent's runs, oldest first. A run's completion takes the place of its start.
+class Results(NamedTuple):
+    """A session's results, in the order of its transcript."""
 
-    All but the latest subagents' are packed, to a tenth of the memory.
-    """
-
-    def __init__(self) -> None:
-        self._latest: dict[str, list[Run]] = {}
-        self._packed: dict[str, bytes] = {}
-        self._sample = b""
-        """The first that was packed. The others are much like it."""
-
-    def get(self, agent_id: str) -> list[Run]:
-        if packed := self._packed.get(agent_id):
-            runs: list[Run] = pickle.loads(zlib.decompressobj(zdict=self._sample).decompress(packed))
-            return runs
-        return self._latest.get(agent_id, [])
-
-    def set(self, agent_id: str, runs: list[Run]) -> None:
-        self.pop(agent_id)
-        self._latest[agent_id] = runs
-        if len(self._latest) > _UNPACKED:
-            oldest = next(iter(self._latest))
-            data = pickle.dumps(self._latest.pop(oldest))
-            self._sample = self._sample or data[-4096:]
-            packer = zlib.compressobj(1, memLevel=4, zdict=self._sample)
-            self._packed[oldest] = packer.compress(data) + packer.flush()
-
-    def pop(self, agent_id: str) -> list[Run]:
-        runs = self.get(agent_id)
-        self._latest.pop(agent_id, None)
-        self._packed.pop(agent_id, None)
-        return runs
+    events: list[SessionResult]
+    successors: list[str]
+    """The other conversations in which its stretches went on."""
+    awaited: list[str]
+    """Those of them in which such a stretch has yet to settle."""
 
 
 class ResultIndex:
     def __init__(self) -> None:
-        self._processes: dict[CliProcess, ProcessResults] = defaultdict(ProcessResults)
-        self._sessions: dict[str, dict[str, SessionResult]] = {}
-        self._runs = _Runs()
-        self._agents: dict[str, list[str]] = {}
-        """By session id."""
+        self._sessions: dict[str, SessionResults] = {}
+        self._processes: dict[str, ProcessResults] = {}
+        self._runs: dict[str, list[RunEvent]] = {}
+        """Each subagent's runs, oldest first. A run's completion takes the place of its start."""
+        self._homes: dict[str, SessionResults] = {}
+        """The conversation that has each subagent's latest run."""
         self._launched: dict[str, str] = {}
         """Agent ids by tool-use id."""
-        self._runners: dict[str, CliProcess] = {}
-        """The process that runs each subagent that has no verdict."""
 
     # Asking
 
-    def of(self, process: CliProcess) -> ProcessResults:
-        return self._processes[process]
+    def session(self, session_id: str) -> SessionResults | None:
+        return self._sessions.get(session_id)
 
-    def in_session(self, session_id: str) -> list[SessionResult]:
-        return list(self._sessions.get(session_id, {}).values())
+    def process(self, process_id: str) -> ProcessResults | None:
+        return self._processes.get(process_id)
 
-    def in_process(self, process: CliProcess) -> Iterator[SessionResult]:
-        """The results for the lines that it has, whichever process judged them."""
-        for span in process.spans or process.claims:
-            since, until = moment(span.since), moment(min(span.until, 1e11))
-            ours = (each for each in self.in_session(span.session_id) if each.entrypoint == span.entrypoint)
-            for each in ours:
-                # A prompt that a hook turns away begins and ends at one time, which may be where two spans meet.
-                is_instant = isinstance(each, SessionSettled) and each.started_at == each.ended_at
-                if since <= each.ended_at < until if is_instant else since < each.ended_at <= until:
-                    yield each
+    def results(self, session_id: str) -> Results:
+        """A stretch that went on in another conversation has the results that it got there."""
+        found = Results([], [], [])
+        if session := self._sessions.get(session_id):
+            for _, result in sorted(session.results.values(), key=lambda pair: pair[0]):
+                if isinstance(result, HandedOn):
+                    found.events.extend(self._follow(result, found))
+                else:
+                    found.events.append(result)
+        return found
 
-    def last_settled(self, process: CliProcess, *, before: float = math.inf) -> SessionSettled | None:
-        settled = (each for each in self.in_process(process) if isinstance(each, SessionSettled))
-        return max(
-            (each for each in settled if each.ended_at.timestamp() < before),
-            key=lambda each: each.ended_at,
-            default=None,
-        )
+    def _follow(self, handed_on: HandedOn, found: Results) -> Iterator[SessionResult]:
+        if handed_on.session_id in found.awaited:
+            return  # It has come back to a conversation that it had left.
+        found.successors.append(handed_on.session_id)
+        found.awaited.append(handed_on.session_id)
+        there = self._sessions.get(handed_on.session_id)
+        outcomes = there.by_first_line.get(handed_on.first_line, ()) if there else ()
+        for result in outcomes:
+            if isinstance(result, HandedOn):
+                yield from self._follow(result, found)
+            else:
+                yield result
+        if any(isinstance(result, SessionSettled | HandedOn) for result in outcomes):
+            found.awaited.remove(handed_on.session_id)
 
-    def settlings(self) -> Iterator[SessionSettled]:
-        return (
-            each for found in self._sessions.values() for each in found.values() if isinstance(each, SessionSettled)
-        )
-
-    def runs(self, target: str) -> list[Run]:
+    def runs(self, target: str) -> list[RunEvent]:
         """Those of the subagent with this id, or that this tool call launched."""
-        return self._runs.get(self._launched.get(target, target))
+        return self._runs.get(self._launched.get(target, target), [])
 
-    def runner(self, agent_id: str) -> CliProcess | None:
-        return self._runners.get(agent_id)
+    def home(self, agent_id: str) -> SessionResults:
+        return self._homes[agent_id]
 
-    def known(self, event: AboutSession) -> AboutSession | None:
+    def known(self, session_id: str, event: AboutSession) -> AboutSession | HandedOn | None:
         """The version of this verdict that came first."""
         if isinstance(event, SubagentCompleted):
-            return next((run for run in self._runs.get(event.agent_id) if run.id == event.id), None)
-        return self._sessions.get(event.session_id, {}).get(event.id)
+            return next((run for run in self.runs(event.agent_id) if run.id == event.id), None)
+        session = self._sessions.get(session_id)
+        return session.results[event.id][1] if session and event.id in session.results else None
+
+    def has(self, session: SessionResults, event: AboutSession) -> bool:
+        """Has this conversation given this verdict before? It does when it is read again."""
+        if isinstance(event, SubagentCompleted):
+            return self._homes.get(event.agent_id) is session and self.known(session.session_id, event) is not None
+        return event.id in session.results and session.results[event.id][0] < math.inf
 
     # Adding
 
-    def add(self, event: AboutSession, process: CliProcess | None = None) -> None:
-        """`process` is the one that has just found it."""
-        if isinstance(event, SessionResult):
-            self._sessions.setdefault(event.session_id, {})[event.id] = event
-        elif isinstance(event, Run):
-            self._add_run(event, process)
-        if process:
-            self._processes[process].add(event)
+    def open(self, session_id: str) -> SessionResults:
+        if session_id not in self._sessions:
+            self._sessions[session_id] = SessionResults(session_id)
+        return self._sessions[session_id]
 
-    def _add_run(self, event: Run, process: CliProcess | None) -> None:
-        if not (runs := self._runs.get(event.agent_id)):
-            self._agents.setdefault(event.session_id, []).append(event.agent_id)
-        if event.tool_use_id:
-            self._launched[event.tool_use_id] = event.agent_id
+    def attend(self, session: SessionResults, process_id: str, activity: Activity) -> None:
+        process = self._processes.setdefault(process_id, ProcessResults(activity))
+        process.activity = activity
+        session.processes[process_id] = process
+
+    def add(self, session: SessionResults, event: AboutSession, process_id: str = "", work: Work | None = None) -> None:
+        """`session` is the conversation whose reader found it. The event of a process comes after `attend`."""
+        match event:
+            case SessionStarted():
+                self._processes[process_id].started = self._processes[process_id].status = event
+                return
+            case SessionStatus():
+                self._processes[process_id].status = event
+            case SessionEnded():
+                self._processes[process_id].ended = event
+            case SubagentStarted() | SubagentCompleted():
+                self._add_run(session, event)
+            case SessionSettled() | SessionAnswered() if isinstance(work, Stretch):
+                self._add_result(session, event.id, event, work.position, work.first_line)
+                session.last_settled = event if isinstance(event, SessionSettled) else session.last_settled
+            case SessionSettled() | SessionAnswered() | SessionCommand():
+                session.results.setdefault(event.id, (math.inf, event))
+        session.add_recent(event, work)
+
+    def hand_on(self, session: SessionResults, stretch: HandedOn) -> None:
+        self._add_result(
+            session, stretch.first_line + stretch.session_id, stretch, stretch.position, stretch.first_line
+        )
+        successor = self.open(stretch.session_id)
+        if not successor.recent:
+            successor.recent = session.recent.copy()
+            successor.recent_work = session.recent_work.copy()
+
+    def _add_result(
+        self, session: SessionResults, name: str, result: SessionResult | HandedOn, position: float, first_line: str
+    ) -> None:
+        session.results[name] = position, result
+        session.by_first_line.setdefault(first_line, []).append(result)
+
+    def _add_run(self, session: SessionResults, event: RunEvent) -> None:
+        agent_id = event.agent_id
+        runs = self._runs.get(agent_id, [])
         is_over = any(run.run == event.run and isinstance(run, SubagentCompleted) for run in runs)
         if is_over and isinstance(event, SubagentStarted):
             return
+        if event.tool_use_id:
+            self._launched[event.tool_use_id] = agent_id
         runs = sorted((*(run for run in runs if run.run != event.run), event), key=lambda run: run.run)
-        self._runs.set(event.agent_id, runs)
-        if runs[-1] is event:
-            if runner := self._runners.pop(event.agent_id, None):
-                del self._processes[runner].running[event.agent_id]
-            if process and isinstance(event, SubagentStarted):
-                self._runners[event.agent_id] = process
-                self._processes[process].running[event.agent_id] = event
+        self._runs[agent_id] = runs
+        if runs[-1] is not event:
+            return
+        if home := self._homes.get(agent_id):
+            home.running.pop(agent_id, None)
+        if home is not session:
+            self._homes[agent_id] = session
+            session.agent_ids.append(agent_id)
+        if isinstance(event, SubagentStarted):
+            session.running[agent_id] = event
 
-    def forget(self, process: CliProcess, session_ids: Iterable[str]) -> None:
-        """Let go of an ended process, and of these sessions, which no other holds."""
-        for agent_id in self._processes.pop(process, ProcessResults()).running:
-            del self._runners[agent_id]
-        for session_id in session_ids:
-            self._sessions.pop(session_id, None)
-            for agent_id in self._agents.pop(session_id, ()):
+    def forget(self, session_id: str) -> None:
+        if (session := self._sessions.pop(session_id, None)) is None:
+            return
+        for process_id, process in session.processes.items():
+            if process.activity.session_id == session_id:
+                self._processes.pop(process_id, None)
+        for agent_id in session.agent_ids:
+            if self._homes.get(agent_id) is session:
+                del self._homes[agent_id]
                 for run in self._runs.pop(agent_id):
                     self._launched.pop(run.tool_use_id or "", None)

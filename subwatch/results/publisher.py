@@ -1,59 +1,70 @@
-"""Decide which findings are sent, commit them, index them, and only then tell anyone."""
+"""Drop repeats, commit, index, and only then tell anyone."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from subwatch.events import (
-    AboutSession,
-    Ending,
-    Event,
-    SessionCommand,
-    SessionEnded,
-    SubagentCompleted,
-    SubagentStarted,
-)
-from subwatch.results.index import Activity, ResultIndex, Run, SessionResult
+from subwatch.clock.findings import HandedOn
+from subwatch.clock.rulings import Work
+from subwatch.events import AboutSession, Event, SessionEnded, SubagentCompleted, SubagentStarted
+from subwatch.results.index import Activity, ResultIndex, SessionResult
 from subwatch.results.storage import Changes, Storage
 from subwatch.results.subscription import BACKLOG, Subscribers
-from subwatch.sessions.process import CliProcess, Role
-from subwatch.sources.claude.rules import Finding
 
 _Event = TypeVar("_Event", bound=Event)
-_Result = TypeVar("_Result", bound=AboutSession)
-
-Published = dict[CliProcess, list[Finding]]
-"""The processes that have just changed, with their new findings, sent or not."""
 
 
-@dataclass
-class _Batch:
-    events: list[Event] = field(default_factory=list)
-    findings: Published = field(default_factory=dict)
-    activities: dict[CliProcess, Activity] = field(default_factory=dict)
-    changes: Changes = field(default_factory=Changes)
+class Entry(NamedTuple):
+    """An event for the index. It is also sent if it `is_news`."""
+
+    event: AboutSession
+    is_news: bool
+    process_id: str = ""
+    work: Work | None = None
+
+
+@dataclass(slots=True)
+class Report:
+    """What one rescan of a conversation has found."""
+
+    session_id: str
+    is_current: bool
+    entries: list[Entry] = field(default_factory=list)
+    handed_on: list[HandedOn] = field(default_factory=list)
+    activities: dict[str, Activity] = field(default_factory=dict)
+    """By process id."""
+
+
+Published = dict[str, list[Entry]]
+"""The ids of the conversations that have just been rescanned, with what was found in each."""
 
 
 class Publisher:
-    def __init__(self, storage: Storage, *, only_tracked: bool, results: bool) -> None:
-        self.storage, self._only_tracked, self.keeps_conversation = storage, only_tracked, results
+    def __init__(
+        self, storage: Storage, key_of: Callable[[str], str | None], *, only_tracked: bool, results: bool
+    ) -> None:
+        self.storage = storage
+        self.keeps_conversation = results
         self.index = ResultIndex()
         self.subscribers = Subscribers()
+        self.changes = Changes()
+        """What the next commit stores beside the events."""
+        self._key_of = key_of
+        self._only_tracked = only_tracked
+        self._events: list[Event] = []
+        self._reports: list[Report] = []
+        self._sent: dict[str, None] = {}
+        """The ids of the latest events. The journal has the others."""
+        self._followed: set[str] = set()
+        """The sessions that have had a key. Their events are sent from then on."""
+        self._withheld: dict[str, list[AboutSession]] = {}
+        """The news of other sessions, in case they are tracked yet."""
         self._last_seq: int | None = None
         self._listeners: dict[Callable[[Published], None], None] = {}
         self._is_closed = False
-        self._failure: BaseException | None = None
-        self._batch = _Batch()
-        self._recent: dict[str, None] = {}
-        self._announced: set[CliProcess] = set()
-        self._withheld: dict[CliProcess, list[AboutSession]] = {}
-
-    @property
-    def changes(self) -> Changes:
-        """What the next commit stores beside the events."""
-        return self._batch.changes
+        self.failure: BaseException | None = None
 
     @contextlib.contextmanager
     def listening(self, listener: Callable[[Published], None]) -> Iterator[None]:
@@ -70,95 +81,114 @@ class Publisher:
     def screen(self, event: _Event) -> _Event:
         return event if self.keeps_conversation else event.without_conversation()  # type: ignore[return-value]
 
-    def is_announced(self, process: CliProcess) -> bool:
-        return process in self._announced
+    def sends(self, session_id: str) -> bool:
+        """Are this session's events sent?"""
+        return not self._only_tracked or session_id in self._followed or self._key_of(session_id) is not None
 
-    def activity(self, process: CliProcess) -> Activity:
-        """The latest, whether it has been published or not."""
-        return self._batch.activities.get(process, self.index.of(process).activity)
+    def is_followed(self, session_id: str) -> bool:
+        """Has a report on this session been taken since it got a key?"""
+        return session_id in self._followed
+
+    # What has been said already
 
     def was_sent(self, event: Event) -> bool:
-        return event.id in self._recent or self.storage.event(event.id) is not None
+        return event.id in self._sent or self.storage.event(event.id) is not None
 
-    # What an earlier watcher, or an earlier reading, has said
+    def was_started(self, ending: SubagentCompleted) -> bool:
+        stored = self.storage.runs(ending.agent_id)
+        return any(isinstance(event, SubagentStarted) and event.run == ending.run for event in stored)
 
-    def restore(self, process: CliProcess, events: Sequence[AboutSession]) -> None:
-        self._announced.add(process)
-        for event in events:
-            self.index.add(self.screen(event), process)
+    def declared(self, agent_id: str) -> list[SubagentCompleted]:
+        runs = {event.id: event for event in (*self.storage.runs(agent_id), *self.index.runs(agent_id))}
+        return [event for event in runs.values() if isinstance(event, SubagentCompleted)]
 
-    def load_stored(self, session_id: str) -> None:
-        for event in self.storage.of_session(session_id):
-            if isinstance(event, SessionResult):
-                self.index.add(self.screen(event))
-
-    def reported_runs(self, agent_id: str) -> list[Run]:
-        """The runs that have a verdict, and the start of the next if that has been sent."""
-        for run in self.storage.runs(agent_id):
-            self.index.add(self.screen(run))
-        return [run for run in self.index.runs(agent_id) if isinstance(run, SubagentCompleted) or self.was_sent(run)]
+    def load_stored(self, session_id: str) -> bool:
+        """Index the journal's results for a session whose files are gone. Returns whether there were any."""
+        stored = [event for event in self.storage.of_session(session_id) if isinstance(event, SessionResult)]
+        for event in stored:
+            self.index.add(self.index.open(session_id), self.screen(event))
+        return bool(stored)
 
     # One turn's findings
 
     def add(self, event: Event) -> None:
         self._send(self.screen(event))
 
-    def add_findings(self, process: CliProcess, findings: Sequence[Finding], activity: Activity) -> None:
-        batch = self._batch
-        if findings or activity != self.activity(process):
-            batch.activities[process] = activity
-            batch.findings.setdefault(process, []).extend(replace(f, event=self.screen(f.event)) for f in findings)
-        due = [*self._withheld.pop(process, ()), *(self.screen(found.event) for found in findings if found.publish)]
-        if due and self._may_send(process, due):
-            self._announced.add(process)
-            for event in due:
-                self._send(event if event.key == process.key else replace(event, key=process.key))
-        elif due and not isinstance(due[-1], SessionEnded):
-            del due[1:-BACKLOG]
-            self._withheld[process] = due
+    def add_report(self, report: Report) -> None:
+        session_id = report.session_id
+        report.entries = [entry._replace(event=self._keyed(self.screen(entry.event))) for entry in report.entries]
+        self._reports.append(report)
+        news = [entry.event for entry in report.entries if entry.is_news]
+        if self._key_of(session_id):
+            self._followed.add(session_id)
+        if self.sends(session_id):
+            for event in (*map(self._keyed, self._withheld.pop(session_id, ())), *news):
+                self._send(event)
+        elif news:
+            withheld = self._withheld.setdefault(session_id, [])
+            withheld += news
+            del withheld[1:-BACKLOG]
 
-    def _may_send(self, process: CliProcess, due: list[AboutSession]) -> bool:
-        if self._only_tracked and process.key is None and process not in self._announced:
-            return False
-        if process.role is Role.MISSED:  # With nothing new, it was only a second look at lines that we had read.
-            is_new = any(isinstance(event, Ending | SessionCommand) and not self.was_sent(event) for event in due)
-            return is_new and isinstance(due[-1], SessionEnded)
-        return True
+    def _keyed(self, event: AboutSession) -> AboutSession:
+        key = self._key_of(event.session_id)
+        return event if key == event.key else replace(event, key=key)
 
     def _send(self, event: Event) -> None:
-        """Two processes on one session can find the same fact, and so can two readings of one."""
-        if event.id not in self._recent:
-            self._recent[event.id] = None
-            self._batch.events.append(event)
-            if len(self._recent) > 2 * BACKLOG:
-                self._recent = dict.fromkeys(list(self._recent)[BACKLOG:])
+        """A fact is found again when its conversation is read again, and by both sides of a switch."""
+        if event.id not in self._sent:
+            self._sent[event.id] = None
+            self._events.append(event)
+            if len(self._sent) > 2 * BACKLOG:
+                self._sent = dict.fromkeys(list(self._sent)[BACKLOG:])
 
     @property
     def has_news(self) -> bool:
-        batch = self._batch
-        return bool(batch.events or batch.changes.processes or batch.changes.keys)
+        return bool(self._events or self.changes.processes or self.changes.keys)
 
     async def publish(self) -> Published:
         """Commit, index, and give the subscribers their events. The listeners are to be told what it returns."""
-        has_news, batch, self._batch = self.has_news, self._batch, _Batch()
-        sent = await self.storage.append(batch.events, batch.changes) if has_news else []
-        self._last_seq = sent[-1].seq if sent else self._last_seq
+        reports = self._reports
+        self._reports = []
+        sent = await self._commit()
         by_id = {event.id: event for event in sent if isinstance(event, AboutSession)}
-        for process, findings in batch.findings.items():
-            for position, found in enumerate(findings):
-                findings[position] = replace(found, event=by_id.get(found.event.id) or self.as_first_given(found.event))
-                self.index.add(findings[position].event, process)
-            self.index.of(process).activity = batch.activities[process]
+        published: Published = {}
+        for report in reports:
+            published.setdefault(report.session_id, []).extend(self._index(report, by_id))
         if sent:
             self.subscribers.put(sent)
-        return batch.findings
+        return published
 
-    def as_first_given(self, event: _Result) -> _Result:
+    async def _commit(self) -> list[Event]:
+        if not self.has_news:
+            return []
+        events = self._events
+        changes = self.changes
+        self._events = []
+        self.changes = Changes()
+        sent = await self.storage.append(events, changes)
+        self._last_seq = sent[-1].seq if sent else self._last_seq
+        return sent
+
+    def _index(self, report: Report, sent: dict[str, AboutSession]) -> Iterator[Entry]:
+        session = self.index.open(report.session_id)
+        session.is_current = report.is_current
+        for process_id, activity in report.activities.items():
+            self.index.attend(session, process_id, activity)
+        for entry in report.entries:
+            if self.index.has(session, entry.event):
+                continue
+            event = sent.get(entry.event.id) or self._as_first_given(report.session_id, entry.event)
+            self.index.add(session, event, entry.process_id, entry.work)
+            yield entry._replace(event=event)
+        for stretch in report.handed_on:
+            self.index.hand_on(session, stretch)
+
+    def _as_first_given(self, session_id: str, event: AboutSession) -> AboutSession:
         """A verdict that is found again stays as it was first given."""
         if not isinstance(event, SessionResult | SubagentCompleted | SessionEnded):
             return event
-        first = self.index.known(event) or self.storage.event(event.id)
-        return self.screen(first if isinstance(first, type(event)) else event)
+        first = self.index.known(session_id, event) or self.storage.event(event.id)
+        return self.screen(first) if isinstance(first, type(event)) else event
 
     async def stored_events(self, since: int) -> AsyncIterator[Event]:
         """Events read from the journal, so that a reader can be as slow as it likes."""
@@ -172,29 +202,20 @@ class Publisher:
                     yield self.screen(event)
                 if events:
                     await asyncio.sleep(0)
-                elif self._failure:
-                    raise self._failure
+                elif self.failure:
+                    raise self.failure
                 elif self._is_closed:
                     return
                 else:
                     await more.wait()
 
     def close(self, failure: BaseException | None) -> None:
-        self._is_closed, self._failure = True, failure
+        self._is_closed = True
+        self.failure = failure
         self.subscribers.finish(failure)
         self.tell_listeners({})
 
-    def forget(self, process: CliProcess, session_ids: Sequence[str]) -> None:
-        self._announced.discard(process)
-        self._withheld.pop(process, None)
-        self.index.forget(process, session_ids)
-
-    def opening(self, process: CliProcess) -> list[AboutSession]:
-        """What a watcher that attached now would send about this process."""
-        results = self.index.of(process)
-        if not (results.started and results.status and self.is_announced(process)):
-            return []
-        status = results.status
-        started = replace(results.started, **process.fields(), status=status.status, reason=status.reason)
-        running: list[SubagentStarted] = [run for run in results.running.values() if self.was_sent(run)]
-        return [started, *running, *filter(None, [results.blocked])]
+    def forget(self, session_id: str) -> None:
+        self._followed.discard(session_id)
+        self._withheld.pop(session_id, None)
+        self.index.forget(session_id)

@@ -1,35 +1,35 @@
 """What a watcher needs of a journal. How these are stored is the journal's own affair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from subwatch.events import AboutSession, Event, SessionEvent, SessionSettled, SubagentCompleted, SubagentStarted
-from subwatch.sessions.keys import SavedKey
-from subwatch.sessions.ownership import Span
+from subwatch.events import AboutSession, Event, SessionEvent, SubagentCompleted, SubagentStarted
 from subwatch.signals import Status
-from subwatch.sources.claude.lines.evidence import Record
+from subwatch.sources.witness import Sighting, Visit
 
 
 @dataclass(frozen=True, kw_only=True)
 class SavedProcess:
-    """A process that has been announced and has not ended."""
+    """What was seen of a witness that has been announced and has not ended."""
 
     id: str
-    record: Record
-    claims: tuple[Span, ...]
+    sighting: Sighting
+    visits: tuple[Visit, ...]
     began: float
-    key: str | None
     status: Status
     reason: str | None
-    settled: SessionSettled | None
-    settle_pending: bool
+    owes_settling: bool
 
 
 @dataclass(frozen=True, kw_only=True)
-class SavedSweep:
-    seen_until: float
-    read_until: Mapping[str, float]
+class SavedKey:
+    key: str
+    session_ids: tuple[str, ...]
+    pid: int | None
+    start: str | None
+    since: float
+    earlier: tuple[str, ...] = ()
 
 
 @dataclass
@@ -37,10 +37,10 @@ class Changes:
     """What is committed together with the events. None removes."""
 
     processes: dict[tuple[str, str], SavedProcess | None] = field(default_factory=dict)
-    """By Claude folder and process id."""
+    """By folder and process id."""
     keys: dict[str, SavedKey | None] = field(default_factory=dict)
-    sweeps: dict[str, SavedSweep] = field(default_factory=dict)
-    """By Claude folder."""
+    horizons: dict[str, float] = field(default_factory=dict)
+    """For each folder, the time up to which every process has been seen."""
 
 
 class Storage:
@@ -52,10 +52,10 @@ class Storage:
         """Store both at once. Returns the events that were new, with their `seq`."""
         return list(events)
 
-    def saved_processes(self, claude_dir: str) -> list[SavedProcess]:
+    def saved_processes(self, folder: str) -> list[SavedProcess]:
         return []
 
-    def saved_sweep(self, claude_dir: str) -> SavedSweep | None:
+    def saved_horizon(self, folder: str) -> float | None:
         return None
 
     def saved_keys(self) -> list[SavedKey]:

@@ -8,7 +8,7 @@ Everything here runs on the host's event loop. Long work is cut into slices: an 
 paused.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from subwatch.clock.rulings import Who
 from subwatch.clock.stability import StabilityClock
 from subwatch.clock.windows import Windows
 from subwatch.events import Cli, OpenCall, SubagentCompleted
+from subwatch.signals import Terminal
 from subwatch.sources.witness import Sighting, Witness, Witnesses
 from subwatch.system.exits import Exits
 from subwatch.system.time import Clock
@@ -59,6 +60,10 @@ class Conversation(Protocol):
     @property
     def written_at(self) -> float:
         """When its transcript was last written, on the wall clock. Zero if it has none."""
+
+    @property
+    def skipped_until(self) -> float:
+        """Work that ended before this time has been passed over. Zero if none has."""
 
     @property
     def cost_usd(self) -> float | None:
@@ -117,6 +122,9 @@ class Source(Protocol):
 
     def left_behind(self) -> Iterable[Sighting]:
         """What dead processes have left on disk. A name or a pid can be looked up there."""
+
+    def terminal_of(self, witness: Witness, terminals: Mapping[int, Terminal]) -> Terminal | None:
+        """Which of these wrapped terminals shows its conversation? They are given by the wrapper's pid."""
 
     # Which conversations there are
 

@@ -15,7 +15,6 @@ _ID = re.compile(r"[\w-][\w.@-]{0,199}")
 _LINE_STARTS = (b'{"parentUuid":', b'{"type":"queue-operation"', b'{"type":"cost-state"')
 _JOURNAL_STARTS = (b'{"type":"result"', b'{"type":"failed"')
 _REQUEST_LOG = b'{"type":"api-request'
-_ENTRYPOINT = re.compile(rb'"entrypoint": ?"([^"\\]{0,200})"')
 MOST_STRUCTURE = 2 << 20
 """Bytes of a line that may lie outside its strings. Parsed, `{},` takes 25 times its size; text costs little."""
 LATEST_TIME = 3e10
@@ -56,12 +55,6 @@ def decode_line(line: bytes, *, journal: bool = False) -> Json:
 def was_refused(line: bytes) -> bool:
     """For a line of which `decode_line` gave nothing: was that because it is too dense?"""
     return len(line) > MOST_STRUCTURE and not line.startswith(_REQUEST_LOG) and _is_too_dense(line)
-
-
-def entrypoint_in(line: bytes) -> str | None:
-    """The entrypoint of the process that wrote this line, without parsing it. The CLI writes it near the end."""
-    match = _ENTRYPOINT.match(line, max(0, line.rfind(b'"entrypoint"')))
-    return match[1].decode(errors="replace") if match else None
 
 
 def mapping(value: object) -> Json:

@@ -82,6 +82,12 @@ class Witness:
     def is_in(self, session_id: str) -> bool:
         return self.gone is None and self.session_id == session_id
 
+    def set_back(self, seconds: float) -> None:
+        """The wall clock was set back. Keep our times comparable with the CLI's timestamps."""
+        self.began -= seconds
+        self.visits = [Visit(visited, since - seconds, until - seconds) for visited, since, until in self.visits]
+        self.gone_at = self.gone_at and self.gone_at - seconds
+
 
 class Witnesses:
     """Those of one source. Each change queues the conversations that it concerns."""
@@ -113,9 +119,10 @@ class Witnesses:
         if (sighting.status, sighting.status_at) != (before.status, before.status_at):
             witness.since = witness.changed_at = self._clock.now()
         if sighting.session_id != before.session_id:
-            at = sighting.session_since or self._clock.wall()
-            witness.visits[-1] = witness.visits[-1]._replace(until=at)
-            witness.visits.append(Visit(sighting.session_id, at))
+            # Where it does not say when, that was between its last sign and now.
+            last_sign = max(before.status_at or 0, witness.visits[-1].since)
+            witness.visits[-1] = witness.visits[-1]._replace(until=sighting.session_since or self._clock.wall())
+            witness.visits.append(Visit(sighting.session_id, sighting.session_since or last_sign))
             self._by_session.setdefault(sighting.session_id, {})[witness] = None
         self._changed[witness] = None
 

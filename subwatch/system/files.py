@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 if sys.platform == "win32":
     from subwatch.system.windows import open_shared
@@ -49,6 +49,16 @@ def names_in(folder: str) -> list[str]:
 def is_shortage(error: OSError) -> bool:
     """Did we run out of descriptors or memory? That says nothing about the file, and a later try may work."""
     return error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+@contextlib.contextmanager
+def ignoring_unreadable() -> Iterator[None]:
+    """For a file that we can do without. A shortage is still raised, since the file may well say something."""
+    try:
+        yield
+    except OSError as error:
+        if is_shortage(error):
+            raise
 
 
 def stat_of(path: str) -> os.stat_result | None:

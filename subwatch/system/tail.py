@@ -18,6 +18,7 @@ class Chunk(NamedTuple):
     data: bytes
     first_line: int
     written_at: float
+    line_count: int
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Each line that is not empty, with its number."""
@@ -27,10 +28,22 @@ class Chunk(NamedTuple):
 class Tail:
     """A position in a file. It holds no descriptor, so `path` can be changed when the file moves."""
 
-    __slots__ = ("_offset", "_partial", "_proof", "_seen", "_skipping", "line", "overlong", "path", "rewinds")
+    __slots__ = (
+        "_chunk_size",
+        "_offset",
+        "_partial",
+        "_proof",
+        "_seen",
+        "_skipping",
+        "line",
+        "overlong",
+        "path",
+        "rewinds",
+    )
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, chunk_size: int | None = None) -> None:
         self.path = path
+        self._chunk_size = chunk_size or CHUNK
         self.rewinds = 0
         """How often the file was truncated or replaced, and so read from its start again."""
         self.overlong = 0
@@ -71,7 +84,7 @@ class Tail:
         if state == self._seen and not self.unread:
             return None
         # Are the last bytes that we read still there? An inode cannot say: a copy is the same file to us.
-        data = read_at(self.path, self._offset - len(self._proof), len(self._proof) + CHUNK)
+        data = read_at(self.path, self._offset - len(self._proof), len(self._proof) + self._chunk_size)
         if not data.startswith(self._proof):
             self.rewinds += 1
             self._rewind()
@@ -79,8 +92,9 @@ class Tail:
         start, self._proof = len(self._proof), data[-_PROOF:]
         self._offset += len(data) - start
         self._seen = state if len(data) > start else (stat.st_ino, self._offset, stat.st_mtime_ns)
-        chunk = Chunk(self._whole_lines(data, start), self.line, stat.st_mtime)
-        self.line += count_lines(chunk.data)
+        lines = self._whole_lines(data, start)
+        chunk = Chunk(lines, self.line, stat.st_mtime, count_lines(lines))
+        self.line += chunk.line_count
         return chunk
 
     def _whole_lines(self, data: bytes, start: int) -> bytes:

@@ -3,10 +3,10 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from subwatch.sources.claude.files.glance import parse_opening
 
 from subwatch.events import to_json
 from subwatch.sources.claude.files import paths
-from subwatch.sources.claude.files.glance import parse_opening
 from subwatch.sources.claude.lines.evidence import Launch, Place, Receipt, Reply, ToolResult
 from subwatch.sources.claude.lines.meta import parse_meta
 from subwatch.sources.claude.lines.receipts import journal_line

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from subwatch import Tally, Watcher
-from subwatch.sources.claude.files import conversation
+from subwatch.sources.claude.files import transcript
 from subwatch.system import tail
 from subwatch.testing import SimulatedSession
 from tests.rig import append, edit_json, no_flag
@@ -106,9 +106,9 @@ async def test_files_move_with_a_worktree_and_are_not_read_again(rig, monkeypatc
     agent.call()
     await rig.step()
     read = []
-    parse = conversation.TranscriptReader.read
+    parse = transcript.TranscriptReader.read
     monkeypatch.setattr(
-        conversation.TranscriptReader, "read", lambda self, data, *rest: read.append(data) or parse(self, data, *rest)
+        transcript.TranscriptReader, "read", lambda self, data, *rest: read.append(data) or parse(self, data, *rest)
     )
     session.enter_worktree("/home/dev/shop/.claude/worktrees/fix")
     await rig.step(10)
@@ -302,9 +302,9 @@ async def test_a_long_history_is_skimmed_for_its_receipts_and_its_last_turn(rig,
     for _ in range(20):
         append(session.transcript, {"type": "api-request-blob", "data": "x" * 500})
     parsed = []
-    parse = conversation.TranscriptReader.read
+    parse = transcript.TranscriptReader.read
     monkeypatch.setattr(
-        conversation.TranscriptReader, "read", lambda self, data, *rest: parsed.append(data) or parse(self, data, *rest)
+        transcript.TranscriptReader, "read", lambda self, data, *rest: parsed.append(data) or parse(self, data, *rest)
     )
     await rig.open()
     [settled] = await rig.soon(rig.watcher.wait(session.session_id), 0.3)

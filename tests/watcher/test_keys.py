@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from subwatch import ProcessEnded, UnknownTarget
-from subwatch.sources.claude.files.conversation import Conversation
+from subwatch.sources.claude.files.transcript import Transcript
 from tests.rig import edit_json, is_waiting
 from tests.watcher.test_records import make_foreign
 
@@ -46,9 +46,9 @@ async def test_only_tracked_sends_and_reads_nothing_of_other_sessions(rig, monke
     theirs.prompt()
     read = set()
     monkeypatch.setattr(
-        Conversation,
+        Transcript,
         "offer",
-        lambda self, path, *rest, offer=Conversation.offer: read.add(path) or offer(self, path, *rest),
+        lambda self, path, *rest, offer=Transcript.offer: read.add(path) or offer(self, path, *rest),
     )
     await rig.open(only_tracked=True)
     rig.watcher.track("job", pid=ours.pid)

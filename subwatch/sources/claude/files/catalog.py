@@ -11,7 +11,7 @@ from subwatch.sources.claude.files.paths import ClaudeDir, SessionFiles
 from subwatch.sources.claude.lines.evidence import Meta, Place
 from subwatch.sources.claude.lines.meta import parse_meta
 from subwatch.sources.values import is_id
-from subwatch.system.files import listing_stamp, names_in, read_start
+from subwatch.system.files import is_shortage, listing_stamp, modified_at, names_in, read_start
 from subwatch.system.tail import Tail
 
 
@@ -26,14 +26,19 @@ class Catalog:
     """Which sessions each project has. A project is listed again only when its folder has changed."""
 
     def __init__(self, claude: ClaudeDir, wall: Callable[[], float]) -> None:
-        self.claude, self._wall = claude, wall
+        self.claude = claude
+        self._wall = wall
         self._projects: dict[str, _Project] = {}
         self._projects_of: dict[str, tuple[str, ...]] = {}
         self._is_current = False
+        self._written_at: dict[SessionFiles, float] = {}
+        self._agents: dict[SessionFiles, set[str]] = {}
 
     def expire(self) -> None:
         """Until this is called again, one look at the projects serves every search."""
         self._is_current = False
+        self._written_at = {}
+        self._agents = {}
 
     def find(self, session_id: str) -> list[SessionFiles]:
         """The session's files under each project that has some. The one with its transcript comes first."""
@@ -62,6 +67,24 @@ class Catalog:
         recent = (name for name, at in found_at.items() if at >= created_since)
         return [SessionFiles(project, name) for name in recent if is_id(name) and not paths.is_subagents_own(name)]
 
+    def written_at(self, files: SessionFiles) -> float:
+        """As it was at the first asking since `expire`."""
+        if files not in self._written_at:
+            self._written_at[files] = modified_at(files.transcript) or modified_at(files.subagents)
+        return self._written_at[files]
+
+    def neighbours(self, files: SessionFiles) -> list[SessionFiles]:
+        """The other sessions of its project, and of the worktrees that lie in that or that it lies in."""
+        related = (path for path in self._all() if path.startswith(files.project) or files.project.startswith(path))
+        sessions = (other for project in list(related) for other in self.sessions_in(project))
+        return [other for other in sessions if other.session_id != files.session_id]
+
+    def agents_of(self, files: SessionFiles) -> set[str]:
+        """As they were at the first asking since `expire`."""
+        if files not in self._agents:
+            self._agents[files] = agents_of(files) if os.path.isdir(files.subagents) else set()
+        return self._agents[files]
+
     def _all(self) -> dict[str, _Project]:
         if not self._is_current:
             listed = [f"{self.claude.projects}/{name}" for name in names(self.claude.projects)]
@@ -73,7 +96,8 @@ class Catalog:
         return self._projects
 
     def _refresh(self, path: str) -> None:
-        known, stamp = self._projects.get(path) or _Project(), listing_stamp(path)
+        known = self._projects.get(path) or _Project()
+        stamp = listing_stamp(path)
         if stamp != known.stamp:
             now = self._wall()
             found_at = {name: known.found_at.get(name, now) for name in map(paths.session_id_in, names(path))}
@@ -89,10 +113,12 @@ class Catalog:
 
 
 def names(folder: str) -> list[str]:
-    """A folder that cannot be listed holds nothing that we are looking for."""
+    """A folder that we may not read holds nothing for us. If we only ran short of descriptors, that is raised."""
     try:
         return names_in(folder)
-    except OSError:
+    except OSError as error:
+        if is_shortage(error):
+            raise
         return []
 
 
@@ -104,10 +130,6 @@ def linked_transcripts(files: SessionFiles) -> Iterator[str]:
     """A session that was sent to the background has symlinks to the transcripts of the subagents that came along."""
     transcripts = (f"{files.subagents}/{name}" for name in names(files.subagents) if not paths.is_meta(name))
     return filter(os.path.islink, transcripts)
-
-
-def has_conversation(files: SessionFiles) -> bool:
-    return os.path.exists(files.transcript) or any(linked_transcripts(files))
 
 
 def agent_folders(files: SessionFiles) -> list[str]:
@@ -122,11 +144,6 @@ def agent_files_of(files: SessionFiles) -> list[str]:
     return [f"{folder}/{name}" for folder in agent_folders(files) for name in names(folder)]
 
 
-def skill_transcripts(files: SessionFiles) -> Iterator[str]:
-    metas = (_meta_in(path) for path in sorted(agent_files_of(files)) if paths.is_meta(path))
-    return (meta.transcript for meta in metas if meta and meta.is_skill and meta.transcript)
-
-
 def holds_agent(files: SessionFiles, target: str) -> bool:
     """Has this session a subagent with that id, or one that a tool call with that id launched?"""
     if target in agents_of(files):
@@ -136,7 +153,7 @@ def holds_agent(files: SessionFiles, target: str) -> bool:
     metas = [meta for path in agent_files_of(files) if paths.is_meta(path) and (meta := _meta_in(path))]
     # A teammate's meta file does not name its launch. Only the transcript does.
     has_teammate = any(meta.name and not meta.tool_use_id for meta in metas)
-    return any(meta.tool_use_id == target for meta in metas) or (has_teammate and _mentions(files.transcript, target))
+    return any(meta.tool_use_id == target for meta in metas) or (has_teammate and mentions(files.transcript, target))
 
 
 def stray_file(files: SessionFiles, agent_id: str) -> str | None:
@@ -152,7 +169,7 @@ def _meta_in(path: str) -> Meta | None:
     return None
 
 
-def _mentions(transcript: str, call_id: str) -> bool:
+def mentions(transcript: str, call_id: str) -> bool:
     with contextlib.suppress(OSError):
         return any(f'"{call_id}"'.encode() in chunk.data for chunk in Tail(transcript).chunks())
     return False

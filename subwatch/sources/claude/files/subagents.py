@@ -1,18 +1,18 @@
-"""The subagents' files of one process. What it costs does not grow with the number that have finished."""
+"""The subagents' files of one conversation. What it costs does not grow with the number that have finished."""
 
 import itertools
 import math
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from subwatch.sources.claude.files import paths
-from subwatch.sources.claude.files.conversation import Conversation, SpanFilter, WorkflowJournal
+from subwatch.sources.claude.files.transcript import Transcript, WorkflowJournal
 from subwatch.sources.claude.lines.evidence import Evidence
 from subwatch.sources.values import is_id
-from subwatch.system.files import listing_stamp, names_in, real_path
+from subwatch.system.files import is_shortage, listing_stamp, names_in, real_path
 from subwatch.warnings import Warnings
 
 KEPT_OPEN = 32
@@ -23,18 +23,15 @@ _LARGE_FOLDER_INTERVAL = 60.0
 
 
 class Piece(NamedTuple):
-    evidence: list[Evidence]
+    evidence: Sequence[Evidence]
     agent_id: str | None = None
     """The subagent in whose files it stands."""
-    since: float = 0.0
-    """When this process took up the session in which that subagent was first found."""
-    anothers_since: float = math.inf
-    """From when on another process on the same session has run that subagent."""
 
 
 @dataclass(slots=True)
 class _Folder:
-    span_filter: SpanFilter
+    only: Collection[str] | None
+    """In another session's folder, the subagents that are ours."""
     names: set[str] = field(default_factory=set)
     stamp: object = None
     listed_at: float = -math.inf
@@ -45,36 +42,38 @@ class Subagents:
     def __init__(self, warnings: Warnings) -> None:
         self._warnings = warnings
         self._folders: dict[str, _Folder] = {}
-        self._open: dict[str, Conversation] = {}
+        self._open: dict[str, Transcript] = {}
         self._read_until: dict[str, float] = {}
         self._running: Collection[str] = ()
         self._due: dict[str, bool] = {}
         """Subagents to read, and whether each has a file that is new to us."""
-        self._urgent: dict[str, None] = {}
-        """Those of them that are running, or that a launch or a receipt has named."""
         self._journals_due: dict[WorkflowJournal, None] = {}
-        self._in_panes: dict[str, tuple[str, SpanFilter]] = {}
+        self._in_panes: dict[str, str] = {}
         self.linked: set[str] = set()
         """Those that came by a symlink."""
         self.link_targets: set[str] = set()
         """The folders where those symlinks point, and where writes through them raise their events."""
         self.lost_a_file = False
 
-    def is_due(self, *, urgent: bool) -> bool:
-        return bool(self._urgent if urgent else self._due or self._journals_due)
+    @property
+    def is_due(self) -> bool:
+        return bool(self._due or self._journals_due)
 
-    def list_folder(self, path: str, span_filter: SpanFilter, *, thorough: bool) -> None:
+    def list_folder(self, path: str, only: Collection[str] | None, *, thorough: bool) -> None:
         """Look for new files in a folder."""
-        folder = self._folders.setdefault(path, _Folder(span_filter))
+        folder = self._folders.setdefault(path, _Folder(only))
         is_large = len(folder.names) > LARGE_FOLDER and time.monotonic() < folder.listed_at + _LARGE_FOLDER_INTERVAL
         if (thorough or not is_large) and (stamp := listing_stamp(path)) != folder.stamp:
             try:
                 names = set(names_in(path))
             except OSError as error:
+                if is_shortage(error):
+                    raise
                 self._warnings.unreadable(path, error)
                 return
             folder.names &= names
-            folder.stamp, folder.listed_at = stamp, time.monotonic()
+            folder.stamp = stamp
+            folder.listed_at = time.monotonic()
             for name in sorted(names - folder.names):
                 self._found(path, name)
         if folder.journal:
@@ -83,9 +82,13 @@ class Subagents:
     def note(self, path: str) -> bool:
         """A file event named this path. Returns whether it is in a folder that we know, and leads to no other."""
         parent, _, name = path.rpartition("/")
-        folder, agent_id = self._folders.get(parent), paths.agent_in(name)
+        folder = self._folders.get(parent)
+        agent_id = paths.agent_in(name)
         if folder and name not in folder.names and os.path.lexists(path):
             self._found(parent, name)
+        if pane := next((name for name, its in self._in_panes.items() if its == path), None):
+            self._due.setdefault(pane, False)
+            return True
         if agent_id and (agent_id in self._open or agent_id in self._read_until):
             self._due.setdefault(agent_id, False)
         elif folder and folder.journal:
@@ -98,7 +101,6 @@ class Subagents:
         self._close_oldest()
         for agent_id in (*running, *(self._open if everything else ())):
             self._due.setdefault(agent_id, False)
-        self._urgent.update(dict.fromkeys(running))
 
     def expect(self, task: str) -> None:
         """A launch or a receipt names this task. If it is a subagent, read it, though no event may have named it."""
@@ -108,12 +110,11 @@ class Subagents:
             for path in [path for path, folder in self._folders.items() if len(folder.names) > LARGE_FOLDER]:
                 for file in filter(os.path.lexists, paths.agent_files(path, task)):
                     self._found(path, os.path.basename(file))
-        if task in self._due:
-            self._urgent[task] = None
 
-    def add_pane(self, agent_id: str, transcript: str, span_filter: SpanFilter) -> None:
+    def add_pane(self, agent_id: str, transcript: str) -> None:
         """A teammate in a pane of its own has a transcript beside the sessions'."""
-        self._in_panes[agent_id], self._due[agent_id] = (transcript, span_filter), True
+        self._in_panes[agent_id] = transcript
+        self._due[agent_id] = True
 
     def without_pane(self, agent_ids: Iterable[str]) -> set[str]:
         return set(agent_ids) - self._in_panes.keys()
@@ -123,20 +124,19 @@ class Subagents:
         if not self._due:
             yield from map(Piece, self._journals_due.popitem()[0].read())
             return
-        agent_id = next(iter(self._urgent or self._due))
+        agent_id = next(iter(self._due))
         has_new_file = self._due.pop(agent_id)
-        self._urgent.pop(agent_id, None)
-        conversation = self._open.get(agent_id)
-        if conversation is None:
+        reader = self._open.get(agent_id)
+        if reader is None:
             has_new_file = True
-            conversation = Conversation(agent_id, self._warnings, self._read_until.pop(agent_id, -math.inf))
-            self._open[agent_id] = conversation
+            reader = Transcript(self._warnings, subagent=True, read_before=self._read_until.pop(agent_id, -math.inf))
+            self._open[agent_id] = reader
         if has_new_file:
-            self._offer_files(conversation, agent_id)
-        was_missing = conversation.is_missing
-        for evidence in conversation.read(0):
-            yield Piece(evidence, agent_id, conversation.since, conversation.anothers_since)
-        self.lost_a_file |= conversation.is_missing and not was_missing
+            self._offer_files(reader, agent_id)
+        was_missing = reader.is_missing
+        for evidence in reader.read():
+            yield Piece(evidence, agent_id)
+        self.lost_a_file |= reader.is_missing and not was_missing
         if has_new_file:
             self._close_oldest()
 
@@ -145,19 +145,21 @@ class Subagents:
         folder.names.add(name)
         if name == paths.WORKFLOW_JOURNAL:
             folder.journal = folder.journal or WorkflowJournal(f"{path}/{name}", self._warnings)
-        elif agent_id := paths.agent_in(name):
+        elif (agent_id := paths.agent_in(name)) and (folder.only is None or agent_id in folder.only):
             self._due[agent_id] = True
 
-    def _offer_files(self, conversation: Conversation, agent_id: str) -> None:
+    def _offer_files(self, reader: Transcript, agent_id: str) -> None:
         if agent_id in self._in_panes:
-            conversation.offer(*self._in_panes[agent_id])
+            reader.offer(self._in_panes[agent_id])
         for path, folder in self._folders.items():
+            if folder.only is not None and agent_id not in folder.only:
+                continue
             transcript, meta = paths.agent_files(path, agent_id)
             has_transcript = os.path.basename(transcript) in folder.names
             if has_transcript:
-                conversation.offer(self._followed(transcript, agent_id), folder.span_filter)
+                reader.offer(self._followed(transcript, agent_id))
             if has_transcript or os.path.basename(meta) in folder.names:
-                conversation.offer_meta(meta, folder.span_filter)
+                reader.offer_meta(meta)
 
     def _followed(self, path: str, agent_id: str) -> str:
         if not (os.path.islink(path) and os.path.exists(path)):

@@ -1,4 +1,4 @@
-"""What the CLI's files say, in our own words. `claude/` makes these, and the clock weighs them.
+"""What the CLI's files say, in our own words. This package makes these, and the rules weigh them.
 
 The kinds that nearly every line makes are tuples or structs, which are quicker to make than frozen dataclasses.
 """
@@ -9,32 +9,9 @@ from typing import Literal, NamedTuple
 from msgspec import Raw, Struct, field
 
 from subwatch.events import Citation, Error, PendingKind
-from subwatch.signals import Status
 from subwatch.sources.claude.lines.fields import Tokens, value_of
 
 NO_TOKENS = Tokens()
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
-    """A session record: what a CLI process last said about itself."""
-
-    session_id: str
-    pid: int | None = None
-    proc_start: str | None = None
-    pid_domain: str | None = None
-    started_at: float | None = None
-    cwd: str | None = None
-    name: str | None = None
-    entrypoint: str | None = None
-    version: str | None = None
-    tmux: str | None = None
-    status: Status | None = None
-    """None where the CLI states none; `unknown` where it uses a word that we do not know."""
-    reason: str | None = None
-    status_at: float | None = None
-    session_since: float | None = None
-    prompted: bool = False
 
 
 class Place(NamedTuple):
@@ -44,6 +21,8 @@ class Place(NamedTuple):
     line: int | None
     at: float
     uid: str = ""
+    entrypoint: str | None = None
+    """That of the process that wrote it, or else of the last line that named one."""
 
     def cite(self, what: str) -> Citation:
         return Citation(what, self.file, self.line)
@@ -260,6 +239,16 @@ class Launch:
         return self.kind in ("shell", "monitor") and not self.remote
 
 
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A process has switched to this conversation. If a stretch goes on here, its lines from `since` come next."""
+
+    place: Place
+    since: float
+    standing: tuple[Launch, ...]
+    """The shells and the like that it has brought."""
+
+
 ReceiptStatus = Literal[
     "completed", "doubtful", "returned", "waiting", "limit", "failed", "errored", "stopped", "exited", "lost"
 ]
@@ -309,4 +298,4 @@ class Meta:
         return not (self.description or self.tool_use_id or self.name or self.agent_type == "workflow-subagent")
 
 
-Evidence = Line | Launch | Receipt | Meta | Moved | Command | Submitted | Totals | Resumed | Named
+Evidence = Line | Arrival | Launch | Receipt | Meta | Moved | Command | Submitted | Totals | Resumed | Named

@@ -1,6 +1,5 @@
 """The model's replies and the results of its calls, which are nearly all of a conversation's lines."""
 
-from collections.abc import Collection
 from typing import Literal
 
 from subwatch.sources.claude.lines import calls, receipts
@@ -64,11 +63,6 @@ class Exchange:
         self._has_results = False
         self._ending: str | None = None
         """The answer, if one of its calls has ended the turn."""
-
-    @property
-    def open_calls(self) -> Collection[str]:
-        """The ids of the last reply's calls that have no result yet."""
-        return self._calls.keys()
 
     def prompted(self, prompt: Prompt) -> None:
         """What the model writes next is a new reply. An aside, though, can come between two calls of one."""

@@ -1,7 +1,7 @@
 """The lines of a transcript, a session's or a subagent's. This is the way in; each kind of line has its reader."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from subwatch.events import Error, moment
 from subwatch.sources.claude.lines import receipts
@@ -47,14 +47,11 @@ class TranscriptReader:
         "_session",
         "_times",
         "_writer",
-        "entrypoint",
         "refused",
         "version",
     )
 
-    def __init__(self, report: Report, *, subagent: bool, entrypoint: str | None = None) -> None:
-        self.entrypoint = entrypoint
-        """If set, the lines of a process with another entrypoint are skipped."""
+    def __init__(self, report: Report, *, subagent: bool) -> None:
         self.version: str | None = None
         self.refused = 0
         """How many lines were too dense to parse."""
@@ -68,11 +65,6 @@ class TranscriptReader:
         """The time of the last line that had one."""
         self._times = None if subagent else _Times()
 
-    @property
-    def open_calls(self) -> Collection[str]:
-        """The ids of the last reply's calls that have no result yet."""
-        return self._exchange.open_calls
-
     def read(self, data: bytes, file: str, number: int, written_at: float) -> Sequence[Evidence]:
         """`written_at` stands in for a timestamp that is missing."""
         line = fields_of(data)
@@ -85,15 +77,13 @@ class TranscriptReader:
             return ()
         self.version = line.version or self.version
         self._writer = line.entrypoint or self._writer
-        if self.entrypoint and self._writer not in (None, self.entrypoint) and kind != "queue-operation":
-            return ()
         if line.is_sidechain and self._session:
             return ()
         at = timestamp(line.timestamp)
         self._at = at or self._at
         if kind == "attachment" and not (line.attachment and line.attachment.type in _ATTACHMENTS):
             return ()
-        place = Place(file, number, at or written_at, line.uuid or f"{file}:{number}")
+        place = Place(file, number, at or written_at, line.uuid or f"{file}:{number}", self._writer)
         if kind not in _ROLES:
             return list(self._aside(decode_line(data), place))
 
@@ -257,12 +247,3 @@ def title_in(data: bytes) -> str | None:
     if (start := data.rfind(b'{"type":"custom-title"')) < 0:
         return None
     return string(decode_line(data[start:].partition(b"\n")[0]).get("customTitle"))
-
-
-def teammate_in(data: bytes) -> str | None:
-    """If these first lines of a top-level transcript are a teammate's in a tmux pane, its agent id."""
-    if (found := data.find(b'"teamName"')) < 0:
-        return None
-    line = decode_line(data[data.rfind(b"\n", 0, found) + 1 :].partition(b"\n")[0])
-    name, team = string(line.get("agentName")), string(line.get("teamName"))
-    return f"{name}@{team}" if name and team else None

@@ -8,9 +8,9 @@ from pydantic.alias_generators import to_camel
 from pydantic_core.core_schema import ValidatorFunctionWrapHandler
 
 from subwatch.signals import Status
-from subwatch.sources.claude.lines.evidence import Record
 from subwatch.sources.claude.lines.pins import Broken, Pin, Report, word
 from subwatch.sources.values import LATEST_TIME, decode, is_id, mapping, string
+from subwatch.sources.witness import Sighting
 
 _STATUSES: dict[str, Status] = {"busy": "working", "waiting": "blocked", "shell": "background", "idle": "idle"}
 _LINUX_DOMAIN = re.compile(r"linux:(.*):(pid:\[\d+\])")
@@ -56,7 +56,7 @@ class _Fields(BaseModel):
     prompted_at: _Milliseconds = None
 
 
-def parse_record(data: bytes, file: str, pid: int, report: Report) -> Record | None:
+def parse_record(data: bytes, file: str, pid: int, report: Report) -> Sighting | None:
     """The record of process `pid`, or None for a bad read. The CLI rewrites in place, so a torn one is no fault."""
     if (value := decode(data)) is None:
         return None
@@ -76,7 +76,7 @@ def parse_record(data: bytes, file: str, pid: int, report: Report) -> Record | N
         report(Broken(Pin.RECORD_STATUS, word(fields.status), file))
     # The oldest versions have only `updatedAt`. It moves with the status, and otherwise only with the name.
     status_at = fields.status_updated_at or (fields.updated_at if status else None)
-    return Record(
+    return Sighting(
         session_id=fields.session_id,
         pid=pid,
         proc_start=fields.proc_start_ft or fields.proc_start,

@@ -1,5 +1,6 @@
 """The session watcher: it reads `sessions/<pid>.json`, and asks whether each process is really there."""
 
+import contextlib
 import itertools
 import os
 from dataclasses import dataclass
@@ -7,11 +8,11 @@ from typing import Literal, NamedTuple
 
 from subwatch.sources.claude.files.catalog import names
 from subwatch.sources.claude.files.paths import ClaudeDir, record_pid
-from subwatch.sources.claude.lines.evidence import Record
 from subwatch.sources.claude.lines.pins import Broken, Pin
 from subwatch.sources.claude.processes.record import is_foreign, parse_record, version_in
+from subwatch.sources.witness import Sighting
 from subwatch.system import process
-from subwatch.system.files import listing_stamp, modified_at, names_in, read_start, signature
+from subwatch.system.files import is_shortage, listing_stamp, names_in, read_start, signature
 from subwatch.warnings import Warnings
 
 BATCH = 200
@@ -24,33 +25,36 @@ class Change(NamedTuple):
     """`record` is None if the file is gone. `first` says that we had not seen this process in it before."""
 
     pid: int
-    record: Record | None
+    record: Sighting | None
     first: bool
 
 
 @dataclass(slots=True)
 class _Entry:
     signature: tuple[int, int, int] | None = None
-    record: Record | None = None
+    record: Sighting | None = None
 
 
-def identity(record: Record) -> tuple[object, ...]:
+def identity(record: Sighting) -> tuple[object, ...]:
     return record.pid, record.proc_start or record.started_at, record.pid_domain
 
 
 class Records:
     def __init__(self, claude: ClaudeDir, warnings: Warnings) -> None:
-        self._claude, self._warnings = claude, warnings
+        self._claude = claude
+        self._warnings = warnings
         self._entries: dict[int, _Entry] = {}
         self._namespace = process.pid_namespace()
         self._listed: object = None
+        self.ran_short = False
+        """A read has failed for lack of descriptors, so a process may have been missed."""
         self.backlog: list[int] = []
         """Records that a listing found new or changed, the most urgent last."""
 
-    def all(self) -> list[Record]:
+    def all(self) -> list[Sighting]:
         return [entry.record for entry in self._entries.values() if entry.record]
 
-    def of_session(self, session_id: str) -> list[Record]:
+    def of_session(self, session_id: str) -> list[Sighting]:
         return [record for record in self.all() if record.session_id == session_id]
 
     def has(self, pid: int) -> bool:
@@ -59,9 +63,9 @@ class Records:
     def unknown_pids(self) -> list[int]:
         """Those that have a record which we have yet to read whole."""
         if (stamp := listing_stamp(self._claude.sessions)) != self._listed:
-            self._listed = stamp
             for pid in filter(None, map(record_pid, names(self._claude.sessions))):
                 self._entries.setdefault(pid, _Entry())
+            self._listed = stamp
         return [pid for pid, entry in self._entries.items() if not entry.record]
 
     def list_folder(self) -> None:
@@ -69,7 +73,7 @@ class Records:
         try:
             listed = {pid for name in names_in(self._claude.sessions) if (pid := record_pid(name))}
         except OSError as error:
-            self._warnings.unreadable(self._claude.sessions, error)
+            self._failed(self._claude.sessions, error)
             return
         ages = {}
         for pid in listed | self._entries.keys():
@@ -95,7 +99,7 @@ class Records:
         except (FileNotFoundError, NotADirectoryError):
             return Change(pid, None, first=self._entries.pop(pid, _Entry()).record is None)
         except OSError as error:
-            self._warnings.unreadable(path, error)
+            self._failed(path, error)
             return None
         entry = self._entries.setdefault(pid, _Entry())
         record = parse_record(data, path, pid, lambda broken: self._broken(broken, pid, data))
@@ -106,12 +110,14 @@ class Records:
         old, entry.record = entry.record, record
         return Change(pid, record, first=old is None or identity(old) != identity(record))
 
-    def _broken(self, broken: Broken, pid: int, data: bytes) -> None:
-        if process.probe(pid):  # What a long-dead CLI left behind says nothing about today's.
-            self._warnings.broken(broken, version_in(data))
+    def _failed(self, path: str, error: OSError) -> None:
+        self._warnings.unreadable(path, error)
+        self.ran_short |= is_shortage(error)
 
-    def written_at(self, record: Record) -> float:
-        return modified_at(self._claude.record(record.pid or 0))
+    def _broken(self, broken: Broken, pid: int, data: bytes) -> None:
+        with contextlib.suppress(OSError):
+            if process.probe(pid):  # What a long-dead CLI left behind says nothing about today's.
+                self._warnings.broken(broken, version_in(data))
 
     def lineage(self, cli: process.Process) -> list[process.Process]:
         """A CLI and its ancestors. One that another CLI's tool call started does not belong to that one's host."""
@@ -123,7 +129,7 @@ class Records:
             record and process.same_start(record.proc_start, found.start, alive_at=record.started_at) is not False
         )
 
-    def liveness(self, record: Record) -> Liveness:
+    def liveness(self, record: Sighting) -> Liveness:
         """A killed CLI leaves its record behind, and its pid may since have gone to another process."""
         assert record.pid
         if is_foreign(record.pid_domain, self._namespace):
@@ -136,7 +142,7 @@ class Records:
         return "dead" if same is False else found
 
 
-def _proc_start_fault(record: Record, same: bool | None) -> str | None:
+def _proc_start_fault(record: Sighting, same: bool | None) -> str | None:
     if same is None:
         return "no `procStart`" if record.proc_start is None else "a `procStart` of an unknown form"
     # A process that took over the pid began after the record was written, not just before.

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from subwatch.clock.windows import Windows
 from subwatch.sources.claude.lines.evidence import Launch
-from subwatch.sources.claude.rules.findings import Presence
-from subwatch.sources.claude.rules.runs import Done
-from subwatch.sources.claude.rules.session_log import SessionTurn, Task
-from subwatch.sources.claude.rules.work import Standing, Work, due_at, runs_past
+from subwatch.sources.claude.rules.presence import Presence
+from subwatch.sources.claude.rules.session_log import Done, SessionTurn, Task
+from subwatch.sources.claude.rules.work import Gathered, Standing, due_at, runs_past
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +18,9 @@ class Bounds:
     """A stretch as far as it is known: its last turn, and the work that has been gathered into it."""
 
     turn: SessionTurn
-    work: Work
+    work: Gathered
     standing: Standing
-    process: Presence
+    is_terminal: bool
     windows: Windows
 
     def takes_run(self, done: Done) -> bool:
@@ -42,7 +41,7 @@ class Bounds:
             return False
         if opener == "queued":
             return True
-        if turn.calls and not turn.finished and self.process.is_terminal:
+        if turn.calls and not turn.finished and self.is_terminal:
             return True  # The prompt is a second CLI's, since this one is still in its call.
         if opener in ("request", "skill", "alert"):
             return at == turn.last.at and turn.awaits_reply and not turn.finished  # One prompt in two lines.

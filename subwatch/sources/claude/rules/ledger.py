@@ -1,16 +1,17 @@
-"""What the evidence has shown about one process and its subagents. It records, and judges nothing.
+"""What the evidence has shown about one conversation and its subagents. It records, and judges nothing.
 
 Each file is folded on its own, and files are joined only by the CLI's timestamps. So the order in which
 files are flushed or read changes nothing here.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from subwatch.events import SubagentCompleted, SubagentStarted
+from subwatch.events import SubagentCompleted
 from subwatch.sources.claude.lines.evidence import (
     FORKED_SKILL,
+    Arrival,
     Command,
     Evidence,
     Launch,
@@ -27,20 +28,16 @@ from subwatch.sources.claude.lines.evidence import (
     Totals,
 )
 from subwatch.sources.claude.rules.common import Spoilt, spoilt_by_run
+from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW, Receipts
 from subwatch.sources.claude.rules.session_log import Heard, SessionLog
 from subwatch.sources.claude.rules.turn import Turn
 
-FLAG = "meta flag"
-STAMP_SKEW = 0.1
-"""Lines in two files can be stamped this far out of order."""
 _STRAGGLE = 2.0
-
-Reported = Callable[[str], Sequence[SubagentStarted | SubagentCompleted]]
-"""What an earlier watcher said about a subagent, oldest first."""
+_BREAKING_OFF = ("stopped", "exited", "failed", "errored")
 
 
 @dataclass(slots=True)
-class Verdict:
+class LastRun:
     """The little that must be kept of a subagent's last verdict."""
 
     covers_until: float
@@ -52,7 +49,7 @@ class Verdict:
     """What it makes of its parent's interim answer."""
 
     @classmethod
-    def of(cls, event: SubagentCompleted, covers_until: float, seen: float) -> "Verdict":
+    def of(cls, event: SubagentCompleted, covers_until: float, seen: float) -> "LastRun":
         cut_off = event.outcome == "lost" or event.cause == "exited"
         return cls(covers_until, event.confirmed and not cut_off, seen, cut_off, spoilt_by_run(event))
 
@@ -60,29 +57,23 @@ class Verdict:
 @dataclass(slots=True)
 class Agent:
     id: str
-    began: float
+    own_since: float
+    """A run that ended before this was another conversation's. It only counts towards the runs' numbers."""
+    declared: Sequence[SubagentCompleted]
+    """Unconfirmed verdicts that have been told. Work that follows one is the next run."""
     meta: Meta | None = None
     transcript: str | None = None
-    """None until a line of it has been read, and empty between its runs."""
+    """None until a line of it has been read."""
+    first_at: float = math.inf
     turns: list[Turn] = field(default_factory=list)
     """Those with no verdict yet. Each but the first may begin a run."""
     run: int = 1
     """The number of the run that is open, or comes next."""
-    verdict: Verdict | None = None
-    spent_marks: tuple[str, ...] = ()
-    """Of the receipts for its finished runs."""
-    rereading: bool = False
-    """Lines that an earlier watcher judged are still coming."""
-    started: bool = False
-    announced_runs: tuple[int, ...] = ()
-    """Those with no verdict whose start has been sent. Earlier runs, which were never sent, may still be to read."""
-    stalled: bool = False
-    taken_over_at: float = math.inf
-    """When a process with another entrypoint resumed it. Receipts name no entrypoint, and later ones are for that."""
-
-    @property
-    def announced(self) -> bool:
-        return self.run in self.announced_runs
+    last_run: LastRun | None = None
+    elsewhere: Turn | None = None
+    """Its latest run, while that lies before `own_since`."""
+    has_left: bool = False
+    """It has gone on in another conversation."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -95,173 +86,262 @@ class Agent:
         """It may be a skill that was typed as a command."""
         return bool(self.meta and self.meta.is_skill and not self.meta.parent_agent_id)
 
-    def drop_paths(self) -> None:
-        """They are a third of what a finished subagent takes up, and its next line brings them back."""
-        self.transcript = self.transcript and ""
-        if self.meta:
-            self.meta = replace(self.meta, place=Place("", None, self.meta.place.at), transcript=None)
+    def told_verdict_on(self, turn: Turn) -> SubagentCompleted | None:
+        """The verdict that has been told on the run whose last turn this is, if any."""
+        for event in self.declared:
+            is_within = event.started_at.timestamp() - 1e-5 <= turn.first.at
+            if is_within and turn.last.at <= event.ended_at.timestamp() + STAMP_SKEW:
+                return event
+        return None
 
 
 class Ledger:
-    def __init__(self, session: SessionLog, reported: Reported, handovers: Sequence[float]) -> None:
-        self.session = session
-        self.latest = session.began
+    def __init__(
+        self, gap: float, own_since: Callable[[str], float], declared: Callable[[str], Sequence[SubagentCompleted]]
+    ) -> None:
+        self.logs: list[SessionLog] = []
+        """One for each entrypoint. The one that wrote last comes last."""
+        self.latest = -math.inf
         self.title: str | None = None
+        self.cost_usd: float | None = None
+        self._commands: list[Command] = []
         self.agents: dict[str, Agent] = {}
         self.open: dict[str, Agent] = {}
+        self.changed: set[str] = set()
+        """The subagents of which there is news since the last judgement."""
+        self.receipts = Receipts()
         self.teammates: dict[str, Launch] = {}
         """The launch of each, by its name."""
         self.pane_teammates: set[str] = set()
         self.missing: dict[str, tuple[Place, float]] = {}
         """Subagents that were launched, and of which no file has been seen."""
-        self.has_moved = False
-        """The session has left this process for the background."""
-        self.handovers = handovers
-        """When the session came to the background from an earlier process."""
-        self.linked: set[str] = set()
-        """The subagents that came with it."""
-        self.remembered: list[SubagentCompleted] = []
-        """Verdicts that an earlier watcher gave, until they are counted."""
-        self._receipts: dict[str, dict[str, Heard]] = {}
-        self._reported = reported
+        self._strangers: set[str] = set()
+        """Subagents whose beginning is not here, so that they may have come from another conversation."""
+        self.arrivals: list[float] = []
+        """When work came here from another conversation."""
+        self._gap = gap
+        self._own_since = own_since
+        self._declared = declared
+        self._position = 0
+        self.submitted: Submitted | None = None
+        """The last `/name` that a host sent."""
 
-    def add(self, evidence: Evidence, agent_id: str | None, began: float, now: float) -> None:
-        """Take evidence from the session's files, or from a subagent's, whose work before `began` was another's."""
-        agent = None if agent_id is None else self.agents.get(agent_id) or self._meet(agent_id, began, now)
+    def log_of(self, place: Place) -> SessionLog:
+        if self.logs and place.entrypoint in (None, self.logs[-1].entrypoint):
+            return self.logs[-1]
+        for log in self.logs:
+            if log.entrypoint in (None, place.entrypoint):
+                log.entrypoint = place.entrypoint
+                return log
+        self.logs.insert(0, SessionLog(place.entrypoint, self._gap))
+        return self.logs[0]
+
+    def open_in(self, log: SessionLog) -> Collection[Agent]:
+        """The subagents whose first open run is this entrypoint's."""
+        if len(self.logs) == 1:
+            return self.open.values()
+        return [agent for agent in self.open.values() if self.log_of(agent.turns[0].first) is log]
+
+    def take_commands(self) -> list[Command]:
+        commands = self._commands
+        self._commands = []
+        return commands
+
+    def take_strangers(self) -> set[str]:
+        strangers = self._strangers
+        self._strangers = set()
+        return strangers
+
+    def note_silent_strangers(self) -> None:
+        """All has been read once. A subagent that has only a meta file here, or only a notice, began elsewhere."""
+        self._strangers.update(agent.id for agent in self.agents.values() if agent.transcript is None)
+        notified = self.receipts.notified_tasks()
+        self._strangers.update(task for task in notified if task.startswith("a") and task not in self.agents)
+
+    def agents_between(self, since: float, until: float) -> frozenset[str]:
+        """The subagents that may have worked between these times."""
+        last_signs = (
+            (agent, agent.last_run.covers_until if agent.last_run and not agent.has_left else math.inf)
+            for agent in self.agents.values()
+            if agent.has_left or (agent.last_run and agent.first_at <= until)
+        )
+        return frozenset(agent.id for agent, until_when in last_signs if until_when >= since and since < math.inf)
+
+    def ends_in_totals(self, entrypoint: str | None) -> bool:
+        return any(log.totals for log in self.logs if log.entrypoint in (None, entrypoint))
+
+    # The session's own transcript
+
+    def add(self, evidence: Evidence, now: float) -> None:
+        place = evidence.place
         if isinstance(evidence, Line):
-            self.latest = max(self.latest, evidence.place.at)
-            self._agent_line(agent, evidence, now) if agent else self.session.add_line(evidence, now)
+            log = self._writing(place)
+            self._position += 1
+            log.submitted = self.submitted
+            log.add_line(evidence, self._position, now)
+            self._note_time(log, place.at)
             return
         match evidence:
             case Receipt():
-                self._hear(evidence, agent, now)
+                self._hear_in_session(evidence, now)
             case Launch():
-                self._launch(evidence, agent, began, now)
-            case Meta():
-                assert agent
-                self._describe(agent, evidence, now)
+                self._launch(evidence, None, now)
+            case Arrival():
+                self._arrive(evidence, now)
             case Moved():
-                self.has_moved = evidence.place.at > max(self.handovers, default=0)
-                self.session.leave_file()
+                self.log_of(place).moved_to = evidence
             case Command():
-                self.latest = max(self.latest, evidence.place.at)
-                self.session.add_command(evidence)
+                self._command(evidence)
             case Submitted():
-                self.session.submitted = evidence
+                self.submitted = evidence  # It names no entrypoint, and can be its process's first line.
             case Totals():
-                self.session.add_totals(evidence)
+                self.log_of(place).add_totals(evidence)
+                self.cost_usd = evidence.cost_usd
             case Resumed():
-                self.session.add_break(evidence.place, "unknown")
+                self.log_of(place).add_break(place.at, "unknown")
             case Named():
                 self.title = evidence.title
 
-    def set_back(self, seconds: float) -> None:
-        """The wall clock was set back, and the CLI's timestamps with it. Keep ours comparable."""
-        self.latest -= seconds
-        for name in ("began", "report_from", "settled_until"):
-            setattr(self.session, name, getattr(self.session, name) - seconds)
-        for between in self.session.breaks:
-            between.until -= seconds
-        for heard in (heard for by_mark in self._receipts.values() for heard in by_mark.values()):
-            heard.at -= seconds
-        for agent in self.agents.values():
-            agent.began -= seconds
-            if agent.verdict:
-                agent.verdict.covers_until -= seconds
-            for turn in agent.turns:
-                turn.prompted_at -= seconds
-                turn.replied_at = turn.replied_at and turn.replied_at - seconds
+    def _arrive(self, arrival: Arrival, now: float) -> None:
+        self.arrivals.append(arrival.place.at)
+        for log in self.logs:
+            if log.last_line:
+                log.add_break(max(arrival.since, log.latest + 1e-4), "unknown")
+        for launch in arrival.standing:
+            self.log_of(launch.place).add_launch(launch, now, is_old=True)
 
-    # Subagents
+    def _writing(self, place: Place) -> SessionLog:
+        log = self.log_of(place)
+        if log is not self.logs[-1]:
+            self.logs[-1].was_relieved = self.logs[-1].last_line is not None
+            self.logs.remove(log)
+            self.logs.append(log)
+        return log
 
-    def _meet(self, agent_id: str, began: float, now: float) -> Agent:
-        agent = self.agents[agent_id] = Agent(agent_id, began)
+    def _note_time(self, log: SessionLog, at: float) -> None:
+        if at > log.latest:
+            log.latest = at
+            self.latest = max(self.latest, at)
+
+    def _command(self, command: Command) -> None:
+        log = self.log_of(command.place)
+        self._commands.append(command)
+        self._note_time(log, command.place.at)
+        if command.name == "/fork":  # It writes the totals too, though the session goes on.
+            log.totals = None
+
+    # Subagents' files
+
+    def add_to_agent(self, agent_id: str, evidence: Evidence, now: float) -> None:
+        agent = self.agents.get(agent_id) or self._meet(agent_id)
+        self.changed.add(agent_id)
+        if agent.has_left:
+            return
+        if isinstance(evidence, Line):
+            self._agent_line(agent, evidence, now)
+        elif isinstance(evidence, Receipt):
+            self._hear_in_agent(agent, evidence, now)
+        elif isinstance(evidence, Launch):
+            self._launch(evidence, agent, now)
+        elif isinstance(evidence, Meta):
+            self._describe(agent, evidence, now)
+
+    def _meet(self, agent_id: str) -> Agent:
+        unconfirmed = [event for event in self._declared(agent_id) if event.cause and not event.confirmed]
+        agent = self.agents[agent_id] = Agent(agent_id, self._own_since(agent_id), unconfirmed)
         self.missing.pop(agent_id, None)
-        reported = self._reported(agent_id)
-        agent.announced_runs = tuple(event.run for event in reported if isinstance(event, SubagentStarted))
-        completed = [event for event in reported if isinstance(event, SubagentCompleted)]
-        if completed and completed[0].run > 1 and all(event.confirmed for event in completed):
-            completed = []  # Its first runs were never sent, and count towards the totals. Judge them all again.
-        for event in completed:
-            agent.run, agent.rereading = event.run + 1, True
-            # A datetime keeps microseconds, so allow for its rounding.
-            agent.verdict = Verdict.of(event, event.ended_at.timestamp() + 1e-5, now)
-            if event.ended_at.timestamp() > began:
-                self.remembered.append(event)
-        self._spend_receipts(agent)
         return agent
 
     def _describe(self, agent: Agent, meta: Meta, now: float) -> None:
-        if agent.meta and agent.meta.place.file not in ("", meta.place.file) and meta.place.at < agent.meta.place.at:
+        if agent.meta and agent.meta.place.file != meta.place.file and meta.place.at < agent.meta.place.at:
             return  # The copy that a /clear left behind.
         agent.meta = meta
-        if meta.flag and (agent.turns or not agent.verdict or meta.place.at > agent.verdict.covers_until + _STRAGGLE):
-            flag = Receipt(place=meta.place, task=agent.id, kind=FLAG, status=meta.flag)
-            self._receipts.setdefault(agent.id, {})[FLAG] = Heard(flag, meta.place.at, now)
+        last_run = agent.last_run
+        if meta.flag and (agent.turns or not last_run or meta.place.at > last_run.covers_until + _STRAGGLE):
+            self.receipts.add(Receipt(place=meta.place, task=agent.id, kind=FLAG, status=meta.flag, mark=FLAG), now)
         else:
-            self._receipts.get(agent.id, {}).pop(FLAG, None)
+            self.receipts.drop_flag(agent.id)
         # A CLI that keeps no transcripts still writes meta files, and those alone cannot say how a run ended.
-        if not agent.turns and not agent.verdict and (self.session.turns or self.session.last_settled):
+        has_transcript = any(log.last_line for log in self.logs)
+        if not (agent.turns or last_run or agent.elsewhere) and has_transcript:
             self._next_agent_turn(agent, meta.place, now)
-        elif not agent.turns and agent.verdict:
-            agent.drop_paths()
 
     def _agent_line(self, agent: Agent, line: Line, now: float) -> None:
-        place, is_first = line.place, agent.transcript is None
-        if not agent.turns and agent.verdict and not _is_new_work(agent, agent.verdict, line, is_first):
-            agent.transcript = ""
-            return
-        agent.transcript, agent.rereading = place.file, False
-        if is_first:
-            agent.turns.clear()  # Only the meta file spoke of it so far.
-        turn = agent.turns[-1] if agent.turns else None
+        place = line.place
+        is_first = agent.transcript is None
         is_message = isinstance(line, Prompt) and line.kind == "message"
+        agent.transcript = place.file
+        if is_first:
+            agent.first_at = place.at
+            agent.turns.clear()  # Only the meta file spoke of it so far.
+            self.open.pop(agent.id, None)
+            if is_message or not isinstance(line, Prompt):
+                self._strangers.add(agent.id)
+        if (agent.elsewhere or (is_first and place.at < agent.own_since)) and self._stays_elsewhere(agent, line, now):
+            return
+        if not agent.turns and agent.last_run and not _is_new_work(agent.last_run, line, is_first):
+            return
+        turn = agent.turns[-1] if agent.turns else None
         if turn and is_message:
-            own = (each for each in agent.turns if each.inherited == turn.inherited)
-            turn.left_waiting = any(task.kind == "agent" for each in own for task in each.launches.values())
-        if turn is None or is_message or (turn.inherited and place.at >= agent.began):
+            turn.left_waiting = any(task.kind == "agent" for each in agent.turns for task in each.launches.values())
+        if turn is None or is_message or (agent.declared and _follows_told_verdict(agent, turn, line)):
             turn = self._next_agent_turn(agent, place, now)
         turn.add(line, now)
-        turn.is_recent |= place.at >= self.session.report_from and not turn.inherited
+        self._note_time(self.log_of(place), place.at)
+
+    def _stays_elsewhere(self, agent: Agent, line: Line, now: float) -> bool:
+        """Count the runs that another conversation has had. One that goes on here is this one's, from its start."""
+        turn = agent.elsewhere
+        is_own = line.place.at >= agent.own_since
+        if turn and isinstance(line, Prompt) and line.kind == "message" and (turn.finished or is_own):
+            agent.run += 1
+            turn = None
+        if is_own:
+            agent.elsewhere = None
+            if turn:
+                agent.turns.append(turn)
+                self.open[agent.id] = agent
+            return False
+        agent.elsewhere = turn or Turn(first=line.place, last=line.place, seen=now)
+        agent.elsewhere.add(line, now)
+        return True
 
     def _next_agent_turn(self, agent: Agent, place: Place, now: float) -> Turn:
-        inherited = place.at < agent.began and all(turn.inherited for turn in agent.turns)
-        is_recent = place.at >= self.session.report_from and not inherited
-        agent.turns.append(Turn(first=place, last=place, seen=now, inherited=inherited, is_recent=is_recent))
+        agent.turns.append(Turn(first=place, last=place, seen=now))
         self.open[agent.id] = agent
+        self.log_of(place)
         return agent.turns[-1]
 
-    def close_run(self, agent: Agent, turns: int, verdict: Verdict) -> None:
+    def close_run(self, agent: Agent, turns: int, last_run: LastRun) -> None:
         del agent.turns[:turns]
-        agent.run, agent.verdict = agent.run + 1, verdict
-        agent.started = agent.stalled = False
-        agent.announced_runs = tuple(run for run in agent.announced_runs if run >= agent.run)
+        agent.run += 1
+        agent.last_run = last_run
         if not agent.turns:
             del self.open[agent.id]
-            self._spend_receipts(agent)
-            agent.drop_paths()
+            self.receipts.spend(agent.id, agent.names, last_run.covers_until)
 
-    def disown(self, agent_id: str, since: float) -> None:
-        if (agent := self.open.get(agent_id)) and since > -math.inf:
-            agent.taken_over_at = since
-        elif self.open.pop(agent_id, None):
-            del self.agents[agent_id]
+    def let_go(self, agent: Agent, first_turn: int) -> None:
+        """Its run that begins with this turn goes on in another conversation."""
+        del agent.turns[first_turn:]
+        agent.has_left = True
+        if not agent.turns:
+            del self.open[agent.id]
 
     # Launches and receipts
 
-    def _launch(self, launch: Launch, agent: Agent | None, began: float, now: float) -> None:
-        if launch.kind == "agent" and launch.task not in self.agents and launch.place.at >= self.session.began:
+    def _launch(self, launch: Launch, agent: Agent | None, now: float) -> None:
+        if launch.kind == "agent" and launch.task not in self.agents:
             self.missing[launch.task] = launch.place, now
         if launch.kind == "teammate":
             self.teammates[launch.task] = launch
             if launch.pane_agent_id:
-                self._meet_pane_teammate(launch, launch.pane_agent_id, began, now)
+                self._meet_pane_teammate(launch, launch.pane_agent_id, now)
         elif agent and agent.turns and launch.kind != "wakeup":
             agent.turns[-1].launches[launch.task] = launch
         elif not agent and launch.kind != "agent":
-            self.session.add_launch(launch, now)
+            self.log_of(launch.place).add_launch(launch, now)
 
-    def _meet_pane_teammate(self, launch: Launch, agent_id: str, began: float, now: float) -> None:
+    def _meet_pane_teammate(self, launch: Launch, agent_id: str, now: float) -> None:
         self.pane_teammates.add(agent_id)
         meta = Meta(
             place=launch.place,
@@ -270,82 +350,57 @@ class Ledger:
             description=launch.description,
             name=launch.task,
         )
-        self._describe(self.agents.get(agent_id) or self._meet(agent_id, began, now), meta, now)
+        self.add_to_agent(agent_id, meta, now)
 
-    def _hear(self, receipt: Receipt, recipient: Agent | None, now: float) -> None:
-        if recipient is None:
-            receipt = self._in_session(receipt)
-            if self.session.end_task(receipt, now):
-                return
-        elif receipt.task == FORKED_SKILL:
+    def _hear_in_session(self, receipt: Receipt, now: float) -> None:
+        log = self.log_of(receipt.place)
+        # It is queued as the later process starts, and can be delivered long after that.
+        if receipt.status == "lost" and not receipt.delivery:
+            log.add_break(receipt.place.at, "died")
+        elif log.totals and receipt.status == "stopped":
+            receipt = replace(receipt, status="exited")
+        elif log.totals and receipt.status in ("completed", "failed") and not receipt.delivery:
+            log.outlived_totals = log.totals
+        if not any(each.end_task(receipt, now) for each in self.logs):
+            self._keep(receipt, now)
+
+    def _hear_in_agent(self, recipient: Agent, receipt: Receipt, now: float) -> None:
+        if receipt.task == FORKED_SKILL:
             receipt = replace(receipt, task=_skill_of(recipient.id))
         elif receipt.delivery and receipt.status != "waiting":
             for turn in recipient.turns:
                 turn.launches.pop(receipt.task, None)
+        self._keep(receipt, now)
+
+    def _keep(self, receipt: Receipt, now: float) -> None:
+        self.receipts.add(receipt, now)
         about = self.agents.get(receipt.task)
-        # A delivery can come long after the receipt that it repeats, and must not end a later run.
-        if about and receipt.delivery and receipt.mark in about.spent_marks:
-            return
-        by_mark = self._receipts.setdefault(receipt.task, {})
-        if not (receipt.delivery and receipt.mark in by_mark):
-            by_mark[receipt.mark] = Heard(receipt, receipt.place.at, now)
-        if about and not about.turns:
-            self._spend_receipts(about)
+        if about and about.last_run and not about.turns:
+            self.receipts.spend(about.id, about.names, about.last_run.covers_until)
 
-    def _in_session(self, receipt: Receipt) -> Receipt:
-        """What a receipt in the session's transcript shows about its process."""
-        session = self.session
-        # It is queued as the later process starts, and can be delivered long after that.
-        if receipt.status == "lost" and not receipt.delivery and receipt.place.at >= session.began:
-            session.add_break(receipt.place, "died")
-        elif session.totals and receipt.status == "stopped":
-            return replace(receipt, status="exited")
-        elif session.totals and receipt.status in ("completed", "failed") and not receipt.delivery:
-            session.outlived_totals = session.totals
-        return receipt
-
-    def _spend_receipts(self, agent: Agent) -> None:
-        """Keep only the marks of those that its verdicts cover. One that follows its verdict closely is as good."""
-        if agent.verdict is None:
-            return
-        for name in agent.names:
-            by_mark = self._receipts.get(name, {})
-            for mark, heard in list(by_mark.items()):
-                if heard.at <= agent.verdict.covers_until or heard.at == math.inf or mark == FLAG:
-                    agent.spent_marks += (mark,) * (mark not in (FLAG, *agent.spent_marks))
-                    del by_mark[mark]
-            if not by_mark:
-                self._receipts.pop(name, None)
-
-    def _about(self, agent: Agent) -> list[Heard]:
-        about = [heard for name in agent.names if name in self._receipts for heard in self._receipts[name].values()]
-        if agent.meta and agent.meta.is_skill and agent.turns and all(heard.receipt.kind == FLAG for heard in about):
-            about += self._skill_outputs(agent.meta.parent_agent_id, since=agent.turns[0].first.at)
+    def receipts_about(self, agent: Agent) -> list[Heard]:
+        about = self.receipts.about(agent.names)
+        meta = agent.meta
+        if meta and meta.is_skill and agent.turns and all(heard.receipt.kind == FLAG for heard in about):
+            # Its output names no subagent. Commands run one at a time; a subagent's skills differ in their answers.
+            caller = meta.parent_agent_id
+            outputs = self.receipts.about([_skill_of(caller) if caller else FORKED_SKILL])
+            later = [heard for heard in outputs if heard.at >= agent.turns[0].first.at]
+            about += later if caller else later[:1]
         return about
-
-    def _skill_outputs(self, caller: str | None, since: float) -> list[Heard]:
-        """They name no subagent. Commands run one at a time; a subagent's skills are told apart by their answers."""
-        outputs = self._receipts.get(_skill_of(caller) if caller else FORKED_SKILL, {}).values()
-        later = [heard for heard in outputs if heard.at >= since]
-        return later if caller else later[:1]
-
-    def has_receipts(self, agent: Agent) -> bool:
-        return bool(self._about(agent))
 
     def receipts_for(self, agent: Agent, index: int) -> list[Heard]:
         """Those that speak of one of the agent's open turns, as it now stands."""
-        if not (about := self._about(agent)):
+        if not (about := self.receipts_about(agent)):
             return []
         turn, *later = agent.turns[index : index + 2]
-        until = later[0].first.at if later else math.inf
-        if turn.inherited:
-            until = min(until, agent.began)
-        if turn.last.at < agent.taken_over_at:
-            until = min(until, agent.taken_over_at)
+        until = later[0].first.at if later and later[0].first.at >= turn.last.at - _STRAGGLE else math.inf
+        if index and turn.first.at < (before := agent.turns[index - 1]).last.at - _STRAGGLE:
+            until = min(until, before.prompted_at)  # The wall clock was set back, so later times are the earlier run's.
         # To have finished, it must have replied; and if it replied again afterwards, it had not finished.
         done_from = turn.prompted_at if turn.replied_at is None else max(turn.prompted_at, turn.replied_at - STAMP_SKEW)
         owes_reply = turn.awaits_reply and not turn.shortfall and not turn.is_overridden
-        if owes_reply and (agent.verdict or index or turn.replied_at):
+        if owes_reply and (agent.last_run or index or turn.replied_at):
             done_from += STAMP_SKEW
         return [
             heard
@@ -354,25 +409,21 @@ class Ledger:
             and heard.at >= (turn.prompted_at if heard.receipt.status in _BREAKING_OFF else done_from)
         ]
 
-    def end_of(self, task: str) -> Heard | None:
-        """The receipt that ended a subagent's background task."""
-        ends = [heard for heard in self._receipts.get(task, {}).values() if heard.receipt.status not in _NO_END]
-        return ends[-1] if ends else None
-
-
-_BREAKING_OFF = ("stopped", "exited", "failed", "errored")
-_NO_END = ("waiting", "exited", "lost")
-
 
 def _skill_of(agent_id: str) -> str:
     return f"{FORKED_SKILL} of {agent_id}"
 
 
-def _is_new_work(agent: Agent, verdict: Verdict, line: Line, is_first: bool) -> bool:
+def _follows_told_verdict(agent: Agent, turn: Turn, line: Line) -> bool:
+    told = agent.told_verdict_on(turn)
+    return told is not None and isinstance(line, Prompt | Reply) and line.place.at > told.ended_at.timestamp() + 1e-5
+
+
+def _is_new_work(last_run: LastRun, line: Line, is_first: bool) -> bool:
     """After a verdict the run's last lines can still straggle in. Anything more is the next run."""
-    ahead = line.place.at - verdict.covers_until
-    if ahead <= 0 and (agent.rereading or is_first or ahead > -_STRAGGLE):
+    ahead = line.place.at - last_run.covers_until
+    if ahead <= 0 and (is_first or ahead > -_STRAGGLE):
         return False
     if isinstance(line, Reply):
-        return bool(line.calls) or not verdict.confirmed
+        return bool(line.calls) or not last_run.confirmed
     return isinstance(line, Prompt)

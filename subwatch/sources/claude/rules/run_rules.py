@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from subwatch.clock.rulings import AT_ONCE, NEVER, Ruling
 from subwatch.clock.windows import Windows
 from subwatch.sources.claude.lines.evidence import Launch
-from subwatch.sources.claude.rules.common import AT_ONCE, NEVER, Ended, Ruling, cut_off, failure, next_step
-from subwatch.sources.claude.rules.findings import Presence
-from subwatch.sources.claude.rules.ledger import FLAG
+from subwatch.sources.claude.rules.common import Ended, cut_off, failure, next_step
+from subwatch.sources.claude.rules.presence import Presence
+from subwatch.sources.claude.rules.receipts import FLAG
 from subwatch.sources.claude.rules.session_log import Exit, Heard
 from subwatch.sources.claude.rules.turn import Turn, is_visible
 
@@ -17,7 +18,7 @@ _NOTICE = "the CLI's notice that it ended"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Run:
+class RunFacts:
     """All that bears on a subagent's run."""
 
     turn: Turn
@@ -61,28 +62,28 @@ class Run:
         return AT_ONCE if self.flushed else self.quiet_for(window)
 
 
-def rule_on_run(run: Run) -> Ruling:
+def rule_on_run(run: RunFacts) -> Ruling:
     return _first(run, _handover, _process_gone, *_BROKEN_OFF, _held, *_ANSWERED) or _working(run)
 
 
-def rule_on_superseded(run: Run) -> Ruling | None:
+def rule_on_superseded(run: RunFacts) -> Ruling | None:
     """A message follows this turn. If the turn was an ending, the message begins the next run."""
-    if run.turn.inherited or run.says == "lost":
-        return _process_gone(run) if run.turn.finished or run.heard else None
+    if run.says == "lost":
+        return _process_gone(run)
     if run.says == "waiting" or (run.turn.left_waiting and run.says not in ("stopped", "failed", "errored")):
         return None
-    ending = _first(replace(run, process=Presence("idle")), *_BROKEN_OFF, *_ANSWERED)
+    ending = _first(replace(run, process=Presence(status="idle")), *_BROKEN_OFF, *_ANSWERED)
     return ending and replace(ending, due=AT_ONCE)
 
 
-def _first(run: Run, *rows: Callable[[Run], Ruling | None]) -> Ruling | None:
+def _first(run: RunFacts, *rows: Callable[[RunFacts], Ruling | None]) -> Ruling | None:
     for row in rows:
         if ruling := row(run):
             return ruling
     return None
 
 
-def _handover(run: Run) -> Ruling | None:
+def _handover(run: RunFacts) -> Ruling | None:
     """Going to the background opens a dialog and interrupts each subagent. A new process then picks them up."""
     if not run.turn.interrupted or run.heard or run.exit:
         return None
@@ -91,7 +92,7 @@ def _handover(run: Run) -> Ruling | None:
     return None
 
 
-def _process_gone(run: Run) -> Ruling | None:
+def _process_gone(run: RunFacts) -> Ruling | None:
     if run.exit is None:
         return None
     cut = replace(cut_off(run.exit), rule="lost-notice") if run.says == "lost" else cut_off(run.exit)
@@ -101,7 +102,7 @@ def _process_gone(run: Run) -> Ruling | None:
         run = replace(run, heard=None)
     if ending := _first(run, *_BROKEN_OFF):
         return replace(ending, due=AT_ONCE)
-    was_idle = run.process.at_rest and not run.turn.inherited
+    was_idle = run.process.at_rest
     ending = _first(run, *_ANSWERED)
     if ending is None or (any(not task.unawaited for task in run.running) and not was_idle):
         return cut
@@ -109,14 +110,14 @@ def _process_gone(run: Run) -> Ruling | None:
     return cut if run.says == "waiting" and ending.outcome == "success" and not was_idle else ending
 
 
-def _failed(run: Run) -> Ruling | None:
+def _failed(run: RunFacts) -> Ruling | None:
     """The CLI interrupts a subagent that has stalled, so the notice outranks the marker."""
     if run.heard is None or run.says != "failed" or not run.turn.interrupted:
         return None
     return Ruling("failed", cause="failed", due=AT_ONCE, error=failure(run.heard.receipt.text))
 
 
-def _stopped(run: Run) -> Ruling | None:
+def _stopped(run: RunFacts) -> Ruling | None:
     if not (run.turn.halt or run.turn.interrupted or run.says in ("stopped", "exited")):
         return None
     if run.turn.halt:
@@ -126,7 +127,7 @@ def _stopped(run: Run) -> Ruling | None:
     return Ruling("stopped", "its last lines", "exited" if run.says == "exited" else "interrupted", due)
 
 
-def _api_error(run: Run) -> Ruling | None:
+def _api_error(run: RunFacts) -> Ruling | None:
     if run.turn.error is None:
         return None
     due = AT_ONCE if run.heard else run.quiet_for(run.windows.api_error)
@@ -136,7 +137,7 @@ def _api_error(run: Run) -> Ruling | None:
 _BROKEN_OFF = (_failed, _stopped, _api_error)
 
 
-def _held(run: Run) -> Ruling | None:
+def _held(run: RunFacts) -> Ruling | None:
     """It has answered, but will be woken when its own background work ends."""
     if run.says not in ("completed", "doubtful", "waiting") and not (run.says is None and run.turn.answer is not None):
         return None
@@ -158,7 +159,7 @@ def _held(run: Run) -> Ruling | None:
     return Ruling("held", f"its own {work}")
 
 
-def _unless_spoilt(ruling: Ruling, run: Run) -> Ruling:
+def _unless_spoilt(ruling: Ruling, run: RunFacts) -> Ruling:
     """An answer that came ahead of its own work is only as good as that work."""
     for ended in sorted(run.untold, key=lambda ended: -ended.at) if ruling.outcome == "success" else ():
         if ended.at > run.turn.last.at and ended.spoilt:
@@ -166,7 +167,7 @@ def _unless_spoilt(ruling: Ruling, run: Run) -> Ruling:
     return ruling
 
 
-def _answer_and_receipt(run: Run) -> Ruling | None:
+def _answer_and_receipt(run: RunFacts) -> Ruling | None:
     if run.heard is None or run.says in ("failed", "errored", "limit") or not (run.is_quoted or run.turn.final):
         return None
     # An answer that stood long before the receipt may be one that a stop hook has since turned down, or halted at.
@@ -177,7 +178,7 @@ def _answer_and_receipt(run: Run) -> Ruling | None:
     return _with_answer(Ruling("answer-and-receipt", "its last lines", due=due), run.turn, run.turn.answer)
 
 
-def _receipt_alone(run: Run) -> Ruling | None:
+def _receipt_alone(run: RunFacts) -> Ruling | None:
     if run.heard is None:
         return None
     receipt, turn = run.heard.receipt, run.turn
@@ -199,14 +200,14 @@ def _receipt_alone(run: Run) -> Ruling | None:
     return _with_answer(ruling, turn, result) if is_visible(result) else ruling
 
 
-def _answer_while_idle(run: Run) -> Ruling | None:
+def _answer_while_idle(run: RunFacts) -> Ruling | None:
     if run.turn.answer is None or run.process.status not in ("idle", "background"):
         return None
     ruling = Ruling("answer-while-idle", _NOTICE, due=run.idle_for(run.windows.no_receipt), confirmed=False)
     return _with_answer(ruling, run.turn, run.turn.answer)
 
 
-def _answer_alone(run: Run) -> Ruling | None:
+def _answer_alone(run: RunFacts) -> Ruling | None:
     if not run.turn.final:
         return None
     waiting_for, due = f"{_NOTICE} (a stop hook may be running)", run.quiet_for(run.windows.stop_hook)
@@ -223,12 +224,12 @@ def _with_answer(ruling: Ruling, turn: Turn, answer: str | None) -> Ruling:
     return replace(ruling, cause="answered", result=answer)
 
 
-def _working(run: Run) -> Ruling:
+def _working(run: RunFacts) -> Ruling:
     return Ruling("working", next_step(run.turn))
 
 
 def is_same(one: str | None, other: str | None) -> bool:
-    """But for white space."""
+    """Compare the last 2,000 characters, ignoring white space."""
     if not one or not other:
         return False
     return one == other or one.rstrip()[-_COMPARED:].split() == other.rstrip()[-_COMPARED:].split()

@@ -3,17 +3,19 @@
 It records, and judges nothing. Which turns make one stretch of work is decided in `stretches`.
 """
 
+import bisect
 import math
 from collections import deque
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from subwatch.events import SubagentCompleted
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
-    Command,
     Interrupt,
     Launch,
     Line,
+    Moved,
     Place,
     Prompt,
     PromptKind,
@@ -24,6 +26,7 @@ from subwatch.sources.claude.lines.evidence import (
     Totals,
 )
 from subwatch.sources.claude.rules.turn import Turn
+from subwatch.spending import Spending
 
 Exit = Literal["orderly", "killed", "died", "unknown"]
 """How a process went. `killed` is shown by the record that it left, and `died` by what a later process wrote."""
@@ -46,27 +49,60 @@ class Task:
     launch: Launch
     end: Heard | None = None
     is_old: bool = False
-    """The stretch that launched it settled before a restart."""
+    """It was launched in a conversation from which the process has switched."""
 
 
-@dataclass(slots=True)
+class Done(NamedTuple):
+    """A run that has its verdict, as its session's stretch needs it."""
+
+    event: SubagentCompleted
+    started_at: float
+    ended_at: float
+    open_until: float
+    """Its own background work can outlast it, and one that ended with its process ran to the very end."""
+    cut_off: bool
+    serves_command: bool
+    seen: float
+
+    @property
+    def spending(self) -> Spending:
+        return Spending(self.event.usage, self.event.estimated_cost_usd)
+
+
+class Onward(NamedTuple):
+    """Where a process went, or its work went on, as it left this conversation."""
+
+    session_id: str
+    at: float
+    agent_ids: tuple[str, ...]
+    """The subagents that were at work."""
+    is_mid_turn: bool
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
 class Break:
-    """One process ended, after its line at `since`, and the next took the session up at `until`."""
+    """One process left, after its line at `since`, and the next took the session up at `until`."""
 
     since: float
     until: float
     how: Exit
-    unanswered: Prompt | None
-    """A notice that the model had been given, and had not replied to."""
-    certain: bool
-    """Or else the signs may be those of a second CLI on the same session."""
-    exited_at: float
+    last_line: Place | None
+    exited_at: float = 0.0
     """Zero if nothing shows when."""
+    unanswered: Prompt | None = None
+    """A notice that the model had been given, and had not replied to."""
+    moved_to: Moved | None = None
+    certain: bool = False
+    """Or else the signs may be those of a second CLI on the same session."""
+    onward: Onward | None = None
+    """Set if the process did not end, but switched."""
 
 
 @dataclass(slots=True, kw_only=True)
 class SessionTurn(Turn):
     opener: PromptKind
+    position: float = 0.0
+    """Of its last line, among all the conversation's."""
     ended_by: Break | None = None
     cost_usd: float | None = None
     stands_in: bool = False
@@ -74,8 +110,10 @@ class SessionTurn(Turn):
 
 
 class SessionLog:
-    def __init__(self, began: float, report_from: float, settled_until: float, gap: float) -> None:
-        self.began, self.report_from, self.settled_until = began, report_from, settled_until
+    """Lines name their entrypoint, so a terminal and a `claude -p` on one session each have a log of their own."""
+
+    def __init__(self, entrypoint: str | None, gap: float) -> None:
+        self.entrypoint = entrypoint
         self._gap = gap
         """A turn that follows a mere aside is a new one only after so long a pause."""
         self.turns: deque[SessionTurn] = deque()
@@ -86,23 +124,24 @@ class SessionLog:
         self.notice_seen = 0.0
         self.tasks: deque[Task] = deque()
         """By their launch, until a stretch takes them."""
-        self.commands: list[Command] = []
+        self.open_tasks: dict[str, Task] = {}
+        self.runs: list[Done] = []
+        """Until a stretch takes them."""
         self.submitted: Submitted | None = None
         """The last `/name` that a host sent."""
         self.breaks: list[Break] = []
-        self.earlier_totals: list[Totals] = []
-        """From before this process began."""
         self.totals: Totals | None = None
         """Set while the totals are the last word, as they are after an orderly exit."""
         self.outlived_totals: Totals | None = None
         """Work came to its own end after these, so they may be a second CLI's."""
-        self.cost_usd: float | None = None
-        self._open_tasks: dict[str, Task] = {}
-        self._files: set[str] = set()
-        self._file: str | None = None
-        """The one that is being written. Those of earlier ids are in `_files` too."""
-        self._worked_at = -math.inf
+        self.moved_to: Moved | None = None
+        self.was_relieved = False
+        """A process with another entrypoint has written since this one last did."""
+        self.last_line: Place | None = None
+        self.worked_at = -math.inf
         """The time of the last line of a turn."""
+        self.latest = -math.inf
+        """The same, counting its subagents' lines too."""
 
     @property
     def current(self) -> SessionTurn | None:
@@ -128,24 +167,19 @@ class SessionLog:
 
     # Lines
 
-    def add_line(self, line: Line, now: float) -> None:
-        place = line.place
-        is_empty_reply = isinstance(line, Shortfall) and line.kind == "empty"
+    def add_line(self, line: Line, position: int, now: float) -> None:
         if isinstance(line, Prompt):
             turn = self._turn_for_prompt(line, now)
-        elif isinstance(line, Reply | ApiError | Interrupt) or (is_empty_reply and self.notice):
+        elif isinstance(line, Reply | ApiError | Interrupt) or (self.notice and _is_empty_reply(line)):
             turn = self._turn_for_reply(line, now)
         else:
             turn = self.current
-        self._wrote(place)
-        if turn is None:
-            return
-        self._worked_at = place.at
-        turn.add(line, now)
-        turn.is_recent |= place.at >= self.report_from
-        if place.at <= self.settled_until:
-            self.last_settled = turn
-            self.turns.clear()
+        self.last_line = line.place
+        if turn:
+            self.worked_at = line.place.at
+            self.was_relieved = False
+            turn.add(line, now)
+            turn.position = position
 
     def _turn_for_prompt(self, prompt: Prompt, now: float) -> SessionTurn | None:
         turn = self.current
@@ -158,11 +192,10 @@ class SessionLog:
             # While an older CLI is still creating the file, a quick reply can be written before its prompt.
             turn.first, turn.prompt, turn.opener = prompt.place, prompt.text, prompt.kind
             return None
-        after_totals = self.totals is not None and self.totals.place.file == prompt.place.file
         over_open_call = prompt.kind in _ASKING and turn is not None and bool(turn.calls) and not turn.finished
         is_own = prompt.kind == "aside" or (prompt.kind == "report" and self.totals is self.outlived_totals)
-        if (after_totals and not is_own) or over_open_call:
-            self.add_break(prompt.place, "unknown")
+        if (self.totals and not is_own) or over_open_call or (self.was_relieved and prompt.kind in _ASKING):
+            self.add_break(prompt.place.at, "unknown")
         turn = self.current
         if prompt.kind in _ASKING:
             self.notice = None
@@ -178,7 +211,7 @@ class SessionLog:
     def _turn_for_reply(self, line: Line, now: float) -> SessionTurn | None:
         turn, notice, self.notice = self.current, self.notice, None
         if not isinstance(line, Interrupt):
-            self.totals = None  # They were a second CLI's, since the work goes on.
+            self.totals = self.moved_to = None  # They were a second CLI's, since the work goes on.
         is_mere_aside = notice is not None and notice.kind == "aside" and not notice.tasks
         if notice and not (turn and is_mere_aside and notice.place.at - turn.last.at <= self._gap):
             turn = self._begin(notice.place, notice.kind, now)
@@ -196,57 +229,41 @@ class SessionLog:
         self.turns.append(SessionTurn(first=place, last=place, seen=now, opener=opener))
         return self.turns[-1]
 
-    def _wrote(self, place: Place) -> None:
-        if place.file != self._file:
-            self._file, self.totals = place.file, None
-            self._files.add(place.file)
-
-    def add_command(self, command: Command) -> None:
-        self._wrote(command.place)
-        if command.place.at > self.settled_until:
-            self.commands.append(command)
-
     # The ends of processes
 
     def add_totals(self, totals: Totals) -> None:
-        place = totals.place
-        if max(place.at, totals.written_after) < self.began and self._file is None:
-            self.earlier_totals.append(totals)
-            return
-        turn = self.current
-        if turn and turn.last.file == place.file and not totals.by_later_process:
+        if (turn := self.current) and not totals.by_later_process:
             turn.cost_usd = totals.cost_usd
-        if place.file == self._file:
-            if self.totals is None or self.totals.by_later_process:  # A second CLI may have closed first.
-                self.totals = totals
-        elif place.file not in self._files:
-            self.totals = replace(totals, by_later_process=False)
-        else:
-            return  # A /clear or a move to the background has left that file behind.
-        self.cost_usd = totals.cost_usd
+        if self.totals is None or self.totals.by_later_process:  # A second CLI may have closed first.
+            self.totals = totals
 
-    def leave_file(self) -> None:
-        """The session goes on in the background, so the totals that follow are no exit."""
-        self._file, self.totals = "", None
-
-    def add_break(self, place: Place, how: Exit) -> None:
-        """A later process wrote this line. `how` the one before went is for when it left no totals."""
-        if self.breaks and self.breaks[-1].until >= self._worked_at and not self.current:
+    def add_break(self, until: float, how: Exit) -> Break:
+        """A later process has written a line. `how` the one before went is for when it left no totals."""
+        if self.breaks and self.breaks[-1].until >= self.worked_at and not self.current:
             self.breaks[-1].certain |= how == "died"
             self.totals = None
-            return
-        certain = how == "died"
-        exited_at = self.exited_at if self.exited_at < place.at else 0.0
-        if self.totals:
-            how = "died" if self.totals.by_later_process else "orderly"
-        unanswered = self.notice if self.unanswered else None
-        self.breaks.append(Break(self._worked_at, place.at, how, unanswered, certain, exited_at))
+            return self.breaks[-1]
+        by_totals: Exit = "died" if self.totals and self.totals.by_later_process else "orderly"
+        between = Break(
+            since=self.worked_at,
+            until=until,
+            how=by_totals if self.totals else how,
+            last_line=self.last_line,
+            exited_at=self.exited_at if self.exited_at < until else 0.0,
+            unanswered=self.notice if self.unanswered else None,
+            moved_to=self.moved_to,
+            certain=how == "died",
+        )
+        self.breaks.append(between)
         if turn := self.current:
-            turn.ended_by = self.breaks[-1]
-        elif not self.turns:  # Their turns were not read.
-            self.forget(list(self.tasks))
-            self.tasks.clear()
-        self.totals = self.notice = None
+            turn.ended_by = between
+        self.totals = self.notice = self.moved_to = None
+        return between
+
+    def insert_break(self, turn: SessionTurn, until: float) -> None:
+        """No line shows it, but the witnesses say that another process wrote the turn after this one."""
+        turn.ended_by = Break(since=turn.last.at, until=until, how="unknown", last_line=turn.last, certain=True)
+        bisect.insort(self.breaks, turn.ended_by, key=lambda between: between.until)
 
     def break_after(self, at: float) -> Break | None:
         found = None
@@ -260,9 +277,11 @@ class SessionLog:
         """Where the process that started then ended, if a later one has followed it. Zero is an unknown start."""
         return next((between for between in self.breaks if between.since >= started_at > 0), None)
 
-    def lived_since(self, started_at: float) -> None:
-        """The process is alive, so what looked like its exit was another's."""
-        while self.breaks and not self.breaks[-1].certain and self.breaks[-1].since >= started_at:
+    def lived_since(self, came_at: float, *, is_certain: bool) -> None:
+        """A process has been here since then, so what looked like its exit was another's."""
+        while self.breaks and self.breaks[-1].since >= came_at and (is_certain or not self.breaks[-1].certain):
+            if self.breaks[-1].onward:
+                return
             mistaken = self.breaks.pop()
             for turn in self.turns:
                 if turn.ended_by is mistaken:
@@ -270,25 +289,26 @@ class SessionLog:
 
     # Background tasks
 
-    def add_launch(self, launch: Launch, now: float) -> None:
-        is_old = launch.place.at <= self.settled_until
-        if is_old and not launch.is_standing:
-            return
+    def add_launch(self, launch: Launch, now: float, *, is_old: bool = False) -> None:
         replaced = Receipt(place=launch.place, task=launch.task, kind="launch", status="completed")
         self.end_task(replaced, now)
         self.tasks.append(task := Task(launch, is_old=is_old))
-        self._open_tasks[launch.task] = task
+        self.open_tasks[launch.task] = task
 
     def end_task(self, receipt: Receipt, now: float) -> bool:
         """False if the receipt is for none of the session's open tasks. One that an exit stopped stays open."""
-        task = self._open_tasks.get(receipt.task)
+        task = self.open_tasks.get(receipt.task)
         if task and receipt.status not in ("waiting", "exited", "lost"):
             text = receipt.text if receipt.status == "failed" else None
             task.end = Heard(replace(receipt, text=text), receipt.place.at, now)
-            del self._open_tasks[receipt.task]
+            del self.open_tasks[receipt.task]
         return task is not None
 
     def forget(self, tasks: list[Task]) -> None:
         for task in tasks:
-            if self._open_tasks.get(task.launch.task) is task:
-                del self._open_tasks[task.launch.task]
+            if self.open_tasks.get(task.launch.task) is task:
+                del self.open_tasks[task.launch.task]
+
+
+def _is_empty_reply(line: Line) -> bool:
+    return isinstance(line, Shortfall) and line.kind == "empty"

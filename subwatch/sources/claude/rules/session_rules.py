@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, replace
 
+from subwatch.clock.rulings import AT_ONCE, Ruling
 from subwatch.clock.windows import Windows
 from subwatch.events import Cause, SubagentCompleted
 from subwatch.sources.claude.lines.evidence import Launch
-from subwatch.sources.claude.rules.common import AT_ONCE, Ruling, Spoilt, cut_off, next_step
-from subwatch.sources.claude.rules.findings import Presence
+from subwatch.sources.claude.rules.common import Spoilt, cut_off, next_step
+from subwatch.sources.claude.rules.presence import Presence
 from subwatch.sources.claude.rules.session_log import Exit, SessionTurn
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Stretch:
+class StretchFacts:
     """All that bears on a session's work."""
 
     turn: SessionTurn
@@ -43,13 +44,13 @@ class Stretch:
     stays_busy: bool = False
     """The status of a lead whose teammate is in a tmux pane never returns to idle."""
     had_shell: bool = False
-    """One is left out of `pending` only on the status's word."""
+    """The status is idle, so we presume that a shell has ended."""
 
     def has(self, *kinds: str) -> bool:
         return any(task.kind in kinds for task in self.pending)
 
 
-def rule_on_session(stretch: Stretch) -> Ruling:
+def rule_on_session(stretch: StretchFacts) -> Ruling:
     turn, process = stretch.turn, stretch.process
     if stretch.exit:
         return _process_gone(stretch, stretch.exit)
@@ -66,7 +67,7 @@ def rule_on_session(stretch: Stretch) -> Ruling:
     return Ruling("working", "the status to become idle" if turn.finished else next_step(turn))
 
 
-def _behind_dialog(stretch: Stretch) -> Ruling | None:
+def _behind_dialog(stretch: StretchFacts) -> Ruling | None:
     """A person has opened a menu. After a limit, though, it may be the CLI that asks how to go on."""
     turn = stretch.turn
     is_over = turn.closed if turn.error is None else turn.error.kind not in ("rate_limit", "billing_error")
@@ -78,7 +79,7 @@ def _behind_dialog(stretch: Stretch) -> Ruling | None:
     )
 
 
-def _no_status(stretch: Stretch) -> Ruling:
+def _no_status(stretch: StretchFacts) -> Ruling:
     windows = stretch.windows
     if stretch.notice_given:
         return Ruling("working", "the model")
@@ -87,7 +88,7 @@ def _no_status(stretch: Stretch) -> Ruling:
     return _held(stretch, ruling) if stretch.pending else ruling
 
 
-def _turn_is_over(stretch: Stretch) -> Ruling:
+def _turn_is_over(stretch: StretchFacts) -> Ruling:
     turn, process, windows = stretch.turn, stretch.process, stretch.windows
     # A teammate takes a moment to collect a message, and the session is idle meanwhile.
     in_doubt = not turn.finished or turn.awaits_goal or stretch.has_teammates or stretch.had_shell
@@ -103,7 +104,7 @@ def _turn_is_over(stretch: Stretch) -> Ruling:
     return _held(stretch, ruling) if stretch.pending or process.status == "background" else ruling
 
 
-def _held(stretch: Stretch, ruling: Ruling) -> Ruling:
+def _held(stretch: StretchFacts, ruling: Ruling) -> Ruling:
     """The turn has its outcome, but the session does not settle."""
     kinds = sorted({task.kind for task in stretch.pending}) or ["shell"]
     if kinds == ["shell"]:
@@ -122,7 +123,7 @@ _WORK = {
 }
 
 
-def _process_gone(stretch: Stretch, how: Exit) -> Ruling:
+def _process_gone(stretch: StretchFacts, how: Exit) -> Ruling:
     turn, process = stretch.turn, stretch.process
     ruling = ending_of(stretch, "process-gone")
     if stretch.cut_short or process.status == "background":
@@ -149,7 +150,7 @@ def _process_gone(stretch: Stretch, how: Exit) -> Ruling:
     return replace(ruling, confirmed=ruling.confirmed and turn.final and how != "killed")
 
 
-def _drops_its_work(stretch: Stretch, how: Exit) -> bool:
+def _drops_its_work(stretch: StretchFacts, how: Exit) -> bool:
     """Is this how a `claude -p` finishes? It never waits for a schedule, and some older ones wait for nothing."""
     if stretch.process.is_terminal or how in ("killed", "died") or not stretch.turn.finished:
         return False
@@ -159,7 +160,7 @@ def _drops_its_work(stretch: Stretch, how: Exit) -> bool:
     return not waits or all(task.unawaited for task in stretch.pending)
 
 
-def ending_of(stretch: Stretch, rule: str, waiting_for: str = "nothing", due: float = AT_ONCE) -> Ruling:
+def ending_of(stretch: StretchFacts, rule: str, waiting_for: str = "nothing", due: float = AT_ONCE) -> Ruling:
     """How the stretch ends, if its last turn is over and nothing more comes."""
     ruling, turn = Ruling(rule, waiting_for, due=due), stretch.turn
     if turn.answer is None:
@@ -178,13 +179,13 @@ def ending_of(stretch: Stretch, rule: str, waiting_for: str = "nothing", due: fl
     return replace(ruling, cause="answered", result=turn.answer, confirmed=confirmed)
 
 
-def _is_being_judged(stretch: Stretch) -> bool:
+def _is_being_judged(stretch: StretchFacts) -> bool:
     """A goal has yet to accept the answer. While background work runs, the CLI may put that check off."""
     turn = stretch.turn
     return turn.awaits_goal and not (turn.closed or stretch.pending or stretch.standing)
 
 
-def _why_no_answer(stretch: Stretch) -> Cause:
+def _why_no_answer(stretch: StretchFacts) -> Cause:
     turn = stretch.turn
     if turn.halt:
         return turn.halt.cause

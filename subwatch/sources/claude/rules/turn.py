@@ -1,7 +1,7 @@
 """One turn of a conversation, boiled down to what the rules ask of it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Self
 
 from subwatch.events import Citation, Error, Usage
 from subwatch.sources.claude.lines.evidence import (
@@ -36,10 +36,6 @@ class Turn:
     last: Place
     """Its last line of conversation. The CLI's notes about it do not count."""
     seen: float
-    inherited: bool = False
-    """It was written before this process started."""
-    is_recent: bool = False
-    """Some of it was written since we began to report."""
     prompt: str | None = None
     caused_by: tuple[str, ...] = ()
     """The background tasks whose news began it."""
@@ -88,6 +84,11 @@ class Turn:
     @property
     def finished(self) -> bool:
         return self.answer is not None or bool(self.error or self.interrupted or self.limited or self.halt)
+
+    @property
+    def asked_at(self) -> float:
+        """When it was last given something to reply to."""
+        return self.prompted_at or self.first.at
 
     @property
     def is_overridden(self) -> bool:
@@ -216,7 +217,7 @@ class Turn:
             self.ends_on_text = True
             self.final = reply.stop == "final"
 
-    def joined_to(self, earlier: "Turn") -> "Turn":
+    def joined_to(self, earlier: "Turn") -> Self:
         """One turn made of the one before and this."""
         joined = replace(self)
         joined.take_in(earlier)
@@ -226,7 +227,6 @@ class Turn:
         """Count the turn before as part of this one."""
         self.first = earlier.first
         self.prompt = earlier.prompt or self.prompt
-        self.is_recent |= earlier.is_recent
         self.launches = earlier.launches | self.launches
         self.last_said = self.last_said or earlier.last_said
         self.structured = self.structured or earlier.structured

@@ -5,26 +5,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from subwatch.events import SubagentCompleted, Usage
+from subwatch.events import SubagentCompleted
 from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.common import Ended, spoilt_by_run
-from subwatch.sources.claude.rules.runs import Done
-from subwatch.sources.claude.rules.session_log import Task
+from subwatch.sources.claude.rules.session_log import Done, Task
+from subwatch.spending import Spending
 
 _LONGEST_LIMIT = 86400.0
 """The CLI does not wait longer than this for a usage limit to lift."""
 
 
 @dataclass(slots=True)
-class Work:
+class Gathered:
     outcomes: Counter[str] = field(default_factory=Counter)
-    usage: Usage = field(default_factory=Usage)
+    spending: Spending = field(default_factory=Spending)
     denials: int = 0
     open_until: float = -math.inf
     ended_at: float = -math.inf
     last_id: str | None = None
     """Of the verdict on the last run."""
-    published: bool = False
     cut_short: bool = False
     skill: SubagentCompleted | None = None
     last_own: Done | None = None
@@ -39,10 +38,9 @@ class Work:
         event = done.event
         self.had_any = True
         self.outcomes[event.outcome] += 1
-        self.usage += event.usage
+        self.spending = self.spending.plus(done.spending)
         self.denials += event.denials
         self.open_until = max(self.open_until, done.open_until)
-        self.published |= done.published
         self.cut_short |= done.cut_off
         if done.ended_at >= self.ended_at:
             self.ended_at, self.last_id = done.ended_at, event.id
@@ -105,9 +103,15 @@ class Standing:
             if runs_past(task, at) and at < (task.launch.until or math.inf)
         }
 
-    def drop_shells(self) -> None:
+    @property
+    def tasks(self) -> list[Task]:
+        return list(self._open.values())
+
+    def drop_shells(self) -> list[Task]:
         """The status says that none runs. A shell may get no notice of its end."""
+        shells = [task for task in self._open.values() if task.launch.runs_a_shell]
         self._open = {name: task for name, task in self._open.items() if not task.launch.runs_a_shell}
+        return shells
 
 
 def runs_past(task: Task, at: float) -> bool:

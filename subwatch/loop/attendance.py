@@ -1,0 +1,115 @@
+"""The events that frame a process's work: `session.started`, its changes of status, and `session.ended`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from subwatch.clock.rulings import Who
+from subwatch.clock.stability import StabilityClock
+from subwatch.clock.windows import Windows
+from subwatch.events import (
+    AboutSession,
+    OpenCall,
+    SessionBlocked,
+    SessionEnded,
+    SessionStarted,
+    SessionStatus,
+    event_id,
+    moment,
+)
+from subwatch.loop.status import Reported, StatusReporter
+from subwatch.results.publisher import Entry
+from subwatch.results.storage import SavedProcess
+from subwatch.sources.witness import Witness
+from subwatch.system.time import Clock
+
+
+class Attendance:
+    """What has been told of one process. This base is all there is of one that is known only by its lines.
+
+    The events of a process that we saw alive are always sent. Those of any other are sent if its work is news.
+    """
+
+    def __init__(self, process_id: str, clock: Clock, *, was_missed: bool = True) -> None:
+        self.id = process_id
+        self.was_missed = was_missed
+        """We never saw it alive."""
+        self.is_announced = not was_missed
+        self.has_ended = False
+        self._clock = clock
+        self._started_as_news: bool | None = None
+        """None until `session.started` has been made."""
+
+    @property
+    def reported(self) -> Reported:
+        return Reported("unknown")
+
+    def start(self, who: Who) -> Iterator[Entry]:
+        if self._started_as_news != self.is_announced:
+            self._started_as_news = self.is_announced
+            yield self._entry(SessionStarted(**self._stamp(who, "started"), **self.reported._asdict()))
+
+    def end(self, who: Who, cost_usd: float | None) -> Entry:
+        self.has_ended = True
+        return self._entry(SessionEnded(**self._stamp(who, "ended"), cost_usd=cost_usd))
+
+    def _stamp(self, who: Who, what: str, *details: object) -> dict[str, Any]:
+        fact = event_id(what, self.id, *details)
+        return who.fields() | {"id": fact, "time": moment(self._clock.wall()), "caught_up": self.was_missed}
+
+    def _entry(self, event: AboutSession) -> Entry:
+        return Entry(event, self.is_announced, self.id)
+
+
+class Witnessed(Attendance):
+    """What has been told of a witness. It goes with the witness from one conversation to the next."""
+
+    def __init__(self, witness: Witness, clock: Clock, windows: Windows, saved: SavedProcess | None = None) -> None:
+        was_missed = bool(witness.gone) and witness.gone_at is None and saved is None
+        super().__init__(witness.id, clock, was_missed=was_missed)
+        self.witness = witness
+        self.saved = saved
+        """What the journal has."""
+        self.status = StatusReporter(witness, clock, windows)
+        self._is_restored = saved is not None
+        if saved:
+            self.status.reported = Reported(saved.status, saved.reason)
+
+    @property
+    def reported(self) -> Reported:
+        return self.status.reported or Reported(self.witness.sighting.status or "unknown", self.witness.sighting.reason)
+
+    def start(self, who: Who) -> Iterator[Entry]:
+        for entry in super().start(who):
+            yield entry._replace(is_news=False) if self._is_restored else entry
+
+    def update(
+        self, who: Who, judge: StabilityClock | None, questions: Callable[[], tuple[OpenCall, ...]]
+    ) -> Iterator[Entry]:
+        """Its start and its changes of status, as far as they are due."""
+        if self.witness.gone:
+            yield from self.start(who)
+            return
+        has_changed = self.status.update(judge)
+        yield from self.start(who)
+        status, reason = self.reported
+        since = self.status.since
+        if has_changed:
+            is_stated = since == self.witness.sighting.status_at
+            stamp = self._stamp(who, "status", status, reason, since if is_stated else (since, self._clock.now()))
+            yield self._entry(SessionStatus(**stamp, status=status, reason=reason))
+        if judge and (calls := self.status.new_question(questions)) is not None:
+            stamp = self._stamp(who, "blocked", reason, since, calls[0].id if calls else None)
+            yield self._entry(SessionBlocked(**stamp, reason=reason, calls=calls))
+
+    def to_save(self, *, owes_settling: bool) -> SavedProcess | None:
+        if self.has_ended or not self.is_announced:
+            return None
+        return SavedProcess(
+            id=self.id,
+            sighting=self.witness.sighting,
+            visits=tuple(self.witness.visits),
+            began=self.witness.began,
+            status=self.reported.status,
+            reason=self.reported.reason,
+            owes_settling=owes_settling,
+        )

@@ -1,0 +1,45 @@
+"""What is news. Every conversation is read from its start, so most of what is found in it is history."""
+
+import math
+from collections.abc import Callable
+
+from subwatch.clock.findings import Finding
+from subwatch.clock.rulings import Stretch
+from subwatch.events import SessionSettled, SubagentCompleted, SubagentStarted
+
+
+class News:
+    """A finding is news if its work ended after the `horizon`, or if we have seen that work going on.
+
+    The second is for a process that is killed while no watcher runs: its work is dated by its last line, which may
+    be long before the horizon.
+    """
+
+    def __init__(self, horizon: float, was_started: Callable[[SubagentCompleted], bool]) -> None:
+        self.horizon = horizon
+        """When watching began, or when the watcher before this one had last seen everything."""
+        self.owes_settling = False
+        """We have seen the current stretch going on."""
+        self._was_started = was_started
+        """Did an earlier watcher tell of this run's start?"""
+        self._started: set[tuple[str, int]] = set()
+
+    def is_news(self, found: Finding) -> bool:
+        """Show it each finding of one conversation, in order."""
+        event = found.event
+        is_news = found.lasts_until >= self.horizon
+        if isinstance(event, SubagentStarted) and is_news:
+            self._started.add((event.agent_id, event.run))
+            # A newer run may be that of a prompt which has yet to be written, and so be of the next stretch.
+            self.owes_settling |= found.at < self.horizon and found.lasts_until == math.inf
+        elif isinstance(event, SubagentCompleted):
+            is_news = is_news or (event.agent_id, event.run) in self._started or self._was_started(event)
+            self._started.discard((event.agent_id, event.run))
+        elif isinstance(event, SessionSettled) and isinstance(found.work, Stretch):
+            was_current = found.work.followed_at >= self.horizon
+            is_news |= self.owes_settling and was_current
+            self.owes_settling &= not was_current
+        return is_news
+
+    def note_open(self, stretch: Stretch) -> None:
+        self.owes_settling |= stretch.goes_on or stretch.ended_at >= self.horizon

@@ -1,0 +1,182 @@
+"""How a session's transcript begins: afresh, with a /clear, or with a copy of another session's history."""
+
+import contextlib
+import math
+import os
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+from subwatch.sources.claude.files.catalog import Catalog, linked_transcripts
+from subwatch.sources.claude.files.paths import SessionFiles
+from subwatch.sources.claude.lines.fields import fields_of
+from subwatch.sources.values import Json, decode_line, mapping, string, text_of, timestamp
+from subwatch.system.files import ignoring_unreadable, signature, stat_of
+from subwatch.system.tail import Tail
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+"""Work that can be paused wherever it yields."""
+
+_OPENING_CHUNK = 32 << 10
+_PLANS_ORIGIN = re.compile(r"([\w-]+)\.jsonl\b")
+_STAMP_SLACK = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """What a transcript shows up to its first reply. A copy has the same `uid` as its original."""
+
+    uid: str
+    at: float
+    cwd: str | None
+    entrypoint: str | None
+    came_from: str | None
+    """The session that it names: the one that it was branched from, or whose plan it carries out."""
+    teammate: str | None
+    """Set if it is no session, but the transcript of a teammate in a pane of its own."""
+    is_cleared: bool = False
+    has_reply: bool = False
+    started_as: str | None = None
+    """The id with which the process of its first reply started. Older versions do not say."""
+
+
+class Copy(NamedTuple):
+    """The history that a fork or a branch took from other sessions. It is not news."""
+
+    originals: tuple[str, ...] = ()
+    uids: frozenset[str] = frozenset()
+    until: float = -math.inf
+    """The time of its last line."""
+    own_at: float = math.inf
+    """The time of the first line after it."""
+
+
+class _Outline(NamedTuple):
+    """A transcript's lines that have an id: the time of each, and how many lines without one came before it."""
+
+    times: dict[str, float]
+    notes_before: dict[str, int]
+
+
+class Origins:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._openings: dict[str, tuple[object, Opening | None]] = {}
+
+    def opening(self, files: SessionFiles) -> Opening | None:
+        """None until it has been given a prompt."""
+        path = files.transcript
+        state, opening = self._openings.get(path, (None, None))
+        if not (opening and opening.has_reply) and (stat := stat_of(path)) and state != signature(stat):
+            opening = _read_opening(path)
+            self._openings[path] = signature(stat), opening
+        return opening
+
+    def copy(self, files: SessionFiles) -> Steps[Copy]:
+        opening = self.opening(files)
+        if opening is None or opening.started_as == files.session_id:
+            return Copy()
+        kin = []
+        for other in self._catalog.neighbours(files):
+            if self._catalog.written_at(other) >= opening.at - _STAMP_SLACK:
+                its = self.opening(other)
+                kin += [other] if its and its.uid == opening.uid else []
+            yield
+        if not kin:
+            return Copy()
+        ours = yield from _outline(files.transcript)
+        originals: list[str] = []
+        uids: set[str] = set()
+        for other in kin:
+            theirs = yield from _outline(other.transcript)
+            if self._is_copy(files, ours, other, theirs):
+                originals.append(other.session_id)
+                uids |= theirs.times.keys()
+        copied = (at for uid, at in ours.times.items() if uid in uids)
+        own_at = next((at for uid, at in ours.times.items() if uid not in uids), math.inf)
+        return Copy(tuple(originals), frozenset(uids), max(copied, default=-math.inf), own_at)
+
+    def began_at(self, files: SessionFiles) -> Steps[float]:
+        """When a process first came to this session."""
+        # A session that was sent to the background has symlinks to the subagents that came along.
+        if links := [os.lstat(path).st_mtime for path in linked_transcripts(files)]:
+            return min(links)
+        copy = yield from self.copy(files)
+        opening = self.opening(files)
+        began_at = copy.own_at if copy.originals else opening.at if opening else math.inf
+        return min(began_at, self._catalog.written_at(files) if began_at == math.inf else math.inf)
+
+    def _is_copy(self, files: SessionFiles, ours: _Outline, other: SessionFiles, theirs: _Outline) -> bool:
+        """Two transcripts begin alike. Is the first the copy?"""
+        our_opening = self.opening(files)
+        their_opening = self.opening(other)
+        assert our_opening and their_opening
+        if their_opening.came_from == files.session_id:
+            return False
+        if other.session_id in (our_opening.came_from, their_opening.started_as):
+            return True
+        return _signs_of_copy(ours, theirs) > _signs_of_copy(theirs, ours)
+
+
+def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, float]:
+    """A copy leaves out the CLI's notes between the lines, and its own lines come after its original's, if any."""
+    shared = [uid for uid in outline.times if uid in other.times]
+    notes = outline.notes_before[shared[-1]] - outline.notes_before[shared[0]] if shared else 0
+    return -notes, next((at for uid, at in outline.times.items() if uid not in other.times), -math.inf)
+
+
+def _outline(transcript: str) -> Steps[_Outline]:
+    outline = _Outline({}, {})
+    notes = 0
+    with ignoring_unreadable():
+        for chunk in Tail(transcript).chunks():
+            for _, data in chunk.lines():
+                line = fields_of(data)
+                if line and line.uuid and (at := timestamp(line.timestamp)):
+                    outline.times.setdefault(line.uuid, at)
+                    outline.notes_before.setdefault(line.uuid, notes)
+                else:
+                    notes += 1
+            yield
+    return outline
+
+
+def _read_opening(transcript: str) -> Opening | None:
+    opening = None
+    with ignoring_unreadable(), contextlib.closing(_conversation(transcript)) as lines:
+        for number, line in enumerate(lines):
+            message = mapping(line.get("message"))
+            text = text_of(message.get("content")) or ""
+            opening = opening or _begin(line, text)
+            if number < 2 and text.startswith("<command-name>/clear<"):  # A caveat stands before it.
+                opening = replace(opening, is_cleared=True)
+            if line["type"] == "assistant" and message.get("model") != "<synthetic>":
+                return replace(opening, has_reply=True, started_as=string(line.get("session_id")))
+    return opening
+
+
+def _conversation(transcript: str) -> Generator[Json, None, None]:
+    """A prompt that a hook turned away leaves only a system line, so those count too."""
+    for data in _lines(transcript):
+        if (line := fields_of(data)) and line.type in ("user", "assistant", "system"):
+            yield decode_line(data)
+
+
+def _lines(transcript: str) -> Iterator[bytes]:
+    return (line for chunk in Tail(transcript, _OPENING_CHUNK).chunks() for _, line in chunk.lines())
+
+
+def _begin(line: Json, text: str) -> Opening:
+    plan_origins = _PLANS_ORIGIN.findall(text[-2000:]) if "planContent" in line else []
+    name = string(line.get("agentName"))
+    team = string(line.get("teamName"))
+    return Opening(
+        uid=string(line.get("uuid")) or "",
+        at=timestamp(line.get("timestamp")) or 0.0,
+        cwd=string(line.get("cwd")),
+        entrypoint=string(line.get("entrypoint")),
+        came_from=string(mapping(line.get("forkedFrom")).get("sessionId")) or next(reversed(plan_origins), None),
+        teammate=f"{name}@{team}" if name and team else None,
+    )

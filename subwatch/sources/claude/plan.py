@@ -1,0 +1,98 @@
+"""What a conversation takes from others: the history that it copied, and the work that switches have brought."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from subwatch.sources.claude.files.catalog import Catalog
+from subwatch.sources.claude.files.origins import Copy, Opening, Origins, Steps
+from subwatch.sources.claude.files.paths import SessionFiles
+from subwatch.sources.claude.files.switches import Switch, Switches
+from subwatch.sources.claude.processes.tracker import Tracker
+from subwatch.sources.claude.rules.receipts import STAMP_SKEW
+from subwatch.sources.seam import Surroundings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Home:
+    """What the conversations of one Claude folder share."""
+
+    around: Surroundings
+    catalog: Catalog
+    origins: Origins
+    switches: Switches
+    tracker: Tracker
+    examine: Callable[[str], Steps[None]]
+    """Read and judge a conversation on the side, only to learn what it has handed on."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A conversation is read from its start again whenever this changes."""
+
+    copy: Copy = Copy()  # noqa: RUF009
+    arrivals: tuple[Switch, ...] = ()
+    began_elsewhere: dict[str, frozenset[str]] = field(default_factory=dict)
+    """The sessions that had some of its subagents before it did."""
+    began_at: float = -math.inf
+
+    @property
+    def elsewhere(self) -> dict[str, frozenset[str]]:
+        """Each other session whose folder it reads, with the subagents that it reads there."""
+        found = dict(self.began_elsewhere)
+        for switch in self.arrivals:
+            for holder in switch.holders if switch.agents else ():
+                found[holder] = found.get(holder, frozenset()) | switch.agents
+        return found
+
+    def own_since(self, agent_id: str) -> float:
+        """This subagent's runs from before this time are another conversation's."""
+        if brought := [switch.since for switch in self.arrivals if agent_id in switch.agents]:
+            return min(brought) - STAMP_SKEW
+        if any(agent_id in agent_ids for agent_ids in self.began_elsewhere.values()):
+            return max(self.began_at, self.copy.until)
+        return self.copy.until
+
+
+class Planner:
+    """Follows up each sign that a conversation came from another, once."""
+
+    def __init__(self, session_id: str, home: Home) -> None:
+        self._session_id = session_id
+        self._home = home
+        self.opening: Opening | None = None
+        self._copy = Copy()
+        self._began_elsewhere: dict[str, frozenset[str]] = {}
+        self._began_at = -math.inf
+        self._traced: set[str] = set()
+
+    def plan(self, files: SessionFiles | None, strangers: Iterable[str]) -> Steps[Plan]:
+        """`strangers` are the subagents whose beginning is not in its files."""
+        home = self._home
+        earlier = self._left_for_this()
+        if files and self.opening is None and (opening := home.origins.opening(files)):
+            self._copy = yield from home.origins.copy(files)
+            self.opening = opening
+            earlier += [*self._copy.originals, *filter(None, [opening.came_from])]
+        if files and (untraced := set(strangers) - self._traced):
+            holders = yield from home.switches.earlier_holders(files, untraced)
+            self._traced |= untraced
+            earlier += holders
+            if holders:
+                self._began_at = yield from home.origins.began_at(files)
+                known = self._began_elsewhere
+                self._began_elsewhere = known | {each: known.get(each, frozenset()) | holders[each] for each in holders}
+        for session_id in earlier:
+            if session_id != self._session_id and not home.switches.is_examined(session_id, self._session_id):
+                yield from home.examine(session_id)
+                home.switches.note_examined(session_id, self._session_id)
+        return Plan(self._copy, home.switches.into(self._session_id), self._began_elsewhere, self._began_at)
+
+    def _left_for_this(self) -> list[str]:
+        """The conversations from which a witness came here."""
+        return [
+            left.session_id
+            for witness in self._home.around.witnesses.of(self._session_id)
+            for left, entered in zip(witness.visits, witness.visits[1:], strict=False)
+            if entered.session_id == self._session_id
+        ]

@@ -1,0 +1,147 @@
+"""How the process behind a turn stands: what its witness says, if it has one, joined to what the lines say."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from subwatch.clock.rulings import NEVER, Who
+from subwatch.clock.windows import Windows
+from subwatch.events import Citation
+from subwatch.signals import Status
+from subwatch.sources.claude.rules.ledger import Ledger
+from subwatch.sources.claude.rules.session_log import Break, Exit, SessionLog, SessionTurn
+from subwatch.sources.claude.rules.turn import Turn
+
+_NOBODY = Who("", "claude", None, None, None, None)
+_SUCCESSOR_POLL = 0.25
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Presence:
+    """With no witness, a process has `vanished`."""
+
+    who: Who = _NOBODY
+    status: Status | None = None
+    since: float = 0.0
+    """When the status began or the process went, in awake time."""
+    status_at: float | None = None
+    """When the record says that the status began."""
+    entrypoint: str | None = "cli"
+    came_at: float = 0.0
+    is_visible: bool = False
+    """We can see for ourselves that it runs."""
+    is_shared: bool = False
+    """Another process of the same kind is on the session too, so the lines may be either's."""
+    record: str | None = None
+    gone: Literal["exited", "killed", "vanished", "switched"] | None = None
+    gone_at: float = 0.0
+    """When it went, on the wall clock. Zero if that is not known."""
+    entered: str | None = None
+    """The conversation to which it has switched."""
+    exit: Exit | None = None
+    """How it went, by the witness and the lines together."""
+
+    @property
+    def is_terminal(self) -> bool:
+        return self.entrypoint == "cli"
+
+    @property
+    def at_rest(self) -> bool:
+        """Does the status say that no shell runs? Under any host but the terminal, it is `idle` even while one does."""
+        return self.status == "idle" and self.is_terminal
+
+    def cite(self, rule: str) -> tuple[Citation, ...]:
+        """What the record adds to the evidence for this rule."""
+        if self.record and rule == "process-gone":
+            return (Citation("its process is gone", self.record),)
+        if self.record and rule in ("idle", "answer-while-idle"):
+            return (Citation("the status is idle", self.record),)
+        return ()
+
+
+Witnessed = Callable[[Turn, SessionLog], Presence]
+"""What the witnesses alone say of the process that wrote a turn."""
+
+
+class Presences:
+    """Good for one judgement."""
+
+    def __init__(self, ledger: Ledger, witnessed: Witnessed, windows: Windows, now: float, wall: float) -> None:
+        self.witnessed = witnessed
+        self.look_again = NEVER
+        """A process has gone, and is taken to be still there until a look at this time."""
+        self._ledger = ledger
+        self._windows = windows
+        self._now = now
+        self._wall = wall
+
+    def reconcile(self, log: SessionLog) -> None:
+        """The witnesses outrank the lines' signs of where one process ended and the next began."""
+        if not log.turns:
+            return
+        turns = list(log.turns)
+        seen = [self.witnessed(turn, log) for turn in turns] if len(turns) > 1 or log.breaks else []
+        for process in seen:
+            if not process.gone and process.came_at:
+                log.lived_since(process.came_at, is_certain=process.is_visible)
+        for turn, following, process, later in zip(turns, turns[1:], seen, seen[1:], strict=False):
+            if process.gone and not turn.ended_by and process.who.witness_id != later.who.witness_id:
+                log.insert_break(turn, following.first.at)
+
+    def of(self, turn: Turn, log: SessionLog) -> Presence:
+        process = self.witnessed(turn, log)
+        between = turn.ended_by if isinstance(turn, SessionTurn) else log.break_after(turn.last.at)
+        if between:
+            return _before_break(process, between)
+        if not process.gone:
+            return process
+        if self._may_go_on(process, log):
+            return replace(process, gone=None, status="blocked" if process.status == "blocked" else "working")
+        how = _exit(process, log)
+        gone_at = max(process.gone_at, log.exited_at) if how == "orderly" else process.gone_at
+        return replace(process, exit=how, gone_at=gone_at, status=self._last_status(process, log))
+
+    def _last_status(self, process: Presence, log: SessionLog) -> Status | None:
+        """A dead process is believed to have been at rest only if no prompt, and no much later line, has followed."""
+        said_at = process.status_at or math.inf
+        is_outdated = log.latest > said_at + self._windows.flush or log.prompted_at > said_at
+        return None if is_outdated and process.status in ("idle", "background") else process.status
+
+    def _may_go_on(self, process: Presence, log: SessionLog) -> bool:
+        """Its last lines may be on their way. So may the process that takes its work on in the background."""
+        windows = self._windows
+        last_turns = [agent.turns[-1] for agent in self._ledger.open_in(log)]
+        was_cut_off = any(turn.interrupted or turn.picked_up for turn in last_turns)
+        if (was_cut_off and process.status == "blocked") or log.moved_to:
+            due = process.since + windows.handover
+        elif was_cut_off and process.gone != "killed":  # We missed the dialog, so a successor would be there by now.
+            due = process.since + windows.flush
+        elif process.gone == "vanished" and (last_turns or (log.turns and not log.turns[-1].finished)):
+            is_recent = process.gone_at or log.latest > self._wall - windows.no_receipt
+            due = process.since + windows.flush if is_recent else -math.inf
+        else:
+            return False
+        if self._now < due:
+            self.look_again = min(self.look_again, due, self._now + _SUCCESSOR_POLL)
+        return self._now < due
+
+
+def _exit(process: Presence, log: SessionLog) -> Exit:
+    if process.gone == "killed":
+        return "killed"
+    if log.totals:
+        return "died" if log.totals.by_later_process else "orderly"
+    # Older versions write no totals. A record that went while we were away may have been swept by another CLI.
+    return "orderly" if process.gone != "vanished" and process.gone_at else "unknown"
+
+
+def _before_break(process: Presence, between: Break) -> Presence:
+    """Today's status never changes the past."""
+    how = between.how
+    if process.gone == "killed":  # Any totals were a second CLI's.
+        how = "killed"
+    elif how == "unknown" and process.gone in ("exited", "switched") and process.gone_at:
+        how = "orderly"
+    gone_at = min(process.gone_at, between.until) if process.gone and process.gone_at else between.exited_at
+    return replace(process, status=None, gone=process.gone or "vanished", gone_at=gone_at, exit=how)
