@@ -170,3 +170,14 @@ def test_the_morning_report_needs_no_daemon(sandbox):
     assert (summary, status) == (f"1 of 2 succeeded, with {sum(Say('').usage.values())} tokens.", 0)
     assert f"bad: error (api_error)\n  asked: {cue('bad')}\n  said: API Error: " in failed
     assert f"good: success (answered)\n  asked: {cue('good')}\n  said: Merged." in done
+
+
+def test_a_daemon_that_is_stopped_as_soon_as_the_cli_exits_has_delivered_its_ending(sandbox):
+    box = sandbox({"good": [Say("Merged.")]})
+    daemon = box.start("sh", "-c", "exec subwatch run --on session.settled --exec 'cat >>endings'", cwd=box.project)
+    assert "watcher.ready" in daemon.stdout.readline()
+    box.run("claude", "-p", cue("good"), check=True)
+    daemon.terminate()
+    assert daemon.wait(PATIENCE) == 0
+    ending = json.loads((box.project / "endings").read_text())
+    assert (ending["outcome"], ending["confirmed"], ending["result"]) == ("success", True, "Merged.")

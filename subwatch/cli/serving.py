@@ -40,7 +40,7 @@ async def serve(journal: Journal, watcher: Watcher, sinks: Sequence[Sink], as_js
 
                 stop_by = time.monotonic() + STOP_WITHIN
                 asked_again = tasks.start(requests.get())
-                last_look = tasks.start(watcher.snapshot())
+                last_look = tasks.start(watcher.catch_up())
                 await _first_of(last_look, asked_again, timeout=_LAST_LOOK)
                 last_look.cancel()
                 for delivery in deliveries:

@@ -7,7 +7,7 @@ from subwatch.events import ProcessEnded, event_id, moment
 from subwatch.results.storage import SavedKey
 from subwatch.sources.witness import Witness
 from subwatch.system.exits import Exits
-from subwatch.system.process import probe
+from subwatch.system.process import Process, probe
 
 
 @dataclass(eq=False)
@@ -96,6 +96,7 @@ class Keys:
         known: Iterable[Witness],
     ) -> None:
         """`last_ended_at` is the time of the last ending that the key has had, and `known` is every witness."""
+        found = probe(pid) if pid else None  # First, so that nothing has changed if we cannot look.
         tracked = self.by_key.setdefault(key, Tracked(key))
         self._unsaved.add(key)
         if session_id:
@@ -105,7 +106,7 @@ class Keys:
         tracked.ended = None
         self.release(tracked)
         self._forget_pid(tracked)
-        self._take_pid(tracked, pid)
+        self._take_pid(tracked, pid, found)
         self._by_pid[pid] = tracked
         # A pid that no longer runs may have done its work already, so then only what the key knew is set aside.
         tracked.since = now if tracked.start else earlier
@@ -139,7 +140,7 @@ class Keys:
     # The tracked processes
 
     def follow_pid(self, pid: int) -> Tracked:
-        self._take_pid(tracked := Tracked(None), pid)
+        self._take_pid(tracked := Tracked(None), pid, probe(pid))
         return tracked
 
     def release(self, tracked: Tracked) -> None:
@@ -230,8 +231,7 @@ class Keys:
         if self._by_pid.get(tracked.pid) is tracked:
             del self._by_pid[tracked.pid]
 
-    def _take_pid(self, tracked: Tracked, pid: int | None) -> None:
-        found = probe(pid) if pid else None
+    def _take_pid(self, tracked: Tracked, pid: int | None, found: Process | None) -> None:
         tracked.pid = pid
         tracked.start = found.start if found else None
         self._follow(tracked)

@@ -118,7 +118,12 @@ async def test_a_line_too_dense_to_parse_is_skipped_with_a_warning_if_it_could_m
 
 @pytest.mark.parametrize(
     "make",
-    [os.mkfifo, os.mkdir, lambda path: os.symlink("/dev/zero", path), lambda path: os.symlink(path, path)],
+    [
+        lambda path: os.mkfifo(path),
+        os.mkdir,
+        lambda path: os.symlink("/dev/zero", path),
+        lambda path: os.symlink(path, path),
+    ],
     ids=["fifo", "folder", "device", "loop"],
 )
 async def test_something_else_where_a_file_should_be_blocks_nothing(rig, make):
