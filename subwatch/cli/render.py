@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, Group
 from rich.text import Text
 
@@ -59,10 +59,11 @@ def state(word: str) -> Text:
 
 def short(text: str | None, width: int) -> str:
     """The start of any text, on one line. An ellipsis shows that there is more."""
-    text, enough = (text or "").strip(), 8 * max(width, 1)
-    line = Text(" ".join(plain(text[:enough]).split()) + "…" * (len(text) > enough))
-    line.truncate(max(width, 1), overflow="ellipsis")
-    return line.plain
+    text = (text or "").strip()
+    width = max(width, 1)
+    enough = 8 * width
+    line = " ".join(plain(text[:enough]).split()) + "…" * (len(text) > enough)
+    return line if cell_len(line) <= width else set_cell_size(line, width - 1) + "…"
 
 
 def home_as_tilde(path: str) -> str:
