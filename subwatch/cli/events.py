@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import get_args
@@ -14,6 +14,7 @@ from subwatch.cli.options import EventTypes, folders, json_output
 from subwatch.cli.running import reporting_errors
 from subwatch.cli.selection import Selection, Target
 from subwatch.cli.times import Since
+from subwatch.daemon.search import Search
 from subwatch.daemon.store import FILE, Store
 from subwatch.errors import JournalError
 from subwatch.events import Outcome, parse_event
@@ -95,19 +96,37 @@ def _cursor(store: Store, since: int | datetime | None) -> int:
 
 def _chosen(store: Store, cursor: int, selection: Selection, follow: bool) -> Iterator[str]:
     """With `follow`, it ends only when the journal has gone from its place, and all that it held is read."""
+    shortlist, seq = _shortlist(store, cursor, selection)
     store.page(cursor)  # It refuses a cursor that is pruned or past the end.
-    # Earlier events tell a target whose events the later ones are.
-    seq = store.bounds()[0] if selection.targets else cursor
+
+    def admitted(events: Iterable[tuple[int, str]]) -> Iterator[str]:
+        return (line for seq, line in events if selection.admits(json.loads(line)) and seq > cursor)
+
+    yield from admitted(store.pick(shortlist))
     while True:
         more_may_come = follow and store.is_in_place()
         if not (page := store.page(seq)) and not more_may_come:
             return
-        for seq, line in page:
-            if selection.admits(json.loads(line)) and seq > cursor:
-                yield line
+        yield from admitted(page)
         sys.stdout.flush()
-        if not page:
+        if page:
+            seq = page[-1][0]
+        else:
             time.sleep(_POLL)
+
+
+def _shortlist(store: Store, cursor: int, selection: Selection) -> tuple[list[int], int]:
+    """The events that are worth judging, as far as a `seq` that is also returned. After it, all are."""
+    search = Search(store.rows, cursor)
+    pruned, last = store.bounds()
+    if not (selection.targets or selection.types or selection.outcomes) or not search.is_possible():
+        # Earlier events tell a target whose events the later ones are.
+        return [], pruned if selection.targets else cursor
+    if selection.targets:
+        found = set().union(*(search.about(target.text) for target in selection.targets))
+    else:
+        found = search.of_kinds(selection.admits_kind)
+    return sorted(seq for seq in found if seq <= last), last
 
 
 def _in_words() -> Callable[[str], None]:

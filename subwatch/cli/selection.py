@@ -52,9 +52,12 @@ class Selection:
         covered = [target.covers(event) for target in self.targets]
         if self.targets and not any(covered):
             return False
-        if self.types and not any(fnmatchcase(event["type"], pattern) for pattern in self.types):
+        return self.admits_kind(event["type"], event.get("outcome"))
+
+    def admits_kind(self, kind: str, outcome: str | None) -> bool:
+        if self.types and not any(fnmatchcase(kind, pattern) for pattern in self.types):
             return False
-        if "outcome" in event:
-            return not self.outcomes or event["outcome"] in self.outcomes
+        if outcome:
+            return not self.outcomes or outcome in self.outcomes
         # A type that was asked for by name is wanted, though it has no outcome.
         return not self.outcomes or bool(self.types)

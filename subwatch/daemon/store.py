@@ -4,11 +4,12 @@ import contextlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from subwatch.daemon import search
 from subwatch.daemon.storable import stand_in
 from subwatch.errors import CursorPruned, JournalError
 from subwatch.events import Event, SessionEnded, SessionSettled, parse_event, strict_json
@@ -24,6 +25,7 @@ INDEXES = {
         "events_by_session": "(session_id) WHERE session_id IS NOT NULL",
         "events_by_time": "(time)",
         **{f"ends_by_{field}": f"(json_extract(json, '$.{field}')) WHERE {_ENDS}" for field in ("name", "pid")},
+        **search.DEFINITIONS,
     }.items()
 }
 """They are no part of the format: each query works without them, and the writer adds any that is missing."""
@@ -145,6 +147,16 @@ class Store:
                     f"the cursor {since} is past this journal's last event, {last}. Was the journal replaced?"
                 )
         return [(seq, self._strict(seq, line)) for seq, line in rows]
+
+    def pick(self, seqs: Sequence[int]) -> Iterator[tuple[int, str]]:
+        """The `seq` and JSON of just these events, which are in order."""
+        query = "SELECT seq, json FROM events WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq"
+        for start in range(0, len(seqs), _PAGE):
+            wanted = seqs[start : start + _PAGE]
+            rows = self.rows(query, json.dumps(wanted))
+            if len(rows) < len(wanted):
+                raise CursorPruned(wanted[0] - 1, self.bounds()[0])
+            yield from ((seq, self._strict(seq, line)) for seq, line in rows)
 
     def read(self, since: int) -> list[Event]:
         """The next few events after that `seq`."""
