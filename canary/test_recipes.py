@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import queue
+import re
 import shutil
 import sys
 import threading
@@ -144,6 +145,31 @@ def test_tmux_tells_each_question_once_and_then_the_answer(sandbox):
         pane.allow(made)
     assert recipe.finish() == (["success (answered): 'Both are made.'"], 0)
     assert json.dumps(f"Enter; C-c\n{cue('main')}") in box.written()
+
+
+def test_the_sidebar_shows_a_subagents_question_and_the_key_jumps_to_it(sandbox):
+    box = sandbox({"main": [agent("helper", background=False)], "helper": [FORBIDDEN]})
+    pane = Pane(box)
+
+    def tmux(*arguments):
+        return box.run("tmux", *arguments, check=True).stdout
+
+    def as_on_the_page(word):
+        box.run("sh", "-c", command_with(word), cwd=EXAMPLES.parent, check=True)
+
+    as_on_the_page("sidebar.py")
+    as_on_the_page("tmux_jump.py")
+    Recipe(box, "tmux_prompt.py", "shop", cue("main"))
+    until(lambda: "Do you want to proceed?" in pane.screen, "the question")
+    until(lambda: "shop: blocked" in tmux("capture-pane", "-p", "-t", "%1"), "the sidebar to show it")
+    assert re.search(r"helper: running\n +\d+k .*Bash", tmux("capture-pane", "-p", "-t", "%1"))
+
+    # A second server stands in for the person's terminal, so that keys reach a client of the first.
+    tmux("new-session", "-d", "-s", "elsewhere")
+    tmux("-L", "person", "new-session", "-d", "env -u TMUX tmux attach -t elsewhere")
+    until(lambda: tmux("list-clients", "-F", "#{session_name}") == "elsewhere\n", "a client")
+    tmux("-L", "person", "send-keys", "C-b", "a")
+    until(lambda: tmux("list-clients", "-F", "#{pane_id}") == "%0\n", "the jump")
 
 
 def test_a_failure_and_a_question_are_notified(sandbox):

@@ -15,6 +15,7 @@ from subwatch.testing import SimulatedClaude
 from tests.recipes import EXAMPLES, PAGE, command_with, install_notifier, install_program
 from tests.rig import eventually
 from tests.systems import needs_posix
+from tests.terminal.driver import Home, Pty
 
 CLAUDE = """
 import os, pathlib, sys, time
@@ -182,6 +183,25 @@ class TestTmux:
         shop.ask_permission("Bash", command="rm -r build")
         assert finish("tmux_prompt.py", "shop", "Go on") == (["shop is blocked, so nothing was typed"], 1)
         assert not Path("pasted").exists() and not Path("keys").exists()
+
+
+@needs_posix("a terminal")
+def test_the_sidebar_follows_a_subagent_and_obeys_nothing_that_it_says(claude, tmp_path):
+    session = claude.start(name="shop")
+    session.prompt()
+    agent = session.spawn("Review")
+    home = Home(tmp_path / "terminal")
+    home.env["CLAUDE_CONFIG_DIR"] = str(claude.folder)
+    with Pty(home, [sys.executable, EXAMPLES / "sidebar.py"]) as pty:
+        pty.expect("shop: working")
+        pty.expect("Review: running")
+        agent.call("Grep")
+        pty.expect("1k ~$0.01 Grep")
+        agent.answer("Good.\x1b]0;title\a")
+        pty.expect("Review: success")
+        pty.expect("Good. ]0;title")
+        pty.type("\x03")
+        assert pty.exit_code() == 0
 
 
 @needs_posix("sh")

@@ -16,7 +16,7 @@ from subwatch.text import plain
 from subwatch.views import Snapshot
 from subwatch.watcher import Watcher
 
-_REDRAW, _FASTEST_REDRAW = 1.0, 0.1
+_REDRAW = 1.0
 
 
 @click.command("list")
@@ -32,17 +32,19 @@ def command(claude_dirs: tuple[Path, ...], state_dir: Path, as_json: bool, watch
 
 
 async def _print(watcher: Watcher, as_json: bool, watch: bool) -> None:
-    async with _watching(watcher, _to_stderr) as changed:
-        while True:
-            snapshot = await _look(watcher, changed)
-            if as_json:
-                print(to_json(snapshot), flush=True)
-            else:
-                _print_in_words(snapshot)
-            if not watch:
-                break
-            await changed.wait()
-            await asyncio.sleep(_FASTEST_REDRAW)
+    show = _print_json if as_json else _print_in_words
+    async with _watching(watcher, _to_stderr):
+        if not watch:
+            show(await watcher.snapshot())
+            return
+        async for snapshot in watcher.snapshots():
+            show(snapshot)
+            if not as_json:
+                print(flush=True)
+
+
+def _print_json(snapshot: Snapshot) -> None:
+    print(to_json(snapshot), flush=True)
 
 
 def _print_in_words(snapshot: Snapshot) -> None:
@@ -60,44 +62,47 @@ async def _fill_screen(watcher: Watcher) -> None:
     from subwatch.cli import listing, render
 
     console = render.console()
+    live = Live(console=console, auto_refresh=False, screen=True)
     warnings: list[str] = []
+
+    def draw(snapshot: Snapshot) -> None:
+        top = [render.one_line((warning, "yellow")) for warning in warnings[-1:]]
+        rows = listing.lines(snapshot, console.width, console.height - len(top))
+        live.update(Group(*top, *rows), refresh=True)
+
+    async def keep_time() -> None:
+        """Ages grow, and a window may be resized, while no session changes."""
+        while True:
+            await asyncio.sleep(_REDRAW)
+            draw(await watcher.snapshot())
+
     try:
-        async with _watching(watcher, warnings.append) as changed:
-            with Live(console=console, auto_refresh=False, screen=True) as live:
-                while True:
-                    snapshot = await _look(watcher, changed)
-                    top = [render.one_line((warning, "yellow")) for warning in warnings[-1:]]
-                    rows = listing.lines(snapshot, console.width, console.height - len(top))
-                    live.update(Group(*top, *rows), refresh=True)
-                    await asyncio.sleep(_FASTEST_REDRAW)
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), _REDRAW)
+        async with _watching(watcher, warnings.append):
+            with live:
+                ticking = asyncio.create_task(keep_time())
+                try:
+                    async for snapshot in watcher.snapshots():
+                        draw(snapshot)
+                finally:
+                    ticking.cancel()
     finally:
         for warning in warnings:
             _to_stderr(warning)
 
 
 @contextlib.asynccontextmanager
-async def _watching(watcher: Watcher, warn: Callable[[str], None]) -> AsyncIterator[asyncio.Event]:
-    """Open the watcher. What is yielded is set at each of its events."""
-    changed = asyncio.Event()
+async def _watching(watcher: Watcher, warn: Callable[[str], None]) -> AsyncIterator[None]:
+    """Open the watcher, and pass on its warnings."""
 
     async def listen() -> None:
         async for event in watcher.events():
-            changed.set()
             if isinstance(event, WatcherWarning):
                 warn(plain(f"warning: {event.message} {event.remedy}"))
 
     async with watcher:
         listening = asyncio.create_task(listen())
-        yield changed
+        yield
     await listening
-
-
-async def _look(watcher: Watcher, changed: asyncio.Event) -> Snapshot:
-    snapshot = await watcher.snapshot()
-    changed.clear()
-    return snapshot
 
 
 def _to_stderr(warning: str) -> None:

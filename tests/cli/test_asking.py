@@ -170,6 +170,15 @@ class TestList:
         session = program.working()
         assert next(s for line in watching.stdout for s in json.loads(line)["sessions"])["pid"] == session.pid
 
+    def test_watch_prints_as_a_subagent_works_though_no_event_is_sent(self, program):
+        agent = program.working().spawn("Tests")
+        watching = program.start("list", "--watch", env=os.environ | {"COLUMNS": "120"})
+        assert any("Tests" in line for line in watching.stdout)
+        for command in ("make lint", "make test"):
+            agent.call("Bash", command=command)
+            assert any(f"Bash {command}" in line for line in watching.stdout)
+            agent.tool_result()
+
 
 def test_explain_names_the_rule_the_file_and_the_line(program):
     agent = program.working().spawn()
