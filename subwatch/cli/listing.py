@@ -137,15 +137,15 @@ def _details(session: SessionView, now: datetime, width: int) -> Iterator[Text]:
         yield from (Text(asked, "yellow") for asked in render.first_few(render.questions(session.calls, width)))
         if session.tmux:
             yield Text(f"in tmux {render.short(session.tmux, width)}")
-    elif session.last and _is_at_rest(session):
+    yield from map(Text, render.first_few([f"waiting for {render.held_by(work, now)}" for work in session.pending]))
+    if session.last and _is_at_rest(session):
         trouble = (render.limit_resets(session.last, now), render.error_message(session.last))
         if any(trouble):
             yield Text(render.short(" · ".join(filter(None, trouble)), width))
         if said := render.quoted(render.last_words(session.last), width):
             yield Text(said)
-    elif said := render.quoted(session.last_text, width):
+    elif session.status != "blocked" and (said := render.quoted(session.last_text, width)):
         yield Text(said, "dim")
-    yield from map(Text, render.first_few([f"waiting for {render.held_by(work, now)}" for work in session.pending]))
 
 
 # Subagents
