@@ -1,0 +1,3 @@
+from tests.agreement.conftest import rig
+
+__all__ = ["rig"]
