@@ -43,6 +43,11 @@ class Speaker(Writer):
             text = "x" * (min(_LONG_LINE, size - start) // 2)  # The line holds it twice.
             self._result(self.call("Read", file_path="shop.py"), text, {"type": "text", "file": {"content": text}})
 
+    def break_off(self) -> None:
+        """A reply breaks off after a call. The CLI writes an error line, and the model goes on."""
+        self.call()
+        self._api_error("server_error", stop_reason="tool_use")
+
     def ask_permission(self, tool: str = "Bash", **arguments: object) -> str:
         """Call a tool that a person must allow. `tool_result` or `deny` follows."""
         return self._ask("permission prompt", tool, arguments)

@@ -116,12 +116,12 @@ class Writer(ABC):
         self._close_calls()
         self._reply({"type": "text", "text": text}, stop_reason)
 
-    def _api_error(self, kind: str, **fields: object) -> str:
+    def _api_error(self, kind: str, stop_reason: str = "stop_sequence", **fields: object) -> str:
         self._close_calls()
         status = _STATUSES.get(kind, 400)
         text = f"API Error: {status} {kind}"
         fields |= {"isApiErrorMessage": True, "error": kind, "apiErrorStatus": status}
-        self._reply({"type": "text", "text": text}, "stop_sequence", model="<synthetic>", **fields)
+        self._reply({"type": "text", "text": text}, stop_reason, model="<synthetic>", **fields)
         return text
 
     def _interrupt(self, denial: str = "user-rejected", **fields: object) -> None:

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from tests.agreement.world import Agent, Cli, Speaker
+from tests.agreement.truth import Agent, Cli, Speaker
 
 ENTRYPOINTS = ("cli", "cli", "sdk-py")
 SECONDS = (0.0, 0.0, 0.1, 0.5, 3.0, 7.0)
+SIZES = (*[30_000] * 24, *[400_000] * 6, 5_000_000, 17_000_000)
 
 
 class Kind(NamedTuple):
@@ -17,24 +18,32 @@ class Kind(NamedTuple):
 # The names are methods of `World` or of `Trial`.
 KINDS = {
     "start": Kind(0.5, None, ENTRYPOINTS),
-    "resume": Kind(2, Cli, ENTRYPOINTS),
+    "resume": Kind(1.5, Cli, ENTRYPOINTS),
     "fork": Kind(0.5, Cli),
-    "background": Kind(2, Cli),
-    "clear": Kind(2, Cli),
+    "background": Kind(1.5, Cli),
+    "clear": Kind(1.5, Cli),
+    "branch": Kind(1.5, Cli),
+    "accept_plan": Kind(0.7, Cli),
+    "switch_back": Kind(1.5, Cli),
     "exit": Kind(1, Cli),
     "kill": Kind(1, Cli),
     "prompt": Kind(8, Cli),
+    "paste": Kind(0.5, Cli, SIZES),
     "refuse_prompt": Kind(0.5, Cli),
     "compact": Kind(0.5, Cli),
     "interrupt": Kind(1, Cli),
     "work": Kind(2, Speaker),
+    "break_off": Kind(0.7, Speaker),
+    "read": Kind(1, Speaker, SIZES),
     "answer": Kind(10, Speaker),
     "fail": Kind(2, Speaker),
     "halt": Kind(0.7, Speaker),
     "spawn": Kind(6, Speaker),
     "spawn_in_foreground": Kind(1, Cli),
-    "start_shell": Kind(0.7, Cli),
-    "end_shell": Kind(2, Cli),
+    "start_shell": Kind(1.2, Cli),
+    "end_shell": Kind(1, Cli),
+    "start_monitor": Kind(0.5, Cli),
+    "monitor_event": Kind(1, Cli),
     "stop": Kind(1, Agent),
     "send_message": Kind(3, Agent),
     "look": Kind(7, None, SECONDS),
@@ -79,6 +88,10 @@ def draw(random, trial):
             if subjects := _subjects(name, trial):
                 yield Step(f"s{number}", name, random.choice(subjects), random.choice(KINDS[name].arguments or [None]))
                 break
+    if random.random() < 0.3:
+        for cli in trial.world.clis:
+            if cli.alive:
+                yield Step(f"end-{cli.name}", "exit", cli.name)
 
 
 def _subjects(name, trial):

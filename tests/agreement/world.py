@@ -1,115 +1,26 @@
 """What people and models do to the simulated CLI, and the endings that must follow.
 
-This is the truth that watchers are held to. It comes from the steps alone, and not from the files.
-Each kind of step is a method, and `can_NAME` says when the real CLI could take it.
+Each kind of step is a method. `can_NAME` says when the real CLI could take it, and never what is hard to judge.
 """
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-
-class Verdict(NamedTuple):
-    outcome: str
-    cause: str
-    result: str | None = None
-
-
-API_ERROR = Verdict("error", "api_error")
-INTERRUPTED = Verdict("stopped", "interrupted")
-HALTED = Verdict("stopped", "hook")
-EXITED = Verdict("stopped", "exited")
-DIED = Verdict("lost", "died")
+from tests.agreement.truth import (
+    API_ERROR,
+    CUT_OFF,
+    DIED,
+    EXITED,
+    HALTED,
+    INTERRUPTED,
+    Agent,
+    Cli,
+    Conversation,
+    Standing,
+    Verdict,
+    Work,
+)
 
 START_UP = 0.3
 """The real CLI takes at least this long to start."""
-HANDOVER = 10
-"""A process that starts this soon after a move to the background may be taken for the one that the session moved to."""
-
-
-@dataclass(eq=False)
-class Speaker:
-    name: str
-    sim: object
-    in_turn: bool = False
-    children: list = field(default_factory=list)
-    """Its subagents that have yet to end."""
-
-    @property
-    def can_speak(self):
-        return self.in_turn and all(child.background for child in self.children)
-
-
-@dataclass(eq=False)
-class Cli(Speaker):
-    entrypoint: str = "cli"
-    alive: bool = True
-    ids: list = field(default_factory=list)
-    """The session ids that it has had."""
-    stretch: str | None = None
-    """The prompt that began its open stretch of work."""
-    shell: str | None = None
-    shell_holds: str | None = None
-    """The stretch that started that shell."""
-    interim: Verdict | None = None
-    """How its last turn ended."""
-    successor: "Cli | None" = None
-    """The process that goes on from it in the background."""
-    overlaps: list = field(default_factory=list)
-    """The processes that were ever alive beside it on one id."""
-    is_first: bool = False
-    """It took up no earlier process's session."""
-    only_looks: bool = False
-    """It opened beside a lookalike at work or a process with subagents, or saw a lookalike cut off."""
-    log: list = field(default_factory=list)
-    """In order: the prompt of each stretch that has ended, and the name of each local command."""
-
-    @property
-    def session_id(self):
-        return self.ids[-1]
-
-    @property
-    def has_transcript(self):
-        return self.has_written('"type":"user"')
-
-    @property
-    def lookalikes(self):
-        """Those that were alive beside it on one id, and whose lines look just like its own."""
-        return [other for other in self.overlaps if other.entrypoint == self.entrypoint]
-
-    @property
-    def wrote_last(self):
-        return self.sim.transcript.read_text().rpartition('"entrypoint":')[2].startswith(f'"{self.entrypoint}"')
-
-    @property
-    def seems_to_exit(self):
-        """A second CLI has closed since the last reply. A stop, a kill or a new turn now looks like this one's exit."""
-        after_last_reply = self.sim.transcript.read_text().rpartition('"assistant"')[2] if self.overlaps else ""
-        return "cost-state" in after_last_reply
-
-    def has_written(self, *texts):
-        lines = self.sim.transcript.read_text().splitlines() if self.sim.transcript.exists() else []
-        return any(all(text in line for text in texts) for line in lines)
-
-    @property
-    def at_prompt(self):
-        return self.alive and not self.in_turn
-
-
-@dataclass(eq=False)
-class Agent(Speaker):
-    parent: Speaker = None
-    background: bool = True
-    run: int = 1
-    ended_under: str | None = None
-    """The session id under which its last run ended."""
-
-    @property
-    def cli(self):
-        return self.parent if isinstance(self.parent, Cli) else self.parent.cli
-
-    @property
-    def running(self):
-        return self in self.parent.children
+MOST_AT_ONCE = 3
 
 
 class World:
@@ -117,10 +28,11 @@ class World:
         self.claude = claude
         self.clock = clock
         self.named = {}
-        self.verdicts = {}
-        """By a session's prompt, or by a subagent's id and run."""
+        """Each process and subagent, by the label of the step that made it."""
+        self.conversations = []
+        self.all_work = {}
         self.label = None
-        """The name of the step at hand. It names what the step makes, and makes each text unique."""
+        """Of the step at hand. It names what the step makes, and makes each text unique."""
 
     @property
     def clis(self):
@@ -130,126 +42,124 @@ class World:
     def agents(self):
         return [one for one in self.named.values() if isinstance(one, Agent)]
 
-    def twins(self, cli):
-        """The other live processes on its session id."""
-        return [other for other in self.clis if other is not cli and other.alive and other.session_id == cli.session_id]
+    def holders(self, conversation):
+        return [cli for cli in self.clis if cli.alive and cli.conversation is conversation]
 
     # Processes
 
     def can_start(self, _):
-        return sum(cli.alive for cli in self.clis) < 2
+        return sum(cli.alive for cli in self.clis) < MOST_AT_ONCE
 
     def start(self, _, entrypoint):
-        self._add(self.claude.start(entrypoint=entrypoint), entrypoint).is_first = True
+        self._add(self.claude.start(entrypoint=entrypoint), entrypoint)
 
     def can_resume(self, cli):
-        is_last = cli is [other for other in self.clis if cli.session_id in other.ids][-1]
-        return is_last and not self.twins(cli) and cli.has_transcript and (cli.alive or not cli.successor)
+        """The simulator takes a session up from where its latest process left it."""
+        is_latest = cli is [other for other in self.clis if other.conversation is cli.conversation][-1]
+        return is_latest and self.can_fork(cli)
 
     def resume(self, cli, entrypoint):
         """Beside a live process, this is a second one on the same id."""
-        self.clock.stall(START_UP + HANDOVER * any(other.successor is cli for other in self.clis))
-        resumed = self._add(self.claude.resume(cli.sim, entrypoint=entrypoint), entrypoint)
-        for twin in self.twins(resumed):
-            twin.overlaps.append(resumed)
-            resumed.overlaps.append(twin)
-        resumed.only_looks = any(
-            twin.children or (twin.stretch and twin in resumed.lookalikes) for twin in resumed.overlaps
-        )
-        for agent in self.agents:
-            if agent.parent is cli and not cli.alive:
-                agent.parent = resumed
+        self.clock.stall(START_UP)
+        self._take_up(self._add(self.claude.resume(cli.sim, entrypoint=entrypoint), entrypoint, cli.conversation))
 
     def can_fork(self, cli):
-        """Only a reply names the session that it was copied from."""
-        return cli.has_written('"model":"claude', f'"session_id":"{cli.session_id}"')
+        return cli.conversation.has_lines and self.can_start(cli)
 
     def fork(self, cli):
+        self.clock.stall(START_UP)
         self._add(self.claude.fork(cli.sim), cli.entrypoint)
 
-    def can_background(self, cli):
-        return self.can_clear(cli) and not cli.shell
-
-    def background(self, cli):
-        cli.alive = False
-        cli.successor = successor = self._add(self.claude.send_to_background(cli.sim), "cli")
-        successor.stretch, successor.children = cli.stretch, cli.children
-        cli.stretch, cli.children = None, []
-        for agent in successor.children:
-            agent.parent = successor
-
-    def can_clear(self, cli):
-        """No line says which of two processes on one id left it, and an id with no transcript leaves no trace."""
-        shared = any(cli.session_id in other.ids for other in cli.overlaps)
-        return cli.at_prompt and cli.entrypoint == "cli" and cli.has_transcript and not shared
-
-    def clear(self, cli):
-        cli.sim.clear()
-        cli.ids.append(cli.sim.session_id)
-        cli.log.append("/clear")
-
     def can_exit(self, cli):
-        """An exit takes the record along, and its line names no writer. It goes with the entrypoint that wrote last."""
-        is_told_apart = not cli.overlaps or (cli.wrote_last and not cli.lookalikes)
-        return cli.alive and (not cli.stretch or is_told_apart)
+        return cli.alive
 
     def exit(self, cli):
         cli.sim.exit()
         self._gone(cli, EXITED)
 
-    def can_kill(self, cli):
-        """Where two take turns, no line says whose turn was cut off."""
-        takes_turns = any(other.log for other in cli.lookalikes) or (cli.overlaps and not cli.wrote_last)
-        return cli.alive and not (cli.stretch and (cli.seems_to_exit or takes_turns))
+    can_kill = can_exit
 
     def kill(self, cli):
         cli.sim.kill()
         self._gone(cli, DIED)
 
+    # Switches
+
+    def can_clear(self, cli):
+        return cli.at_prompt and cli.is_terminal
+
+    def clear(self, cli):
+        cli.sim.clear()
+        self._switch(cli, self._conversation(cli.sim, has_lines=True))
+
+    def can_branch(self, cli):
+        return self.can_clear(cli) and cli.conversation.has_lines
+
+    def branch(self, cli):
+        cli.sim.branch()
+        self._switch(cli, self._conversation(cli.sim, has_lines=True))
+
+    def can_accept_plan(self, cli):
+        return cli.can_speak and cli.is_terminal
+
+    def accept_plan(self, cli):
+        cli.sim.accept_plan()
+        self._switch(cli, self._conversation(cli.sim, has_lines=True))
+
+    def can_switch_back(self, cli):
+        return self.can_clear(cli) and self._others_than(cli.conversation)
+
+    def switch_back(self, cli):
+        """`/resume`, to the newest other session."""
+        conversation = self._others_than(cli.conversation)[-1]
+        cli.sim.switch_to(conversation.id)
+        self._switch(cli, conversation)
+        self._take_up(cli)
+
+    can_background = can_branch
+
+    def background(self, cli):
+        successor = self._add(self.claude.send_to_background(cli.sim), "cli")
+        self._switch(cli, successor.conversation, stays=True)
+        for part in ("work", "children", "standing", "last_turn"):
+            theirs = getattr(successor, part)
+            setattr(successor, part, getattr(cli, part))
+            setattr(cli, part, theirs)
+        for agent in successor.children:
+            agent.parent = successor
+        cli.alive = False
+
     # A person
 
     def can_prompt(self, cli):
-        """While work is open, no line says which of two with one entrypoint was given a prompt."""
-        if (
-            cli.only_looks
-            or (cli.stretch and cli.seems_to_exit)
-            or any(twin.children or twin.shell for twin in self.twins(cli))
-        ):
-            return False
-        return cli.at_prompt and not any(other.alive and (other.stretch or cli.stretch) for other in cli.lookalikes)
+        return cli.at_prompt
 
-    def prompt(self, cli):
-        if cli.stretch and not cli.children:  # Only its shell held it.
-            self._settle(cli, cli.interim)
-        cli.sim.prompt(text := f"Prompt {self.label}.")
+    def prompt(self, cli, image_size=0):
+        text = self._begin_prompt(cli)
+        cli.sim.prompt(text, image_size=image_size)
         cli.in_turn = True
-        cli.stretch = cli.stretch or text
 
-    def can_refuse_prompt(self, cli):
-        return self.can_prompt(cli) and not cli.stretch
+    can_paste = can_refuse_prompt = can_prompt
+    paste = prompt
 
     def refuse_prompt(self, cli):
-        cli.stretch = f"Prompt {self.label}."
-        cli.sim.refuse_prompt(cli.stretch)
-        self._settle(cli, HALTED)
+        cli.sim.refuse_prompt(self._begin_prompt(cli))
+        self._end_turn(cli, HALTED)
 
     def can_compact(self, cli):
-        return self.can_prompt(cli) and cli.has_transcript
+        return cli.at_prompt and cli.conversation.has_lines
 
     def compact(self, cli):
         cli.sim.command("/compact")
-        cli.log.append("/compact")
+        cli.conversation.breaks.append(self.clock.wall())
 
     def can_interrupt(self, cli):
-        stops_subagents = cli.children and cli.entrypoint != "cli"
-        is_flat = not any(child.children for child in cli.children)
-        return cli.in_turn and is_flat and not (stops_subagents and cli.seems_to_exit)
+        return cli.in_turn and not any(child.children for child in self._interruptible(cli))
 
     def interrupt(self, cli):
         cli.sim.interrupt()
-        for child in list(cli.children):
-            if not child.background or cli.entrypoint != "cli":
-                self._end_run(child, INTERRUPTED)
+        for child in self._interruptible(cli):
+            self._end_run(child, INTERRUPTED)
         self._end_turn(cli, INTERRUPTED)
 
     # A session or a subagent
@@ -261,14 +171,20 @@ class World:
         speaker.sim.say("Looking.")
         speaker.sim.call()
 
-    can_answer = can_work
+    can_break_off = can_read = can_answer = can_work
+
+    def break_off(self, speaker):
+        speaker.sim.break_off()
+
+    def read(self, speaker, size):
+        speaker.sim.read_files(size)
 
     def answer(self, speaker):
         speaker.sim.answer(text := f"Answer {self.label}.")
         self._end_turn(speaker, Verdict("success", "answered", text))
 
     def can_fail(self, speaker):
-        """A subagent that ends for good while its children run leaves them with nobody to wake."""
+        """The simulator does not know whom a child wakes once its parent has ended for good."""
         return speaker.can_speak and (isinstance(speaker, Cli) or not speaker.children)
 
     def fail(self, speaker):
@@ -284,42 +200,45 @@ class World:
 
     def can_spawn(self, speaker):
         """Only in a terminal does a child's end wake the subagent that launched it."""
-        if isinstance(speaker, Agent):
-            return speaker.can_speak and speaker.cli.entrypoint == "cli"
-        # A notice names no entrypoint, so it does not say which of two processes at work it is for.
-        return speaker.can_speak and not any(twin.stretch for twin in self.twins(speaker))
+        return speaker.can_speak and (isinstance(speaker, Cli) or speaker.cli.is_terminal)
 
     def spawn(self, speaker, background=True):
-        child = Agent(self.label, speaker.sim.spawn(self.label, background=background), True, [], speaker, background)
-        speaker.children.append(child)
-        self.named[self.label] = child
+        sim = speaker.sim.spawn(self.label, background=background)
+        self.named[self.label] = Agent(name=self.label, sim=sim, parent=speaker, background=background)
+        self._begin_run(self.named[self.label])
 
     # A session
 
-    can_spawn_in_foreground = can_spawn
+    can_spawn_in_foreground = can_start_shell = can_start_monitor = can_work
 
     def spawn_in_foreground(self, cli):
         self.spawn(cli, background=False)
 
-    def can_start_shell(self, cli):
-        return self.can_spawn(cli) and not cli.shell
-
     def start_shell(self, cli):
-        cli.shell = cli.sim.start_shell()
-        cli.shell_holds = cli.stretch
+        cli.standing.append(Standing("shell", cli.sim.start_shell(), cli.work))
+
+    def start_monitor(self, cli):
+        cli.standing.append(Standing("monitor", cli.sim.start_monitor(), cli.work))
 
     def can_end_shell(self, cli):
-        """Stretches are known here by their prompts, so it must not begin one."""
-        return cli.shell and cli.stretch and not cli.seems_to_exit
+        return self._standing(cli, "shell")
 
     def end_shell(self, cli):
-        cli.sim.end_shell(cli.shell)
-        cli.shell, cli.in_turn = None, True
+        cli.standing.remove(shell := self._standing(cli, "shell"))
+        self._wake(cli)
+        cli.sim.end_shell(shell.id)
+
+    def can_monitor_event(self, cli):
+        return self._standing(cli, "monitor")
+
+    def monitor_event(self, cli):
+        self._wake(cli)
+        cli.sim.monitor_event(self._standing(cli, "monitor").id)
 
     # A subagent
 
     def can_stop(self, agent):
-        return agent.in_turn and agent.background and not agent.children and not agent.cli.seems_to_exit
+        return agent.in_turn and agent.background and not agent.children
 
     def stop(self, agent):
         agent.sim.stop()
@@ -327,47 +246,119 @@ class World:
 
     def can_send_message(self, agent):
         """A model knows only the subagents of its own conversation."""
-        return not agent.running and self.can_spawn(agent.parent) and agent.ended_under == agent.cli.session_id
+        is_known = agent.runs[-1].conversations[-1] is agent.cli.conversation
+        return is_known and not agent.work and self.can_spawn(agent.parent)
 
     def send_message(self, agent):
         agent.sim.resume()
-        agent.in_turn = agent.background = True
-        agent.run += 1
+        agent.background = True
+        self._begin_run(agent)
+
+    # What follows for processes and conversations
+
+    def _add(self, sim, entrypoint, conversation=None):
+        conversation = conversation or self._conversation(sim)
+        self.named[self.label] = Cli(name=self.label, sim=sim, entrypoint=entrypoint, conversation=conversation)
+        return self.named[self.label]
+
+    def _conversation(self, sim, has_lines=False):
+        self.conversations.append(Conversation(f"the id of {self.label}", sim.session_id, has_lines))
+        return self.conversations[-1]
+
+    def _others_than(self, conversation):
+        return [other for other in self.conversations if other.has_lines and other is not conversation]
+
+    def _take_up(self, cli):
+        """It has come to a conversation that has a past."""
+        if len(self.holders(cli.conversation)) > 1:
+            cli.conversation.is_unclear = True
+        for agent in self.agents:
+            if agent.sim._parent is cli.sim:
+                agent.parent = cli
+
+    def _switch(self, cli, conversation, *, stays=False):
+        """If it `stays`, another process goes on in its place."""
+        if cli.is_only_held:
+            self._settle(cli, *cli.last_turn)
+        for speaker in (cli, *cli.descendants):
+            if speaker.work:
+                speaker.work.conversations.append(conversation)
+        if cli.work:
+            conversation.stretches.append(cli.work)
+            conversation.is_unclear |= cli.conversation.is_unclear
+        for side in (cli.conversation, conversation):
+            side.breaks.append(self.clock.wall())
+        if not stays:
+            cli.conversation = conversation
+
+    def _gone(self, cli, verdict):
+        for agent in cli.descendants:
+            agent.work.doubts = CUT_OFF
+            self._end_run(agent, verdict)
+        if cli.work:
+            # If only standing work was open, a later prompt may be all that follows the answer in the files.
+            cli.work.doubts = (*CUT_OFF, cli.last_turn[0]) if cli.is_only_held else CUT_OFF
+            self._settle(cli, verdict, self.clock.wall())
+        cli.conversation.breaks.append(self.clock.wall())
+        cli.alive = cli.in_turn = False
+        cli.standing = []
+
+    # What follows for stretches and runs
+
+    def _begin_prompt(self, cli):
+        text = f"Prompt {self.label}."
+        if cli.is_only_held:
+            self._settle(cli, *cli.last_turn)
+        self._begin_stretch(cli, text)
+        return text
+
+    def _wake(self, cli):
+        self._begin_stretch(cli, self.label)
+        cli.in_turn = True
+
+    def _begin_stretch(self, cli, key):
+        """Unless one is open."""
+        cli.conversation.has_lines = True
+        if not cli.work:
+            self.all_work[key] = cli.work = Work(
+                key, f"the stretch of {self.label}", self.clock.wall(), [cli.conversation]
+            )
+            cli.conversation.stretches.append(cli.work)
+
+    def _begin_run(self, agent):
+        run = len(agent.runs) + 1
+        agent.work = Work(
+            (agent.sim.agent_id, run), f"{agent.name} run {run}", self.clock.wall(), [agent.cli.conversation]
+        )
+        self.all_work[agent.work.key] = agent.work
+        agent.runs.append(agent.work)
         agent.parent.children.append(agent)
-
-    # What follows
-
-    def _add(self, sim, entrypoint):
-        self.named[self.label] = cli = Cli(self.label, sim, entrypoint=entrypoint, ids=[sim.session_id])
-        return cli
+        agent.in_turn = True
 
     def _end_turn(self, speaker, verdict):
         speaker.in_turn = False
         if isinstance(speaker, Cli):
-            speaker.interim = verdict
-            if not speaker.children and not (speaker.shell and speaker.shell_holds == speaker.stretch):
-                self._settle(speaker, verdict)
+            speaker.last_turn = verdict, self.clock.wall()
+            if not speaker.children and not any(one.stretch is speaker.work for one in speaker.standing):
+                self._settle(speaker, *speaker.last_turn)
         elif not speaker.children:
             self._end_run(speaker, verdict)
+            if isinstance(speaker.parent, Cli):
+                self._wake(speaker.parent)
             speaker.parent.in_turn = True
 
     def _end_run(self, agent, verdict):
-        self.verdicts[agent.sim.agent_id, agent.run] = verdict
+        self._settle(agent, verdict, self.clock.wall())
         agent.in_turn = False
-        agent.ended_under = agent.cli.session_id
         agent.parent.children.remove(agent)
 
-    def _settle(self, cli, verdict):
-        self.verdicts[cli.stretch] = verdict
-        cli.log.append(cli.stretch)
-        cli.stretch = None
+    def _settle(self, speaker, verdict, at):
+        speaker.work.verdict = verdict
+        speaker.work.ended_at = at
+        speaker.work = None
 
-    def _gone(self, cli, verdict):
-        for agent in self.agents:
-            if agent.running and agent.cli is cli:
-                self._end_run(agent, verdict)
-        cli.alive, cli.in_turn, cli.shell = False, False, None
-        for other in cli.lookalikes:
-            other.only_looks |= bool(cli.stretch)
-        if cli.stretch:
-            self._settle(cli, verdict)
+    def _interruptible(self, cli):
+        return [child for child in cli.children if not (child.background and cli.is_terminal)]
+
+    def _standing(self, cli, kind):
+        return next((one for one in cli.standing if one.kind == kind), None)
