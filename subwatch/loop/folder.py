@@ -118,13 +118,13 @@ class Folder:
         """Queue the conversations whose witnesses have changed. Returns whether any witness is new."""
         parts = self._parts
         known = len(self.attendances)
-        for witness in self.witnesses.take_changed():
+        for witness, went_idle in self.witnesses.take_changed().items():
             if witness.id not in self.attendances:
                 self.attendances[witness.id] = Witnessed(witness, parts.clock, parts.windows)
             parts.keys.assign(witness)
             for left in self._left_by(witness):
                 parts.queue.request(left)
-            self.signal(witness, is_idle=witness.sighting.status == "idle" and witness.changed_at == witness.since)
+            self.signal(witness, is_idle=went_idle)
         return len(self.attendances) > known
 
     def signal(self, witness: Witness, *, is_idle: bool) -> None:

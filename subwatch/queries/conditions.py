@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, get_args
 
-from subwatch.events import Event, ProcessEnded, SessionAnswered, SessionCommand, SessionSettled, SubagentCompleted
+from subwatch.events import (
+    Event,
+    ProcessEnded,
+    SessionAnswered,
+    SessionCommand,
+    SessionSettled,
+    SubagentCompleted,
+    moment,
+)
 from subwatch.results.index import ProcessResults, RunEvent, SessionResult
 
 Until = Literal["settled", "turn", "ended"]
@@ -117,4 +125,4 @@ class WaitCondition:
         if match.live or not match.is_current or not match.processes:
             return None
         last = max(match.processes, key=lambda process: (process.activity.left_at, process.activity.began))
-        return last.ended if self.after is None or last.activity.left_at > self.after.timestamp() else None
+        return last.ended if self.after is None or moment(last.activity.left_at) > self.after else None

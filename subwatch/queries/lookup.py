@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from typing import Literal, TypeVar
 
@@ -18,7 +19,7 @@ from subwatch.system.time import Clock
 
 T = TypeVar("T")
 
-_UUID_LENGTH = 36
+_SESSION_ID = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
 _AT_REST = ("idle", "background", "blocked")
 
 
@@ -99,7 +100,8 @@ async def search(loop: Loop, targets: Sequence[Target]) -> None:
 
 
 def _may_be_prefix(target: Target) -> bool:
-    return target.name.may_be_prefix and len(target.name.text) < _UUID_LENGTH
+    shape = re.sub("[0-9a-fA-F]", "x", target.name.text)
+    return target.name.may_be_prefix and shape != _SESSION_ID and _SESSION_ID.startswith(shape)
 
 
 async def _search_prefixes(loop: Loop, targets: list[Target]) -> None:

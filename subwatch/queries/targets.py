@@ -65,12 +65,8 @@ class Target:
 
     def may_be_touched_by(self, session_ids: Iterable[str]) -> bool:
         """A quick test of whether news of these conversations can change its match. It errs towards yes."""
-        return (
-            not self._meant
-            or self.tracked is not None
-            or self._named is not None
-            or any(session_id in self._meant for session_id in session_ids)
-        )
+        follows_process = bool(self.tracked or self._named or self.session_id)
+        return follows_process or not self._meant or not self._meant.isdisjoint(session_ids)
 
     def hold(self, folder: Folder, session_id: str, since: float = math.inf) -> None:
         """Have a conversation read, and kept open."""

@@ -96,7 +96,8 @@ class Witnesses:
         self._clock = clock
         self._all: dict[Witness, None] = {}
         self._by_session: dict[str, dict[Witness, None]] = {}
-        self._changed: dict[Witness, None] = {}
+        self._changed: dict[Witness, bool] = {}
+        """Each with whether it has gone idle."""
 
     def __iter__(self) -> Iterator[Witness]:
         return iter(self._all)
@@ -106,7 +107,8 @@ class Witnesses:
         return list(self._by_session.get(session_id, ()))
 
     def add(self, witness: Witness) -> None:
-        self._all[witness] = self._changed[witness] = None
+        self._all[witness] = None
+        self._changed[witness] = False
         for visit in witness.visits:
             self._by_session.setdefault(visit.session_id, {})[witness] = None
 
@@ -124,7 +126,8 @@ class Witnesses:
             witness.visits[-1] = witness.visits[-1]._replace(until=sighting.session_since or self._clock.wall())
             witness.visits.append(Visit(sighting.session_id, sighting.session_since or last_sign))
             self._by_session.setdefault(sighting.session_id, {})[witness] = None
-        self._changed[witness] = None
+        went_idle = sighting.status == "idle" and before.status != "idle"
+        self._changed[witness] = went_idle or self._changed.get(witness, False)
 
     def lose(self, witness: Witness, how: Gone, *, is_seen: bool = True) -> None:
         """It has gone: just now if that `is_seen`, and otherwise at some time that we do not know."""
@@ -132,11 +135,11 @@ class Witnesses:
             witness.gone = how
             witness.gone_at = self._clock.wall() if is_seen else None
             witness.since = self._clock.now()
-            self._changed[witness] = None
+            self._changed[witness] = False
 
-    def take_changed(self) -> list[Witness]:
-        changed = list(self._changed)
-        self._changed.clear()
+    def take_changed(self) -> dict[Witness, bool]:
+        changed = self._changed
+        self._changed = {}
         return changed
 
     def forget(self, session_id: str) -> list[Witness]:

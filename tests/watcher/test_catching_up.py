@@ -121,7 +121,7 @@ async def test_a_session_that_came_and_went_is_found_once(rig):
     await rig.close()
     events = journal_of(rig)
     kinds = [event.type.split(".")[1] for event in events]
-    assert kinds == ["started", "started", "completed", "command", "settled", "ended"]
+    assert kinds == ["started", "started", "command", "completed", "settled", "ended"]
     assert {(event.caught_up, event.pid, event.cwd, event.entrypoint) for event in events} == {
         (True, None, session.cwd, "sdk-cli")
     }
@@ -284,7 +284,8 @@ async def test_a_session_that_was_cleared_and_left_while_we_were_down_loses_noth
     session.exit()
     await restart(rig)
     assert (rig.verdicts, rig.settled) == ([("success", "Done.")], [("success", "Noted.")])
-    assert len(rig.of("session.started")) == len(rig.of("session.ended")) == 1
+    started, ended = ([event.session_id for event in rig.of(kind)] for kind in ("session.started", "session.ended"))
+    assert sorted(started) == sorted(ended) and len(set(started)) == len(started) == 3
 
 
 async def test_a_lost_notice_divides_the_work_of_two_processes_that_were_never_seen(rig):

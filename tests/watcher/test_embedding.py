@@ -123,7 +123,7 @@ async def test_it_leaves_its_host_alone(rig, capfd):
 
 
 async def test_a_long_read_lets_the_host_and_other_sessions_go_on(rig, monkeypatch):
-    monkeypatch.setattr("subwatch.loop.follower.SLICE", 0)
+    monkeypatch.setattr("subwatch.loop.reading.SLICE", 0)
     monkeypatch.setattr("subwatch.system.tail.CHUNK", 4096)
     big = await rig.working()
     slow = big.spawn()

@@ -265,15 +265,15 @@ async def test_an_exception_in_one_session_touches_no_other(rig, monkeypatch):
     broken = await rig.working()
     victim, session = broken.spawn(), rig.claude.start()
     await rig.step()
-    add = Ledger.add
+    add = Ledger.add_to_agent
 
-    def explode(self, evidence, agent_id, *rest):
+    def explode(self, agent_id, *rest):
         if agent_id == victim.agent_id:
             raise ZeroDivisionError
-        add(self, evidence, agent_id, *rest)
+        add(self, agent_id, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "add", explode)
+        patch.setattr(Ledger, "add_to_agent", explode)
         victim.answer("Late.")
         session.prompt()
         session.spawn().answer("Done.")

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from subwatch import Tally, Watcher
+from subwatch import Tally
 from subwatch.sources.claude.files import transcript
 from subwatch.system import tail
 from subwatch.testing import SimulatedSession
-from tests.rig import append, edit_json, no_flag
+from tests.rig import append, edit_json
 
 
 @pytest.mark.parametrize("meta_follows", [True, False])
@@ -286,8 +286,7 @@ async def test_a_meta_file_alone_starts_a_run_unless_the_cli_keeps_no_transcript
     assert [event.agent_id for event in rig.of("subagent.started")] == [agents[0].agent_id]
 
 
-async def test_a_long_history_is_skimmed_for_its_receipts_and_its_last_turn(rig, monkeypatch):
-    monkeypatch.setattr(conversation, "SKIM_BEYOND", 2000)
+async def test_a_long_history_gives_its_receipts_and_its_last_turn(rig, monkeypatch):
     monkeypatch.setattr(tail, "CHUNK", 1500)
     session = rig.claude.start()
     session.prompt()
@@ -301,15 +300,9 @@ async def test_a_long_history_is_skimmed_for_its_receipts_and_its_last_turn(rig,
     session.answer("Last.")
     for _ in range(20):
         append(session.transcript, {"type": "api-request-blob", "data": "x" * 500})
-    parsed = []
-    parse = transcript.TranscriptReader.read
-    monkeypatch.setattr(
-        transcript.TranscriptReader, "read", lambda self, data, *rest: parsed.append(data) or parse(self, data, *rest)
-    )
     await rig.open()
     [settled] = await rig.soon(rig.watcher.wait(session.session_id), 0.3)
     assert (settled.result, settled.subagents) == ("Last.", Tally(success=2))
-    assert sum(b"x" * 300 in line for line in parsed) < 12
 
 
 OPEN_WORK = {
@@ -318,7 +311,7 @@ OPEN_WORK = {
     "MCP call": (SimulatedSession.start_mcp_call, SimulatedSession.end_mcp_call),
     "wake-up": (lambda session: session.schedule_wakeup(3600), SimulatedSession.cancel),
     "schedule": (lambda session: session.schedule(3600), SimulatedSession.cancel),
-    "recurring schedule": (lambda session: session.schedule(1, recurring=True), SimulatedSession.cancel),
+    "recurring schedule": (lambda session: session.schedule(3600, recurring=True), SimulatedSession.cancel),
 }
 
 
@@ -327,7 +320,6 @@ def confirmations(rig):
 
 
 async def attach_after_much_talk(rig, monkeypatch, session, chunk=1500):
-    monkeypatch.setattr(conversation, "SKIM_BEYOND", 2000)
     monkeypatch.setattr(tail, "CHUNK", chunk)
     for _ in range(20):
         session.say("x" * 1000)
@@ -341,7 +333,7 @@ async def attach_after_much_talk(rig, monkeypatch, session, chunk=1500):
 @pytest.mark.parametrize("chunk", [100, 4000], ids=["a line at a time", "many lines at once"])
 @pytest.mark.parametrize("ended", [False, True])
 @pytest.mark.parametrize("kind", OPEN_WORK)
-async def test_work_that_was_launched_in_skimmed_history_still_holds_its_session(rig, monkeypatch, kind, ended, chunk):
+async def test_work_that_was_launched_in_a_long_history_still_holds_its_session(rig, monkeypatch, kind, ended, chunk):
     start, end = OPEN_WORK[kind]
     session = rig.claude.start(entrypoint="claude-vscode")
     session.prompt()
@@ -352,7 +344,7 @@ async def test_work_that_was_launched_in_skimmed_history_still_holds_its_session
     assert (len(rig.of("session.answered")), confirmations(rig)) == (not ended, [True] * ended)
 
 
-async def test_a_schedule_that_fired_in_skimmed_history_holds_nothing(rig, monkeypatch):
+async def test_a_schedule_that_fired_in_a_long_history_holds_nothing(rig, monkeypatch):
     session = rig.claude.start()
     session.prompt()
     task = session.schedule(1)
@@ -360,24 +352,3 @@ async def test_a_schedule_that_fired_in_skimmed_history_holds_nothing(rig, monke
     session.fire(task)
     await attach_after_much_talk(rig, monkeypatch, session)
     assert (rig.of("session.answered"), confirmations(rig)) == ([], [True])
-
-
-async def test_what_is_running_is_announced_before_a_long_history_has_been_read(rig, monkeypatch):
-    monkeypatch.setattr(conversation, "SKIM_BEYOND", 2000)
-    monkeypatch.setattr(tail, "CHUNK", 1500)
-    monkeypatch.setattr("subwatch.loop.follower.SLICE", 0)
-    session = rig.claude.start()
-    session.prompt()
-    running, limited = session.spawn("Running"), session.spawn("Limited")
-    running.call()
-    with no_flag(limited):
-        limited.hit_turn_limit()
-    rig.clock.jump(100)
-    for _ in range(200):
-        session.say("x" * 1000)
-    async with Watcher(rig.folder, clock=rig.clock) as watcher:
-        events = watcher.events()
-        started = await anext(event async for event in events if event.type == "subagent.started")
-        assert next(iter(watcher._loop.followers.values())).reading.scan.is_skimming
-        await rig.step(1)
-    assert (started.description, [event async for event in events]) == ("Running", [])

@@ -71,7 +71,7 @@ async def test_a_new_process_in_the_same_file_is_a_first_sighting(rig):
     assert (rig.verdicts, rig.statuses) == ([("lost", None)], [])
 
 
-async def test_a_foreign_pid_says_nothing_and_only_the_records_removal_ends_it(rig):
+async def test_a_foreign_pid_says_nothing_and_nor_does_its_records_removal(rig):
     session = busy_session(rig)
     make_foreign(session)
     session.kill()
@@ -79,8 +79,11 @@ async def test_a_foreign_pid_says_nothing_and_only_the_records_removal_ends_it(r
     await rig.step(100)
     assert rig.types == ["session.started", "subagent.started", "watcher.ready"]
     session.record.unlink()
-    assert (await rig.verdict_after(1)).outcome == "lost"
-    assert rig.types[-1] == "session.ended"
+    await rig.step(100)
+    assert (rig.verdicts, rig.statuses) == ([], ["unknown"])
+    await rig.watcher.report_gone(session.session_id)
+    await rig.step()
+    assert (rig.verdicts, rig.types[-1]) == ([("lost", None)], "session.ended")
 
 
 async def test_a_foreign_sessions_last_lines_may_follow_its_records_removal(rig):
@@ -92,8 +95,9 @@ async def test_a_foreign_sessions_last_lines_may_follow_its_records_removal(rig)
     session.record.unlink()
     await rig.step(0.2)
     session._final_text("Done.")
+    session._write_cost()
     await rig.step()
-    assert rig.settled == [("success", "Done.")]
+    assert (rig.settled, rig.types[-1]) == ([("success", "Done.")], "session.ended")
 
 
 async def test_a_live_session_outlasts_the_removal_of_its_record(rig):

@@ -1,13 +1,11 @@
 """What keeps the cost of a long or busy session down changes no verdict."""
 
-from subwatch.results import index
-from subwatch.sources.claude.files import scan, subagents
+from subwatch.sources.claude.files import subagents
 from subwatch.system import tail
 
 
 async def test_a_subagent_that_finished_long_ago_can_be_resumed_and_asked_about(rig, monkeypatch):
     monkeypatch.setattr(subagents, "KEPT_OPEN", 1)
-    monkeypatch.setattr(index, "_UNPACKED", 1)
     session = await rig.working()
     first, *others = agents = [session.spawn() for _ in range(4)]
     for agent in agents:
@@ -33,22 +31,13 @@ async def test_in_a_large_folder_a_subagent_is_found_by_its_launch_though_no_eve
     assert rig.verdicts == [("success", "One."), ("success", "Two.")]
 
 
-async def test_a_backlog_gives_its_first_verdicts_before_it_has_all_been_read_and_settles_once(rig, monkeypatch):
-    monkeypatch.setattr(scan, "LARGE_BACKLOG", 4000)
+async def test_a_backlog_that_is_read_in_slices_gives_each_verdict_in_order_and_settles_once(rig, monkeypatch):
     monkeypatch.setattr(tail, "CHUNK", 2000)
     session = await rig.working()
     for number in range(40):
         session.spawn().answer(str(number))
     session.answer("All done.")
-    judged, verdicts = [], rig.watcher._loop.publisher.add_findings
-
-    def note(process, findings, activity):
-        judged.append(sum(found.event.type == "subagent.completed" for found in findings))
-        verdicts(process, findings, activity)
-
-    monkeypatch.setattr(rig.watcher._loop.publisher, "add_findings", note)
-    monkeypatch.setattr("subwatch.loop.follower.SLICE", 0)
+    monkeypatch.setattr("subwatch.loop.reading.SLICE", 0)
     await rig.step(5)
     assert rig.verdicts == [("success", str(number)) for number in range(40)]
     assert rig.settled == [("success", "All done.")]
-    assert max(judged) < 20

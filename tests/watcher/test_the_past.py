@@ -49,7 +49,7 @@ def worktree_entered_after_a_clear(rig):
     yield
     session.clear()
     session.prompt()
-    session.enter_worktree("/home/dev/worktree")
+    session.enter_worktree(f"{session.cwd}/.claude/worktrees/fix")
     yield
     session.end_shell(shell)
     session.answer()

@@ -291,7 +291,8 @@ async def test_a_timeout_says_how_each_target_stands(rig):
     assert caught.value.finished[quick.agent_id].result == "Quick."
     assert caught.value.pending[slow.agent_id] == "pending, waiting for the result of Bash"
     assert "nobody: never seen" in str(caught.value)
-    assert "CLAUDE_CONFIG_DIR" in str(caught.value)
+    assert str(rig.folder) in str(caught.value)
+    assert caught.value.never_seen == {"nobody"}
 
 
 async def test_a_session_that_ends_unprompted_ends_the_wait(rig):

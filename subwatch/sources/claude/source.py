@@ -49,7 +49,7 @@ class ClaudeSource:
             around=around,
             catalog=self._catalog,
             origins=self._origins,
-            switches=Switches(self._catalog, self._origins),
+            switches=Switches(self._catalog, self._origins, around.witnesses),
             tracker=self._tracker,
             examine=self._examine,
         )

@@ -65,7 +65,7 @@ class Scan:
                 self._places[files] = None
 
     def look(self, running: Collection[str], *, everything: bool, thorough: bool) -> None:
-        """Queue the files of the running subagents and all that is shared. A `thorough` look lists even huge folders."""
+        """Queue the running subagents' files and all that is shared. A `thorough` look lists even huge folders."""
         self._survey_due = True
         self._thorough = thorough
         if everything and (self.transcript is None or self.main.is_missing):

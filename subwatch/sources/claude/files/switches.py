@@ -18,6 +18,7 @@ from subwatch.sources.claude.files.origins import Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.departures import Departure
+from subwatch.sources.witness import Witnesses
 from subwatch.system.files import ignoring_unreadable, modified_at, read_start
 from subwatch.system.tail import Tail
 
@@ -62,7 +63,8 @@ class Found(NamedTuple):
 class Switches:
     """Those of one folder. Each is worked out by the conversation that was left, and kept for the one entered."""
 
-    def __init__(self, catalog: Catalog, origins: Origins) -> None:
+    def __init__(self, catalog: Catalog, origins: Origins, witnesses: Witnesses) -> None:
+        self._witnesses = witnesses
         self._catalog = catalog
         self._origins = origins
         self._into: dict[str, dict[tuple[str, float], Switch]] = {}
@@ -119,7 +121,7 @@ class Switches:
     def successor(self, files: SessionFiles, departure: Departure) -> Steps[Found | None]:
         """The conversation in which this process went on."""
         if (moved := departure.moved_to) and moved.session_id != files.session_id:
-            is_there = any(map(exists, self._catalog.find(moved.session_id)))
+            is_there = self._witnesses.of(moved.session_id) or any(map(exists, self._catalog.find(moved.session_id)))
             return Found(moved.session_id, moved.place.at) if is_there else None
         if departure.process.gone == "killed" and departure.process.status != "blocked":
             return None

@@ -165,7 +165,10 @@ class Tracker:
         earlier = around.witnesses.of(record.session_id)
         for witness in earlier:  # It may have been killed a moment ago, for this retry.
             around.exits.probe_one(witness)
-        is_back = any(identity(witness.sighting) == identity(record) for witness in earlier)
+        same = [witness for witness in earlier if identity(witness.sighting) == identity(record)]
+        if any(witness.gone == "killed" for witness in same):
+            return  # The host has said that it is dead.
+        is_back = bool(same)  # Only its launcher had gone.
         if (is_back or not self._has_listed) and self._is_dead(record):
             return  # It is recalled if its session is ever opened.
         witness_id = event_id(_id_of(record), record.status_at) if is_back else _id_of(record)

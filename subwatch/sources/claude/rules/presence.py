@@ -37,6 +37,8 @@ class Presence:
     gone: Literal["exited", "killed", "vanished", "switched"] | None = None
     gone_at: float = 0.0
     """When it went, on the wall clock. Zero if that is not known."""
+    held_until: float = -math.inf
+    """It has gone, and is taken to be still there until this awake time, in case its work goes on."""
     entered: str | None = None
     """The conversation to which it has switched."""
     exit: Exit | None = None
@@ -96,8 +98,10 @@ class Presences:
             return _before_break(process, between)
         if not process.gone:
             return process
-        if self._may_go_on(process, log):
-            return replace(process, gone=None, status="blocked" if process.status == "blocked" else "working")
+        if self._now < (due := self._may_go_on_until(process, log)):
+            self.look_again = min(self.look_again, due, self._now + _SUCCESSOR_POLL)
+            status: Status = "blocked" if process.status == "blocked" else "working"
+            return replace(process, gone=None, status=status, held_until=due)
         how = _exit(process, log)
         gone_at = max(process.gone_at, log.exited_at) if how == "orderly" else process.gone_at
         return replace(process, exit=how, gone_at=gone_at, status=self._last_status(process, log))
@@ -108,23 +112,18 @@ class Presences:
         is_outdated = log.latest > said_at + self._windows.flush or log.prompted_at > said_at
         return None if is_outdated and process.status in ("idle", "background") else process.status
 
-    def _may_go_on(self, process: Presence, log: SessionLog) -> bool:
+    def _may_go_on_until(self, process: Presence, log: SessionLog) -> float:
         """Its last lines may be on their way. So may the process that takes its work on in the background."""
         windows = self._windows
         last_turns = [agent.turns[-1] for agent in self._ledger.open_in(log)]
         was_cut_off = any(turn.interrupted or turn.picked_up for turn in last_turns)
         if (was_cut_off and process.status == "blocked") or log.moved_to:
-            due = process.since + windows.handover
-        elif was_cut_off and process.gone != "killed":  # We missed the dialog, so a successor would be there by now.
-            due = process.since + windows.flush
-        elif process.gone == "vanished" and (last_turns or (log.turns and not log.turns[-1].finished)):
-            is_recent = process.gone_at or log.latest > self._wall - windows.no_receipt
-            due = process.since + windows.flush if is_recent else -math.inf
-        else:
-            return False
-        if self._now < due:
-            self.look_again = min(self.look_again, due, self._now + _SUCCESSOR_POLL)
-        return self._now < due
+            return process.since + windows.handover
+        if was_cut_off and process.gone != "killed":  # We missed the dialog, so a successor would be there by now.
+            return process.since + windows.flush
+        is_mid_work = bool(last_turns) or (bool(log.turns) and not log.turns[-1].finished)
+        is_recent = process.gone_at or log.latest > self._wall - windows.no_receipt
+        return process.since + windows.flush if process.gone == "vanished" and is_mid_work and is_recent else -math.inf
 
 
 def _exit(process: Presence, log: SessionLog) -> Exit:

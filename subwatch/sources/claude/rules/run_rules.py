@@ -88,7 +88,8 @@ def _handover(run: RunFacts) -> Ruling | None:
     if not run.turn.interrupted or run.heard or run.exit:
         return None
     if run.at_handover or run.process.status == "blocked":
-        return Ruling("handover", f"{_NOTICE}, or more work", "interrupted", run.quiet_for(run.windows.handover))
+        due = max(run.quiet_for(run.windows.handover), run.process.held_until)
+        return Ruling("handover", f"{_NOTICE}, or more work", "interrupted", due)
     return None
 
 
