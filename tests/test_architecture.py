@@ -1,4 +1,4 @@
-"""The shape of the package: which way imports run, who may judge, and what is public."""
+"""The shape of the package: which way imports run, who knows a CLI, who may judge, and what is public."""
 
 import ast
 import graphlib
@@ -10,23 +10,27 @@ import pytest
 import subwatch
 
 ROOT = Path(subwatch.__file__).parent
-TYPES = {"events", "evidence", "signals", "views", "errors", "marks", "text"}
-LAYERS = ["system", "claude", "clock", "warnings", "sessions", "scan", "results", "loop", "queries", "watcher"]
-"""Each may import those before it."""
+TYPES = {"events", "signals", "views", "errors", "marks", "text", "spending", "logs"}
+SEAM = {"sources.seam", "sources.witness"}
+CLIS = ("claude", "codex")
 MAY_IMPORT = {
     **dict.fromkeys(TYPES, TYPES),
-    **{layer: TYPES | set(LAYERS[:position]) for position, layer in enumerate(LAYERS)},
     "system": set(),
     "clock": TYPES,
-    "scan": TYPES | {"system", "claude", "warnings", "sessions.ownership"},
+    "warnings": TYPES | {"system", "sources.pins", "sources.values"},
+    "sources": TYPES | {"system", "clock", "warnings"},
+    "results": TYPES | SEAM | {"clock"},
+    "loop": TYPES | SEAM | {"system", "clock", "warnings", "results"},
+    "queries": TYPES | SEAM | {"system", "clock", "results", "loop"},
+    "watcher": TYPES | {"system", "clock", "results", "loop", "queries", "sources.all", "sources.values"},
     "blocking": TYPES | {"watcher", "results.subscription"},
     "terminal": TYPES | {"system"},
-    "daemon": TYPES
-    | {"watcher", "system.process", "results.storage", "sessions.keys.SavedKey", "sessions.ownership.Span"},
-    "doctor": TYPES | {*LAYERS, "daemon"},
-    "testing": {"system.time", "system.notify"},
+    "daemon": TYPES | {"watcher", "system", "results.storage", "sources.witness"},
+    "doctor": TYPES | {"system", "clock", "warnings", "sources", "daemon"},
+    "testing": {"system"},
 }
-PURE = {"collections", "dataclasses", "itertools", "math", "typing"}
+SHARED = ("clock", "results", "loop", "queries")
+PURE = {"bisect", "collections", "dataclasses", "itertools", "math", "typing"}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
     for path in ROOT.rglob("*.py")
@@ -43,6 +47,11 @@ def imports(tree):
 
 def ours(tree):
     return [name.removeprefix("subwatch.") for name in imports(tree) if name.startswith("subwatch.")]
+
+
+def under(*packages):
+    prefixes = tuple(f"{package}." for package in packages)
+    return {module: tree for module, tree in MODULES.items() if module.startswith(prefixes)}
 
 
 def callers_of(*names):
@@ -71,50 +80,42 @@ def test_no_two_modules_of_the_product_import_each_other():
     assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(graph)
 
 
-def test_the_clock_is_pure():
-    used = {
-        name.split(".")[0] for module, tree in MODULES.items() if module.startswith("clock.") for name in imports(tree)
-    }
-    assert used <= PURE | {"subwatch"}
+@pytest.mark.parametrize("cli", CLIS)
+def test_only_a_source_itself_and_the_commands_import_it(cli):
+    own = f"sources.{cli}."
+    importers = {module for module, tree in MODULES.items() if any(name.startswith(own) for name in ours(tree))}
+    assert {module for module in importers if not module.startswith((own, "cli.", "doctor."))} == set()
 
 
-def test_ownership_is_pure():
-    used = set(imports(MODULES["sessions.ownership"]))
-    assert {name for name in used if name.split(".")[0] not in PURE} == {
-        "subwatch.sources.claude.files.glance.JUST_AFTER",
-        "subwatch.sources.claude.files.links.Link",
-    }
-
-
-def test_the_clocks_ledger_is_private():
-    outside = {module: tree for module, tree in MODULES.items() if not module.startswith("clock.")}
-    inner = {name.split(".")[1] for tree in outside.values() for name in ours(tree) if name.startswith("clock.")}
-    assert {name for name in inner if f"clock.{name}" in MODULES} <= {"windows"}
-    attributes = {node.attr for tree in outside.values() for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
-    assert not attributes & {"ledger", "_ledger"}
-
-
-def test_only_the_claude_package_knows_paths_and_formats():
-    telltales = re.compile(r"\.jsonl|\.meta\.json|/subagents|/sessions|/projects|sessionId|toolUse|cost-state")
+def test_the_shared_layers_know_no_clis_paths_or_formats():
+    telltales = re.compile(
+        r"\.jsonl|\.json\b|\.lock|/subagents|/sessions|/projects|sessionId|toolUse|rollout|Claude|Codex"
+    )
     strings = {
         (module, node.value)
-        for module, tree in MODULES.items()
-        if module.split(".")[0] in LAYERS[2:]
+        for module, tree in under(*SHARED).items()
         for parent in ast.walk(tree)
         if not isinstance(parent, ast.Expr)  # A docstring.
         for node in ast.iter_child_nodes(parent)
         if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
     }
-    assert [pair for pair in strings if telltales.search(str(pair[1]))] == []
+    assert [pair for pair in strings if telltales.search(str(pair[1])) or pair[1] in CLIS] == []
 
 
-def test_only_the_sessions_package_makes_a_process():
-    assert {module.split(".")[0] for module in callers_of("CliProcess")} == {"sessions"}
+@pytest.mark.parametrize("package", ["clock", "sources.claude.rules"])
+def test_the_clock_and_the_rules_do_no_io(package):
+    used = {name for tree in under(package).values() for name in imports(tree)}
+    assert {name.split(".")[0] for name in used} <= PURE | {"subwatch"}
+    assert [name for name in used if re.match(r"subwatch\.(system|sources\.claude\.(files|processes))", name)] == []
 
 
-def test_only_the_clock_declares_completion():
-    makers = callers_of("SubagentCompleted", "SessionSettled", "SessionAnswered")
-    assert makers == {"clock.runs", "clock.stretches"}
+def test_only_the_clock_declares_an_ending():
+    assert callers_of("SubagentCompleted", "SessionSettled", "SessionAnswered") == {"clock.stability"}
+
+
+def test_one_place_decides_what_is_news():
+    assert callers_of("is_news") == {"loop.follower"}
+    assert not any("horizon" in ast.unparse(tree) for tree in under("sources", "clock").values())
 
 
 def test_every_public_name_exists_and_is_documented():

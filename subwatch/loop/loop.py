@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from subwatch.clock.windows import Windows
 from subwatch.errors import SubwatchError
-from subwatch.events import WatcherReady, event_id, moment
+from subwatch.events import Cli, WatcherReady, event_id, moment
 from subwatch.loop.dispatch import Dispatcher
 from subwatch.loop.folder import Folder, Machinery, MakeSource
 from subwatch.loop.follower import Follower
@@ -175,17 +175,13 @@ class Loop:
         self._survey_asked = True
         await self._turn()
         wall = self.clock.wall()
-        self.ready = WatcherReady(
-            id=event_id("ready", wall, id(self)),
-            time=moment(wall),
-            claude_dirs=self._folders_of("claude"),
-            codex_dirs=self._folders_of("codex"),
-        )
+        watched: dict[str, Any] = {
+            f"{cli}_dirs": tuple(folder.source.folder for folder in self.folders if folder.source.cli == cli)
+            for cli in get_args(Cli)
+        }
+        self.ready = WatcherReady(id=event_id("ready", wall, id(self)), time=moment(wall), **watched)
         self.publisher.add(self.ready)
         await self._publish()
-
-    def _folders_of(self, cli: str) -> tuple[str, ...]:
-        return tuple(folder.source.folder for folder in self.folders if folder.source.cli == cli)
 
     async def run(self) -> None:
         try:

@@ -130,11 +130,9 @@ class Switches:
 
     def may_have_cleared(self, files: SessionFiles, departure: Departure) -> bool:
         """Is there a /clear of that moment that has yet to name anything?"""
-        openings = map(self._origins.opening, self._written_since(files, departure))
-        return any(
-            its and its.is_cleared and not its.started_as and self._is_near(files, departure, its.at)
-            for its in openings
-        )
+        openings = filter(None, map(self._origins.opening, self._written_since(files, departure)))
+        unnamed = (opening for opening in openings if opening.is_cleared and not opening.has_reply)
+        return bool(departure.totals_at) and any(self._is_near(files, departure, each.at, _SLACK) for each in unnamed)
 
     def _new_successor(self, files: SessionFiles, departure: Departure) -> Steps[Found | None]:
         candidates = []
@@ -170,13 +168,12 @@ class Switches:
         since = departure.last_line_at - _SLACK
         return [other for other in self._catalog.neighbours(files) if self._catalog.written_at(other) >= since]
 
-    def _is_near(self, files: SessionFiles, departure: Departure, at: float) -> bool:
+    def _is_near(self, files: SessionFiles, departure: Departure, at: float, within: float = _NEAR) -> bool:
         """The totals of a resumed session are dated too early, which leaves only the time of its file."""
+        if not departure.last_line_at - _SLACK <= at <= departure.until:
+            return False
         written_at = modified_at(files.transcript) if departure.until == math.inf else 0.0
-        is_between = departure.last_line_at - _SLACK <= at <= departure.until
-        return is_between and (
-            not departure.totals_at or min(abs(at - departure.totals_at), abs(at - written_at)) < _NEAR
-        )
+        return not departure.totals_at or min(abs(at - departure.totals_at), abs(at - written_at)) < within
 
 
 def _has_beginning(files: SessionFiles, agent_ids: Iterable[str]) -> bool:
