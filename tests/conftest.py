@@ -36,7 +36,14 @@ def _nobodys_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):  # The last is platformdirs' own.
         monkeypatch.setenv(name, str(home))
-    for name in ("CLAUDE_CONFIG_DIR", "XDG_STATE_HOME", "CLAUDE_CODE_CHILD_SESSION", "SUBWATCH_PUBLISH", "FORCE_COLOR"):
+    for name in (
+        "CLAUDE_CONFIG_DIR",
+        "CODEX_HOME",
+        "XDG_STATE_HOME",
+        "CLAUDE_CODE_CHILD_SESSION",
+        "SUBWATCH_PUBLISH",
+        "FORCE_COLOR",
+    ):
         monkeypatch.delenv(name, raising=False)
 
 

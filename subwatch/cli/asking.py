@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Literal
 
+from subwatch.cli.options import Dirs
 from subwatch.daemon import notes
 from subwatch.daemon.reader import JournalReader
 from subwatch.daemon.store import FILE, Store
@@ -15,13 +16,15 @@ from subwatch.watcher import Watcher
 
 
 @contextlib.asynccontextmanager
-async def watcher_for(targets: Sequence[str], claude_dirs: Sequence[Path], state_dir: Path) -> AsyncIterator[Watcher]:
+async def watcher_for(targets: Sequence[str], dirs: Dirs, state_dir: Path) -> AsyncIterator[Watcher]:
     async with contextlib.AsyncExitStack() as stack:
         journal = None
         with contextlib.suppress(JournalError):  # The files alone answer for most targets.
             if (state_dir / FILE).exists() and not (store := stack.enter_context(Store(state_dir))).is_blank:
                 journal = _AnothersJournal(store, targets)
-        yield await stack.enter_async_context(Watcher(*claude_dirs, journal=journal, only_tracked=True))
+        yield await stack.enter_async_context(
+            Watcher(*dirs.claude, codex_dirs=dirs.codex, journal=journal, only_tracked=True)
+        )
 
 
 class _AnothersJournal(Storage):

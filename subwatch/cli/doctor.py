@@ -7,10 +7,9 @@ import click
 from rich.text import Text
 
 from subwatch.cli import render
-from subwatch.cli.options import folders, json_output
+from subwatch.cli.options import Dirs, folders, json_output
 from subwatch.doctor.checks import examine
 from subwatch.events import to_json
-from subwatch.sources.claude.files.paths import default_claude_dir
 from subwatch.text import plain
 
 _STYLES = {"ok": "green", "warning": "yellow", "broken": "bold red"}
@@ -19,9 +18,9 @@ _STYLES = {"ok": "green", "warning": "yellow", "broken": "bold red"}
 @click.command("doctor")
 @json_output
 @folders
-def command(claude_dirs: tuple[Path, ...], state_dir: Path, as_json: bool) -> None:
+def command(dirs: Dirs, state_dir: Path, as_json: bool) -> None:
     """Check that subwatch can see your sessions. It changes nothing, and exits 1 only if something is broken."""
-    findings = list(examine(claude_dirs or (default_claude_dir(),), state_dir))
+    findings = list(examine(dirs.meant(), state_dir, are_defaults=dirs.are_defaults))
     healthy = all(finding.level != "broken" for finding in findings)
     if as_json:
         click.echo(to_json({"ok": healthy, "findings": findings}))

@@ -10,7 +10,7 @@ from typing import get_args
 
 import click
 
-from subwatch.cli.options import EventTypes, folders, json_output
+from subwatch.cli.options import Dirs, EventTypes, folders, json_output
 from subwatch.cli.running import reporting_errors
 from subwatch.cli.selection import Selection, Target
 from subwatch.cli.times import Since
@@ -37,7 +37,7 @@ _POLL = 0.1
 @json_output
 @folders
 def command(
-    claude_dirs: tuple[Path, ...],
+    dirs: Dirs,
     state_dir: Path,
     targets: tuple[str, ...],
     since: int | datetime | None,

@@ -8,7 +8,7 @@ import click
 from rich.text import Text
 
 from subwatch.cli import asking, render, running
-from subwatch.cli.options import folders, json_output
+from subwatch.cli.options import Dirs, folders, json_output
 from subwatch.events import to_json
 from subwatch.text import age, plain
 from subwatch.views import Explanation
@@ -18,13 +18,13 @@ from subwatch.views import Explanation
 @click.argument("target")
 @json_output
 @folders
-def command(claude_dirs: tuple[Path, ...], state_dir: Path, target: str, as_json: bool) -> None:
+def command(dirs: Dirs, state_dir: Path, target: str, as_json: bool) -> None:
     """Show the evidence on a subagent or session, and the rule that applies."""
     if not target:
         raise click.UsageError("TARGET is empty")
 
     async def ask() -> Explanation:
-        async with asking.watcher_for([target], claude_dirs, state_dir) as watcher:
+        async with asking.watcher_for([target], dirs, state_dir) as watcher:
             return await watcher.explain(target)
 
     explanation = running.run(ask())

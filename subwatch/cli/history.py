@@ -12,7 +12,7 @@ from typing import get_args
 import click
 
 from subwatch.cli import running
-from subwatch.cli.options import folders, json_output, note_missing
+from subwatch.cli.options import Dirs, folders, json_output, note_missing
 from subwatch.cli.times import Since
 from subwatch.events import Outcome, SessionSettled
 from subwatch.watcher import Watcher
@@ -27,7 +27,7 @@ PROGRESS_AFTER = 0.5
 @json_output
 @folders
 def command(
-    claude_dirs: tuple[Path, ...],
+    dirs: Dirs,
     state_dir: Path,
     since: datetime,
     outcomes: tuple[str, ...],
@@ -38,10 +38,10 @@ def command(
 
     On a terminal it is a table with totals. Piped, it is the `session.settled` events, oldest first.
     """
-    note_missing(claude_dirs)
+    note_missing(dirs)
     endings = [
         ending
-        for ending in running.run(_read(claude_dirs, since))
+        for ending in running.run(_read(dirs, since))
         if (not outcomes or ending.outcome in outcomes) and (folder is None or _is_within(ending.cwd, folder))
     ]
     with running.reporting_errors():
@@ -63,9 +63,9 @@ def _print_table(endings: list[SessionSettled], since: datetime, *, is_filtered:
         console.print(f"{nothing} has ended since {render.clock_time(since, datetime.now(UTC))}.")
 
 
-async def _read(claude_dirs: tuple[Path, ...], since: datetime) -> list[SessionSettled]:
+async def _read(dirs: Dirs, since: datetime) -> list[SessionSettled]:
     with progress_bar() as progress:
-        async with Watcher(*claude_dirs, only_tracked=True) as watcher:
+        async with Watcher(*dirs.claude, codex_dirs=dirs.codex, only_tracked=True) as watcher:
             return await watcher.history(since, progress=progress)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from subwatch.cli import running
-from subwatch.cli.options import folders, json_output, note_missing
+from subwatch.cli.options import Dirs, folders, json_output, note_missing
 from subwatch.events import WatcherWarning, to_json
 from subwatch.terminal import Board
 from subwatch.text import plain
@@ -23,10 +23,10 @@ _REDRAW = 1.0
 @json_output
 @click.option("--watch", is_flag=True, help="Keep the list up to date until Ctrl-C.")
 @folders
-def command(claude_dirs: tuple[Path, ...], state_dir: Path, as_json: bool, watch: bool) -> None:
+def command(dirs: Dirs, state_dir: Path, as_json: bool, watch: bool) -> None:
     """Show the live sessions, their subagents and wrapped terminals."""
-    note_missing(claude_dirs)
-    watcher = Watcher(*claude_dirs, terminals=Board(state_dir))
+    note_missing(dirs)
+    watcher = Watcher(*dirs.claude, codex_dirs=dirs.codex, terminals=Board(state_dir))
     full_screen = watch and not as_json and sys.stdout.isatty()
     running.run(_fill_screen(watcher) if full_screen else _print(watcher, as_json, watch))
 

@@ -1,16 +1,18 @@
 """Options that several commands share. `mark` must start at once, so what it does not use is imported late."""
 
+import functools
 import math
 import os
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import click
 import platformdirs
 
-_Command = TypeVar("_Command", bound=Callable[..., object])
+if TYPE_CHECKING:
+    from subwatch.events import Cli
 
 
 class _Folder(click.Path):
@@ -28,6 +30,13 @@ _claude_dirs = click.option(
     multiple=True,
     help="A Claude folder; repeat for several.  [default: $CLAUDE_CONFIG_DIR, else ~/.claude]",
 )
+_codex_dirs = click.option(
+    "--codex-dir",
+    "codex_dirs",
+    type=_FOLDER,
+    multiple=True,
+    help="A Codex folder. If any folder is named, only those are watched.  [default: $CODEX_HOME, else ~/.codex]",
+)
 _state_dir = click.option(
     "--state-dir",
     type=_FOLDER,
@@ -37,8 +46,30 @@ _state_dir = click.option(
 json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def folders(command: _Command) -> _Command:
-    return _claude_dirs(_state_dir(command))
+class Dirs(NamedTuple):
+    """The CLIs' folders that were named."""
+
+    claude: tuple[Path, ...]
+    codex: tuple[Path, ...]
+
+    @property
+    def are_defaults(self) -> bool:
+        return not (self.claude or self.codex)
+
+    def meant(self) -> list[tuple["Cli", str]]:
+        from subwatch.sources.all import folders_meant
+
+        return folders_meant({"claude": self.claude, "codex": self.codex})
+
+
+def folders(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command `dirs` and `state_dir`."""
+
+    @functools.wraps(command)
+    def with_dirs(claude_dirs: tuple[Path, ...], codex_dirs: tuple[Path, ...], **options: object) -> None:
+        command(dirs=Dirs(claude_dirs, codex_dirs), **options)
+
+    return _claude_dirs(_codex_dirs(_state_dir(with_dirs)))
 
 
 class EventTypes(click.ParamType):  # type: ignore[type-arg]
@@ -66,10 +97,9 @@ class Seconds(click.FloatRange):
         return seconds
 
 
-def note_missing(claude_dirs: tuple[Path, ...]) -> None:
-    """A folder that does not exist is waited for. It may be a typo, though."""
-    from subwatch.sources.claude.files.paths import default_claude_dir
-
-    for folder in claude_dirs or (default_claude_dir(),):
-        if not os.path.exists(os.path.expanduser(folder)):
-            click.echo(f"note: the Claude folder {folder} does not exist yet", err=True)
+def note_missing(dirs: Dirs) -> None:
+    """A folder that does not exist is waited for. It may be a typo, though. Of the defaults, one is enough."""
+    meant = dirs.meant()
+    missing = [(cli, folder) for cli, folder in meant if not os.path.exists(folder)]
+    for cli, folder in missing if missing == meant or not dirs.are_defaults else ():
+        click.echo(f"note: the {cli.title()} folder {folder} does not exist yet", err=True)

@@ -8,7 +8,7 @@ from typing import get_args
 import click
 
 from subwatch.cli import running
-from subwatch.cli.options import EventTypes, Seconds, folders, json_output, note_missing
+from subwatch.cli.options import Dirs, EventTypes, Seconds, folders, json_output, note_missing
 from subwatch.cli.output import never_wait_for_stderr
 from subwatch.cli.serving import serve
 from subwatch.daemon.action import Action
@@ -63,7 +63,7 @@ from subwatch.watcher import Watcher
     help="Drop the events that wait for this delivery, which would be kept until it has had them.",
 )
 def command(
-    claude_dirs: tuple[Path, ...],
+    dirs: Dirs,
     state_dir: Path,
     as_json: bool,
     no_results: bool,
@@ -84,11 +84,13 @@ def command(
     sinks += [_stream(publish, stream)] if publish else []
     never_wait_for_stderr()
     running.log_to_stderr()
-    note_missing(claude_dirs)
+    note_missing(dirs)
     with running.reporting_errors(), Journal(state_dir) as journal:
         for name in forgotten:
             journal.forget(name)
-        watcher = Watcher(*claude_dirs, journal=journal, results=not no_results, terminals=_Board(journal))
+        watcher = Watcher(
+            *dirs.claude, codex_dirs=dirs.codex, journal=journal, results=not no_results, terminals=_Board(journal)
+        )
         asyncio.run(serve(journal, watcher, sinks, as_json or not sys.stdout.isatty()))
 
 

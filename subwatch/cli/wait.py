@@ -10,7 +10,7 @@ import click
 
 from subwatch import events
 from subwatch.cli import asking, running
-from subwatch.cli.options import Seconds, folders, json_output, note_missing
+from subwatch.cli.options import Dirs, Seconds, folders, json_output, note_missing
 from subwatch.errors import WaitTimeout
 from subwatch.marks import read_mark
 from subwatch.queries.conditions import Until
@@ -38,9 +38,7 @@ _Show = Callable[[list[events.Event], dict[str | int, str]], None]
 @click.option("--blocked", is_flag=True, help="Also return when the session is asking a person.")
 @json_output
 @folders
-def command(
-    claude_dirs: tuple[Path, ...], state_dir: Path, targets: tuple[str, ...], as_json: bool, **options: Any
-) -> None:
+def command(dirs: Dirs, state_dir: Path, targets: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Wait until subagents or sessions have finished, and print how.
 
     A TARGET is an agent id or the tool-use id that launched it, or a session's id, id prefix, name, pid or key.
@@ -59,10 +57,10 @@ def command(
     if not all(targets):
         raise click.UsageError("a TARGET is empty")
     with _screen(as_json) as show:
-        outcome = running.run(_wait(asking.watcher_for(targets, claude_dirs, state_dir), targets, show, options))
+        outcome = running.run(_wait(asking.watcher_for(targets, dirs, state_dir), targets, show, options))
     if isinstance(outcome, WaitTimeout):
         click.echo("\n".join(map(plain, str(outcome).split("\n"))), err=True)
-        note_missing(claude_dirs)
+        note_missing(dirs)
         sys.exit(TIMEOUT)
     if any(isinstance(event, events.ProcessEnded) for event in outcome):
         click.echo(

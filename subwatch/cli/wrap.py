@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from subwatch.cli.options import folders
+from subwatch.cli.options import Dirs, folders
 from subwatch.terminal import Board
 from subwatch.text import plain
 
@@ -13,7 +13,7 @@ from subwatch.text import plain
 @click.command("wrap", context_settings={"allow_interspersed_args": False})
 @folders
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-def command(words: tuple[str, ...], claude_dirs: tuple[Path, ...], state_dir: Path) -> None:
+def command(words: tuple[str, ...], dirs: Dirs, state_dir: Path) -> None:
     """Run any command or shell, and publish its status.
 
     COMMAND runs in a terminal of its own, with its bytes, signals and exit status passed through.

@@ -1,4 +1,4 @@
-"""The doctor's checks on the Claude folder and the machine."""
+"""The doctor's checks on the CLIs' folders and the machine."""
 
 import asyncio
 import os
@@ -8,11 +8,14 @@ from pathlib import Path
 
 from subwatch.clock.windows import Windows
 from subwatch.doctor.audit import audit
-from subwatch.doctor.finding import Finding
+from subwatch.doctor.codex import examine_codex
+from subwatch.doctor.finding import Finding, finding_of
 from subwatch.doctor.state import examine_state
+from subwatch.events import Cli
+from subwatch.sources.all import KINDS
 from subwatch.sources.claude.files.paths import ClaudeDir
 from subwatch.sources.claude.lines.versions import NEWEST_WITHOUT_SDK_STATUS, OLDEST_SUPPORTED, Version, parse_version
-from subwatch.system.files import names_in, real_path
+from subwatch.system.files import names_in
 from subwatch.system.mounts import silent_mount
 from subwatch.system.notify import FileEvents
 
@@ -22,40 +25,44 @@ _RAISE_LIMITS = "Raise them, as in: sudo sysctl fs.inotify.max_user_watches=5242
 _MOVE_IT = "See that it is on a local disk, and that this program may read it and may open more files (`ulimit -n`)."
 
 
-def examine(claude_dirs: Sequence[Path], state_dir: Path) -> Iterator[Finding]:
-    for folder in claude_dirs:
-        claude = ClaudeDir(real_path(os.path.expanduser(folder)))
-        yield (readable := _folder(claude))
+def examine(folders: Sequence[tuple[Cli, str]], state_dir: Path, *, are_defaults: bool = False) -> Iterator[Finding]:
+    """Few people run every CLI, so of the default folders one is enough."""
+    existing = [(cli, folder) for cli, folder in folders if os.path.lexists(folder)]
+    for cli, folder in (existing or folders) if are_defaults else folders:
+        yield (readable := _folder(cli, folder))
         if readable.level != "broken":
-            yield _file_events(claude)
-            yield from _sessions(claude)
+            yield _file_events(folder)
+            yield from _sessions(ClaudeDir(folder)) if cli == "claude" else examine_codex(folder)
     yield from _inotify_limits()
     yield _environment()
     yield from examine_state(state_dir)
 
 
-def _folder(claude: ClaudeDir) -> Finding:
-    if not os.path.lexists(claude.path):
-        remedy = "Run `claude` once, or name its folder with --claude-dir or CLAUDE_CONFIG_DIR."
-        return Finding("broken", "folder", f"{claude.path} does not exist.", remedy)
-    for path in (claude.path, claude.sessions, claude.projects):
+def _folder(cli: Cli, folder: str) -> Finding:
+    if not os.path.lexists(folder):
+        remedy = f"Run `{cli}` once, or name its folder with --{cli}-dir or {KINDS[cli].variable}."
+        return Finding("broken", "folder", f"{folder} does not exist.", remedy)
+    claude = ClaudeDir(folder)
+    for path in (folder, claude.sessions, claude.projects) if cli == "claude" else (folder,):
         try:
             if os.path.lexists(path):
                 os.listdir(path)
         except OSError as error:
             remedy = "Run subwatch as the user who runs the CLI, and see that this is a folder."
             return Finding("broken", "folder", f"Cannot read {path}: {error.strerror}.", remedy)
+    if cli != "claude":
+        return Finding("ok", "folder", f"{folder} is readable.")
     if not os.path.isdir(claude.sessions):
         remedy = "Start `claude` once. If that makes none, upgrade it: subwatch needs its session records."
-        return Finding("warning", "folder", f"{claude.path} has no `sessions` folder.", remedy)
-    return Finding("ok", "folder", f"{claude.path} is readable, with {len(names_in(claude.projects))} projects.")
+        return Finding("warning", "folder", f"{folder} has no `sessions` folder.", remedy)
+    return Finding("ok", "folder", f"{folder} is readable, with {len(names_in(claude.projects))} projects.")
 
 
-def _file_events(claude: ClaudeDir) -> Finding:
-    if kind := silent_mount(claude.path):
+def _file_events(folder: str) -> Finding:
+    if kind := silent_mount(folder):
         message = f"The folder is on a {kind} mount, which gives no file events. It is polled, so events come late."
         return Finding("warning", "file_events", message, "Run subwatch on the machine that runs the CLI.")
-    if reason := asyncio.run(_try_to_watch(claude.path)):
+    if reason := asyncio.run(_try_to_watch(folder)):
         remedy = f"inotify's limits may be used up. {_RAISE_LIMITS}" if sys.platform == "linux" else _MOVE_IT
         return Finding("broken", "file_events", f"The folder cannot be watched: {reason}", remedy)
     return Finding("ok", "file_events", "The folder can be watched.")
@@ -74,10 +81,7 @@ async def _try_to_watch(folder: str) -> str | None:
 
 def _sessions(claude: ClaudeDir) -> Iterator[Finding]:
     found = audit(claude)
-    for warning in found.warnings:
-        yield Finding(
-            "warning" if warning.kind == "line_too_long" else "broken", warning.kind, warning.message, warning.remedy
-        )
+    yield from map(finding_of, found.warnings)
     if not any(warning.kind.startswith("pin.") for warning in found.warnings):
         versions = f" from CLI {', '.join(sorted(found.versions))}" if found.versions else ""
         read = f"{len(found.live)} live sessions and {found.transcripts} transcripts{versions}"

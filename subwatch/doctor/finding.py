@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from subwatch.events import WatcherWarning
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -11,3 +13,8 @@ class Finding:
     message: str
     remedy: str | None = None
     """Each finding that is not `ok` has one."""
+
+
+def finding_of(warning: WatcherWarning) -> Finding:
+    is_slight = warning.kind == "line_too_long"
+    return Finding("warning" if is_slight else "broken", warning.kind, warning.message, warning.remedy)

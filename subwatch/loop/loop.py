@@ -205,6 +205,8 @@ class Loop:
         self.failure = error or SubwatchError("the watcher is closed")
         self._triggers.close()
         self._exits.close()
+        for folder in self.folders:
+            folder.source.stop()
         self.publisher.close(error)
         for waiter in (*self._asking, *self._waiters):
             if not waiter.done.done():

@@ -102,7 +102,11 @@ class StatusReporter:
         """The status, and the time from which it counts. A stated status flashes; a terminal's counts at once."""
         sighting = self._witness.sighting
         stated = Signal(sighting.status or "unknown", "stated", sighting.reason)
-        signal = strongest(self.wrapped, *(scanner.signal for scanner in self.scanners), stated)
+        shown = (self.wrapped, *(scanner.signal for scanner in self.scanners))
+        signal = strongest(*shown, stated)
+        if self._witness.hides_approvals and sighting.status != "unknown":
+            asking = strongest(*(each for each in shown if each and each.status == "blocked"))
+            signal = asking if asking and sighting.status == "working" else strongest(stated)
         if judge and judge.is_answered and not (signal and signal.status == "blocked"):
             return Reported("background"), -math.inf
         if signal is None:

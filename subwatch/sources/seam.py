@@ -126,6 +126,9 @@ class Source(Protocol):
     def terminal_of(self, witness: Witness, terminals: Mapping[int, Terminal]) -> Terminal | None:
         """Which of these wrapped terminals shows its conversation? They are given by the wrapper's pid."""
 
+    def stop(self) -> None:
+        """The watcher is closing. Let go of any descriptors."""
+
     # Which conversations there are
 
     def has(self, session_id: str) -> bool:

@@ -64,6 +64,8 @@ class Witness:
         # A wall clock that was set back leaves these times in the future.
         self.began = min(sighting.started_at or 0, sighting.status_at or math.inf, clock.wall())
         self.visits = [Visit(sighting.session_id, min(sighting.session_since or self.began, clock.wall()))]
+        self.hides_approvals = False
+        """Its status is right, except that it says `working` while it asks for approval. Its terminal knows better."""
         self.gone: Gone | None = None
         self.gone_at: float | None = None
         """When we saw it go, on the wall clock. None if we were not there."""

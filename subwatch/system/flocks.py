@@ -15,6 +15,7 @@ import psutil
 from subwatch.system.files import stat_of
 from subwatch.system.mounts import mount_of, silent_mount
 
+_PLATFORM = sys.platform
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 _LOOKS = 4
 """`/proc/locks` can skip a lock while others come and go, so it must be absent from this many readings."""
@@ -34,20 +35,22 @@ def holders_of(paths: Collection[str]) -> dict[str, Holder]:
     files = {path: found for path in paths if (found := stat_of(path))}
     if not files:
         return {}
-    if sys.platform == "linux":
+    if _PLATFORM == "linux":
         holders = _listed_by_linux(files)
-    elif sys.platform == "darwin":
+    elif _PLATFORM == "darwin":
         holders = _openers([path for path in files if _is_locked_on_darwin(path)])
     else:
         return dict.fromkeys(files, Holder())
-    return holders | {path: Holder() for path in files if path not in holders and _may_be_held_unseen(path)}
+    unlisted = files.keys() - holders.keys()
+    shared = set(filter(_may_be_held_unseen, set(map(os.path.dirname, unlisted))))
+    return holders | {path: Holder() for path in unlisted if os.path.dirname(path) in shared}
 
 
 def still_holds(holder: Holder, path: str) -> bool:
     """A quick check of a holder that is alive. If it says no, ask `holders_of`."""
     if holder.pid is None or (file := stat_of(path)) is None:
         return False
-    if sys.platform == "darwin":
+    if _PLATFORM == "darwin":
         return _is_locked_on_darwin(path)
     return holder.descriptor is None or _is_same_file(holder.descriptor, file)
 
@@ -114,13 +117,13 @@ def _openers(paths: Collection[str]) -> dict[str, Holder]:
     return holders
 
 
-def _may_be_held_unseen(path: str) -> bool:
+def _may_be_held_unseen(folder: str) -> bool:
     """By another machine, or by a process outside our pid namespace, which `/proc/locks` leaves out."""
-    if silent_mount(path):
+    if silent_mount(folder):
         return True
-    if sys.platform != "linux":
+    if _PLATFORM != "linux":
         return False
     if not os.access("/proc/locks", os.R_OK):
         return True
-    is_containers_own = mount_of(path) == ("/", "overlay")
+    is_containers_own = mount_of(folder) == ("/", "overlay")
     return os.readlink("/proc/self/ns/pid") != _FIRST_PID_NAMESPACE and not is_containers_own

@@ -99,6 +99,20 @@ def created_at(pid: int) -> float | None:
         return None
 
 
+def arguments_of(pid: int) -> list[str]:
+    try:
+        return psutil.Process(pid).cmdline()
+    except psutil.Error:
+        return []
+
+
+def folder_of(pid: int) -> str | None:
+    try:
+        return psutil.Process(pid).cwd()
+    except psutil.Error:
+        return None
+
+
 def started_at(process: Process) -> float | None:
     """On the wall clock. On Linux `created_at` can be a second early, since it counts from a rounded time of boot."""
     if sys.platform != "linux":

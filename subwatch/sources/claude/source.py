@@ -85,6 +85,9 @@ class ClaudeSource:
     def left_behind(self) -> Iterable[Sighting]:
         return self._tracker.records.all()
 
+    def stop(self) -> None:
+        """It holds nothing open."""
+
     def terminal_of(self, witness: Witness, terminals: Mapping[int, Terminal]) -> Terminal | None:
         """A script in a terminal can start many CLIs that are not that terminal's program."""
         terminal = next((terminals[process.pid] for process in witness.lineage if process.pid in terminals), None)

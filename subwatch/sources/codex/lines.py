@@ -1,7 +1,7 @@
 """The lines of a rollout, as far as we read them. All other fields are skipped unparsed, and they are most bytes."""
 
 import json
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -10,13 +10,21 @@ from subwatch.sources.values import decode, mapping, string
 _LINE_START = b'{"timestamp":'
 
 
-class Tokens(msgspec.Struct, gc=False):
-    """`input_tokens` includes the two kinds of cached ones."""
+Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 53)]
 
-    input_tokens: int = 0
-    cached_input_tokens: int = 0
-    cache_write_input_tokens: int = 0
-    output_tokens: int = 0
+
+class Tokens(msgspec.Struct, gc=False):
+    """Under the names of `Usage`. What Codex calls `input_tokens` includes the two kinds of cached ones."""
+
+    whole_input: Count = msgspec.field(default=0, name="input_tokens")
+    cache_read_input_tokens: Count = msgspec.field(default=0, name="cached_input_tokens")
+    cache_creation_input_tokens: Count = msgspec.field(default=0, name="cache_write_input_tokens")
+    output_tokens: Count = 0
+
+    @property
+    def input_tokens(self) -> int:
+        uncached = self.whole_input - self.cache_read_input_tokens - self.cache_creation_input_tokens
+        return uncached if uncached > 0 else 0
 
 
 class TokenCount(msgspec.Struct, gc=False):
@@ -98,21 +106,17 @@ class Line(msgspec.Struct, gc=False):
     payload: Payload
 
 
-_decode = msgspec.json.Decoder(Line).decode
+decode_line = msgspec.json.Decoder(Line).decode
 
 
-def parse(data: bytes) -> Line | str | None:
-    """The line; or only its kind, if it has not the shape that we expect; or None, if it is torn."""
-    try:
-        return _decode(data)
-    except (ValueError, RecursionError):
-        pass
+def recover(data: bytes) -> Line | str | None:
+    """For what `decode_line` refuses: the line; or only its kind, if its shape has changed; or None, if it is torn."""
     # msgspec refuses half an emoji. And a line that a kill cut short has the next one glued to it.
     whole = mapping(decode(data) or decode(data[max(0, data.rfind(_LINE_START)) :]))
     if not whole:
         return None
     try:
-        return _decode(string(json.dumps(whole, ensure_ascii=False)) or "")
+        return decode_line(string(json.dumps(whole, ensure_ascii=False)) or "")
     except (ValueError, RecursionError):
         return string(mapping(whole.get("payload")).get("type") or whole.get("type"))
 

@@ -48,6 +48,10 @@ class Locks:
         self.stale: dict[str, float] = {}
         """The threads whose file is there with no holder, each with the time by which we know that one had gone."""
 
+    @property
+    def are_in_use(self) -> bool:
+        return os.path.isdir(self.folder)
+
     def thread_of(self, path: str) -> str | None:
         folder, name = os.path.split(path)
         thread_id = name.removesuffix(".lock")
@@ -87,14 +91,14 @@ class Locks:
             if (known := self.holds.get(thread_id)) and known.process:
                 self.note_gone(thread_id)
             written_at = max(map(modified_at, (self._path(thread_id), *self._rollouts.of(thread_id))))
-            has_new_holder = written_at > self.stale.get(thread_id, -math.inf)
+            has_new_holder = written_at > self.stale.get(thread_id, -math.inf) + _CLOCK_GRAIN
             return Hold(holder, None, file.st_mtime, file.st_mtime) if has_new_holder else None
         process = probe(holder.pid)
         if process is None:
             return None
         # A stale file can be locked again as it is. Then its time is an earlier holder's.
         began = (started_at(process) or 0) - _CLOCK_GRAIN
-        is_first = all(other.process != process for other in self.holds.values())
+        is_first = all(other.holder.pid != process.pid for other in self.holds.values())
         return Hold(holder, process, began if file.st_ctime < began else file.st_mtime, file.st_mtime, is_first)
 
     def _set(self, thread_id: str, hold: Hold | None) -> None:

@@ -168,14 +168,10 @@ class Names:
         self.by_thread: dict[str, str] = {}
         """The one that was named last comes last."""
 
-    def read(self) -> list[str]:
-        """Returns the threads that have been named since the last call."""
-        named = []
+    def read(self) -> None:
         with contextlib.suppress(OSError):
             for chunk in self._tail.chunks():
                 for entry in (mapping(decode(line)) for _, line in chunk.lines()):
                     if (thread_id := string(entry.get("id"))) and (name := string(entry.get("thread_name"))):
                         self.by_thread.pop(thread_id, None)
                         self.by_thread[thread_id] = name
-                        named.append(thread_id)
-        return named

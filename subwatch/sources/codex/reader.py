@@ -23,14 +23,21 @@ class Reader:
         """None until it has a rollout."""
         self.hold: Hold | None = None
         """As it was before the last read, so that all that a holder wrote is read before it counts as gone."""
-        self.released_at: list[float] = []
-        """The times at which we saw a holder go."""
         self.is_readable = True
         self.must_search = True
 
     @property
     def path(self) -> str | None:
         return self._tail.path if self._tail else None
+
+    @property
+    def has_locks(self) -> bool:
+        return self.hold is not None or self._locks.are_in_use
+
+    @property
+    def is_active(self) -> bool:
+        """Might it write, or has it work with no verdict?"""
+        return bool(self.hold or self.id in self._locks.holds or (self.thread and self.thread.turns))
 
     @property
     def is_alive(self) -> bool:
@@ -52,8 +59,6 @@ class Reader:
                 return False
             if hold is None:  # A stale file is locked again with no file event, so these lines may be the first sign.
                 self._locks.check([self.id])
-        if self.hold and self.hold is not hold:
-            self.released_at.append(self._clock.wall())
         if hold and hold.since > self._clock.wall() + 1:  # The wall clock has been set back.
             hold.since = -math.inf
         self.hold = hold

@@ -2,14 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from subwatch.events import Cli
+from subwatch.signals import Terminal
 from subwatch.sources.codex.conversation import CodexConversation
 from subwatch.sources.codex.locks import Hold, Locks
 from subwatch.sources.codex.paths import THREAD_ID, Names, Rollouts, created_at, thread_of
+from subwatch.sources.codex.terminals import terminal_of
 from subwatch.sources.seam import Surroundings
 from subwatch.sources.witness import Sighting, Witness
+from subwatch.system import notify
 from subwatch.system.appends import Appends
 from subwatch.system.files import folders_to_watch, signature, stat_of
 from subwatch.system.process import ancestors, is_running, pid_namespace
@@ -43,7 +46,8 @@ class CodexSource:
     def folders(self) -> dict[str, int]:
         """A lock is taken before anything is written, so at rest only the folder of the locks is watched."""
         if self._folders is None:
-            wanted = {self._locks.folder}
+            # To wait for a folder that may never come, a recursive watch would take in the user's whole home.
+            wanted = set() if notify.RECURSIVE and not os.path.isdir(self.folder) else {self._locks.folder}
             if self._locks.holds:  # Their subagents and reverts will be put there.
                 wanted.update(self._rollouts.days_around(self._surroundings.clock.wall()))
             for thread_id in (*self._locks.holds, *self._locks.stale):
@@ -55,8 +59,13 @@ class CodexSource:
             self._appends.watch([path for thread_id in self._locks.holds for path in self._rollouts.of(thread_id)[-1:]])
         return self._folders
 
+    @property
+    def locks_are_in_use(self) -> bool:
+        return self._locks.are_in_use
+
     def restore(self, witness: Witness) -> None:
         seen = witness.sighting
+        witness.hides_approvals = True
         self._witnesses.add(witness)
         is_visible = seen.pid and seen.proc_start and seen.pid_domain == self._pid_domain
         if is_visible and not is_running(seen.pid or 0, seen.proc_start or ""):
@@ -76,9 +85,11 @@ class CodexSource:
         self._locks_seen = self._locks_state()
         self._locks.check_all()
         self._look_for_rollouts()
-        for thread_id in self._names.read() if self._present else ():
-            if thread_id in self._present:
-                self._surroundings.rescan(thread_id, is_routine=True)
+        if self._present:
+            self._names.read()
+        for session_id, witness in self._present.items():
+            if witness.sighting.name != self._names.by_thread.get(session_id):
+                self._surroundings.rescan(session_id, is_routine=True)
 
     def changed(self, paths: Sequence[str]) -> bool:
         own = [path for path in paths if self._is_own(path)]
@@ -105,12 +116,15 @@ class CodexSource:
             self._names.read()
         return [Sighting(session_id=each, name=self._names.by_thread.get(each)) for each in sessions]
 
+    def terminal_of(self, witness: Witness, terminals: Mapping[int, Terminal]) -> Terminal | None:
+        return terminal_of(witness, self._present.values(), terminals)
+
     def stop(self) -> None:
         self._appends.watch(())
 
     def _is_own(self, path: str) -> bool:
         inside = (self._locks.folder, self._rollouts.sessions, self._rollouts.archive)
-        return path.startswith(inside) or (self._locks.folder + os.sep).startswith(path.rstrip(os.sep) + os.sep)
+        return path.startswith(inside) or self._locks.folder.startswith(path.rstrip("/") + "/")
 
     def _locks_state(self) -> object:
         found = stat_of(self._locks.folder)
@@ -127,7 +141,8 @@ class CodexSource:
         if thread_id and path not in self._rollouts.of(thread_id):
             self._rollouts.note(path)
             self._folders = None
-        if thread_id in self._locks.stale:
+            self._locks.check([thread_id])  # We may have asked between the making of its lock file and the locking.
+        elif thread_id in self._locks.stale:
             self._locks.check([thread_id])
         return thread_id
 
@@ -169,6 +184,7 @@ class CodexSource:
         )
         witness_id = f"codex:{session_id}:{pid}:{start}:{hold.file_time}"
         witness = Witness(witness_id, sighting, self._surroundings.clock, ancestors(pid or 0))
+        witness.hides_approvals = True
         self._present[session_id] = witness
         self._witnesses.add(witness)
 

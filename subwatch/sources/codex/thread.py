@@ -4,28 +4,20 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
-from subwatch.events import Citation, Error, Usage, moment
-from subwatch.sources.codex.lines import Item, Limits, Line, Meta, Payload, Tokens, parse, text_in
+from subwatch.events import Citation, Error, moment
+from subwatch.sources.codex import outputs
+from subwatch.sources.codex.lines import Item, Limits, Line, Meta, Payload, Tokens, decode_line, recover, text_in
 from subwatch.sources.codex.paths import THREAD_ID
 from subwatch.sources.codex.pins import Pin
 from subwatch.sources.codex.turns import Call, Shell, Turn
 from subwatch.sources.pins import Broken, Report
 from subwatch.sources.values import count, epoch, mapping, string, timestamp
-from subwatch.spending import spending_of
 from subwatch.system.tail import Chunk
 
 _PROMPT_START = 200
-_GOAL_TURN = b'<codex_internal_context source=\\"goal\\"'
-# What a call's output says. Each is searched for in the JSON of that output, so its own quotes are escaped.
-_SHELL_RUNS = re.compile(
-    rb'wall_time_seconds\\":[^,]{1,30},\\"session_id\\":(\d+)| seconds\\nProcess running with session ID (\d+)'
-)
-_CELL_RUNS = re.compile(rb'"Script running with cell ID (\d+)')
-_REFUSED = re.compile(rb'(?:^"[\w ]{0,20}|Rejected\(\\+"[\w ]{0,20})rejected by user')
-_GOAL_STATUS = re.compile(rb'"\{\\"goal\\":\{.*?\\"status\\":\\"(\w+)')
-_SPAWNED = re.compile(rb'agent_id\\":\\"(' + THREAD_ID.pattern.encode() + rb")")
-_OUTPUT_START = 1000
-"""Bytes of an output that are searched, unless it may be a list of several commands' results."""
+_GOAL_TURN = b'"<codex_internal_context source=\\"goal\\"'
+_HOOK_FEEDBACK = b'"<hook_prompt'
+_MAY_BE_A_LATER_PROCESS = frozenset({"task_started", "thread_settings_applied"})
 _POLLED = re.compile(r"(?:cell|session)_id\W+(\d+)")
 
 
@@ -53,43 +45,57 @@ class Thread:
         self._objective: str | None = None
         self._next_prompt: str | None = None
         self._ended_shells: set[str] = set()
+        self._declined = 0
+        """The refusals for which a call's output has yet to come."""
         self._total: Tokens | None = None
-        self._has_usage_records = False
         self._limits: Limits | None = None
 
         # The line that is being read.
         self._path = ""
         self._number = 0
-        self._at = 0.0
+        self._stamp = ""
         self._seen = 0.0
 
     def read(self, chunk: Chunk, path: str, seen: float) -> None:
         self._path = path
         self._seen = seen
         self.written_at = chunk.written_at
-        for self._number, data in chunk.lines():
-            line = parse(data)
-            if isinstance(line, Line):
-                self._read_line(line)
-            elif line in _IN_TURN or line in _ANY_TIME:
-                self._broken(Pin.CODEX_LINE, f"a `{line}` line of another shape")
+        for number, data in enumerate(chunk.data.split(b"\n"), chunk.first_line):
+            try:
+                line: Line | None = decode_line(data)
+            except (ValueError, RecursionError):
+                line = self._recover(data) if data else None
+            if line is None:
+                continue
+            payload = line.payload
+            kind = payload.type or line.type
+            if self._is_in_copy and kind != "task_started":
+                continue
+            self._number = number
+            self._stamp = line.timestamp
+            if turn := self._turn:
+                if kind not in _MAY_BE_A_LATER_PROCESS:
+                    turn.stamp = line.timestamp
+                    turn.seen = seen
+                if kind in _IN_TURN:
+                    _IN_TURN[kind](self, turn, payload)
+            elif kind == "task_complete" and not self.turn_ids and not self.meta.forked_from_id:
+                self._broken(Pin.CODEX_TURN, "a turn that ends and never began")
+            if kind in _ANY_TIME:
+                _ANY_TIME[kind](self, payload)
 
-    def _read_line(self, line: Line) -> None:
-        payload = line.payload
-        kind = payload.type or line.type
-        if self._is_in_copy and kind != "task_started":
-            return
-        self._at = timestamp(line.timestamp) or self._at
-        if turn := self._turn:
-            if kind != "task_started" and kind != "thread_settings_applied":  # Those may be a later process's.
-                turn.at = self._at
-                turn.seen = self._seen
-            if read_in_turn := _IN_TURN.get(kind):
-                read_in_turn(self, turn, payload)
-        elif kind == "task_complete" and not self.turn_ids and not self.meta.forked_from_id:
-            self._broken(Pin.CODEX_TURN, "a turn that ends and never began")
-        if read := _ANY_TIME.get(kind):
-            read(self, payload)
+    def _recover(self, data: bytes) -> Line | None:
+        line = recover(data)
+        if isinstance(line, Line):
+            return line
+        if line in _IN_TURN or line in _ANY_TIME:
+            self._broken(Pin.CODEX_LINE, f"a `{line}` line of another shape")
+        return None
+
+    @property
+    def _at(self) -> float:
+        """Few lines need their time, so it is parsed only when it is asked for."""
+        return timestamp(self._stamp) or self.written_at
 
     def _cite(self, what: str) -> Citation:
         return Citation(what, self._path, self._number)
@@ -116,13 +122,15 @@ class Thread:
         start = self._cite("the start of the turn")
         goal = "active" if self._goal == "active" else None
         self.turn_ids.add(turn_id)
-        self._turn = Turn(turn_id, len(self.turn_ids), self._at, self._at, self._seen, start, goal, self._next_prompt)
+        self._turn = Turn(turn_id, len(self.turn_ids), self._at, self._stamp, self._seen, start, goal)
+        self._turn.prompt = self._next_prompt
+        self._turn.is_for_goal = self._next_prompt is not None
         self.turns.append(self._turn)
         if self._is_reviewing and THREAD_ID.fullmatch(turn_id):
             self.reviews.append(turn_id)
         self._next_prompt = None
         self._ended_shells.clear()
-        self._has_usage_records = False
+        self._declined = 0
         return None
 
     def _task_complete(self, turn: Turn, payload: Payload) -> None:
@@ -167,6 +175,8 @@ class Thread:
                 self._said(turn, string(item.text), None)
             case "CommandExecution" if item.source == "user_shell":
                 turn.command = "!"
+            case "CommandExecution" | "FileChange" if item.status == "declined":
+                self._declined += 1
             case "ExitedReviewMode" if item.review_output is not None:
                 self._is_reviewing = False
             case "SubAgentActivity" if item.kind == "started":
@@ -183,11 +193,13 @@ class Thread:
             self._said(turn, string(payload.message), payload.phase)
 
     def _message(self, turn: Turn, payload: Payload) -> None:
-        """What the model is shown. After a stop hook's feedback, or any other input, it owes another answer."""
-        if payload.role == "user":
+        """Codex itself speaks to the model as a user."""
+        start = bytes(memoryview(payload.content)[:100]) if payload.role == "user" else b""
+        if _HOOK_FEEDBACK in start:
             turn.answer = None
-            if _GOAL_TURN in bytes(memoryview(payload.content)[:_OUTPUT_START]):
-                self._goal = turn.goal = "active"
+        elif _GOAL_TURN in start:
+            self._goal = turn.goal = "active"
+            turn.is_for_goal = True
 
     def _prompted(self, turn: Turn, text: str) -> None:
         if turn.prompt is None:
@@ -199,16 +211,17 @@ class Thread:
             is_answer = phase in (None, "final_answer") and not self._is_reviewing
             turn.answer = text if is_answer else None
             turn.last_text = text
-            turn.spoke_at = self._at
+            turn.answered_at = self._at
+            turn.has_replied = True
 
     # Calls, and the work that they begin
 
     def _call(self, turn: Turn, payload: Payload) -> None:
         turn.answer = None
-        turn.spoke_at = self._at
+        turn.has_replied = True
         if payload.call_id and payload.name:
-            text = string(payload.input or payload.arguments) or ""
-            turn.calls[payload.call_id] = Call(payload.call_id, payload.name, text)
+            text = payload.input or payload.arguments
+            turn.calls[payload.call_id] = Call(payload.call_id, payload.name, text if isinstance(text, str) else "")
 
     def _output(self, turn: Turn, payload: Payload) -> None:
         call = turn.calls.pop(payload.call_id or "", None)
@@ -216,24 +229,19 @@ class Thread:
             return
         turn.answer = None
         output = bytes(payload.output)
-        start = output[:_OUTPUT_START]
         if turn.untraceable:
             turn.untraceable.difference_update(_POLLED.findall(call.text))  # The output says if they still run.
-        if cell := _CELL_RUNS.search(start):
-            turn.untraceable.add(cell[1].decode())
-        if b"session_id" in output or b"session ID" in start:
-            for shell in _SHELL_RUNS.finditer(output):
-                self._shell_runs(turn, (shell[1] or shell[2]).decode(), call.command)
-        if b"rejected by user" in start and _REFUSED.search(start):
-            turn.denials += 1
-        if "_goal" in call.tool or "_goal" in call.text:
-            if goal := _GOAL_STATUS.search(output):
-                self._goal = turn.goal = goal[1].decode()
-            elif "create_goal" in call.text:
-                self._goal = turn.goal = "active"
-        if self.meta.is_legacy and "spawn_agent" in call.tool + call.text:
-            for spawned in _SPAWNED.finditer(output):
-                self._launched(turn, spawned[1].decode(), call.id)
+        if cell_id := outputs.running_cell(output):
+            turn.untraceable.add(cell_id)
+        for shell_id in outputs.running_shells(output):
+            self._shell_runs(turn, shell_id, call.command)
+        turn.denials += self._declined or outputs.is_refusal(output)  # Older versions have no item for a refusal.
+        self._declined = 0
+        if call.uses("_goal") and (status := outputs.goal_status(output) or (call.uses("create_goal") and "active")):
+            self._goal = turn.goal = status
+        if self.meta.is_legacy and call.uses("spawn_agent"):
+            for agent_id in outputs.agent_ids(output):
+                self._launched(turn, agent_id, call.id)
 
     def _world_state(self, turn: Turn, payload: Payload) -> None:
         if payload.state and payload.state.command_sessions:
@@ -298,9 +306,9 @@ class Thread:
 
     def _token_usage_record(self, turn: Turn, payload: Payload) -> None:
         if payload.usage:
-            self._has_usage_records = True
+            turn.meter.has_records = True
             turn.model = payload.model or turn.model
-            self._spend(turn, payload.usage)
+            turn.meter.add(payload.usage, turn.model, turn.started_at)
 
     def _token_count(self, payload: Payload) -> None:
         """Older versions have only this. It is repeated, and a fork's first may repeat its source's last."""
@@ -308,19 +316,11 @@ class Thread:
         info = payload.info
         if info is None or info.total_token_usage == self._total:
             return
-        if (turn := self._turn) and not self._has_usage_records:
+        if (turn := self._turn) and not turn.meter.has_records:
             is_inherited = self.meta.forked_from_id is not None and self._total is None and not turn.has_replied
             if not is_inherited:
-                self._spend(turn, info.last_token_usage)
+                turn.meter.add(info.last_token_usage, turn.model, turn.started_at)
         self._total = info.total_token_usage
-
-    def _spend(self, turn: Turn, tokens: Tokens) -> None:
-        cache_read = count(tokens.cached_input_tokens)
-        cache_written = count(tokens.cache_write_input_tokens)
-        uncached = count(tokens.input_tokens - cache_read - cache_written)
-        usage = Usage(uncached, count(tokens.output_tokens), cache_written, cache_read)
-        turn.spending = turn.spending.plus(spending_of(turn.model, usage, at=self._at))
-        turn.context_tokens = uncached + cache_read + cache_written
 
 
 _IN_TURN: dict[str | None, Callable[[Thread, Turn, Payload], None]] = {

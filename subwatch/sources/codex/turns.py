@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from subwatch.events import Citation, Error
-from subwatch.sources.values import decode, pruned, string
-from subwatch.spending import Spending
+from subwatch.sources.codex.meter import Meter
+from subwatch.sources.values import decode, pruned, string, timestamp
 
 QUESTION = "request_user_input"
 _COMMAND_IN_CODE = re.compile(r'\bcmd"?\s*:\s*("(?:[^"\\]|\\.)*+")')
@@ -18,6 +18,9 @@ class Call(NamedTuple):
     tool: str
     text: str
     """Its arguments in JSON or, for the tool `exec`, the JavaScript that calls other tools."""
+
+    def uses(self, tool: str) -> bool:
+        return tool in self.tool or tool in self.text
 
     @property
     def command(self) -> str | None:
@@ -50,14 +53,16 @@ class Turn:
     number: int
     """Among its thread's own turns, from 1."""
     started_at: float
-    at: float
-    """The time of its last line."""
+    stamp: str
+    """The timestamp of its last line."""
     seen: float
     """When we saw that line, in awake time."""
     start: Citation
     goal: str | None
     """The status of the goal that it works towards."""
     prompt: str | None = None
+    is_for_goal: bool = False
+    """A goal began it, and no message."""
 
     ending: Literal["complete", "aborted", "abandoned"] | None = None
     """`abandoned`: its process died, and a later one began another turn."""
@@ -66,8 +71,8 @@ class Turn:
     answer: str | None = None
     """The model's text, for as long as that is its last word and no remark."""
     last_text: str | None = None
-    spoke_at: float = -math.inf
-    """When the model last said or called anything."""
+    answered_at: float = 0.0
+    has_replied: bool = False
     is_understood: bool = True
     command: str | None = None
     """`/compact` or `!`, if that is all that the turn was."""
@@ -81,13 +86,17 @@ class Turn:
     """Work that it left running, and whose end no line will show: a JavaScript cell, or a legacy rollout's shell."""
 
     model: str | None = None
-    spending: Spending = Spending()  # noqa: RUF009
-    context_tokens: int | None = None
+    meter: Meter = field(default_factory=Meter)
     denials: int = 0
 
     @property
-    def has_replied(self) -> bool:
-        return self.spoke_at > -math.inf
+    def at(self) -> float:
+        return timestamp(self.stamp) or self.started_at
+
+    @property
+    def spoke_at(self) -> float:
+        """The model has had no chance to hear of what happened after this."""
+        return self.at if self.answer is None else self.answered_at
 
     @property
     def is_asking(self) -> bool:
