@@ -12,6 +12,7 @@ from benchmarks import (
     attach,
     baselines,
     churn,
+    codex,
     commands,
     crowd,
     expired,
@@ -53,6 +54,9 @@ CASES: dict[str, Callable[[float], list[Row]]] = {
     "attach": attach.measure,
     "expired": expired.measure,
     "history": history.measure,
+    "codex-start": codex.measure_start,
+    "codex-load": codex.measure_load,
+    "codex-history": codex.measure_history,
     "scanner": scanner.measure,
 }
 

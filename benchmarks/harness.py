@@ -18,8 +18,9 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.lifelike import LifelikeDisk
-from subwatch.testing import SimulatedClaude
+from subwatch.testing import SimulatedClaude, SimulatedCodex
 
+Simulated = SimulatedClaude | SimulatedCodex
 NOISE = 1.15
 """How far two costs may differ and still count as the same."""
 _PATIENCE = 120
@@ -52,8 +53,9 @@ def simulated() -> Iterator[SimulatedClaude]:
         yield claude
 
 
-def _argv(command: str, claude: SimulatedClaude, state: Path) -> list[str]:
-    return [sys.executable, "-m", "subwatch", command, f"--claude-dir={claude.folder}", f"--state-dir={state}"]
+def _argv(command: str, cli: Simulated, state: Path) -> list[str]:
+    option = "--codex-dir" if isinstance(cli, SimulatedCodex) else "--claude-dir"
+    return [sys.executable, "-m", "subwatch", command, f"{option}={cli.folder}", f"--state-dir={state}"]
 
 
 class Finished(NamedTuple):
@@ -62,13 +64,13 @@ class Finished(NamedTuple):
     output: str
 
 
-def arguments_of(claude: SimulatedClaude, command: str, *arguments: str) -> list[str]:
-    return [*_argv(command, claude, claude.folder.with_name("state")), *arguments]
+def arguments_of(cli: Simulated, command: str, *arguments: str) -> list[str]:
+    return [*_argv(command, cli, cli.folder.with_name("state")), *arguments]
 
 
-def run(claude: SimulatedClaude, command: str, *arguments: str) -> Finished:
+def run(cli: Simulated, command: str, *arguments: str) -> Finished:
     """Run a subwatch command three times, for its median cost and its last output."""
-    return run_in_turn(arguments_of(claude, command, *arguments))[0]
+    return run_in_turn(arguments_of(cli, command, *arguments))[0]
 
 
 def run_in_turn(*programs: list[str], rounds: int = 3) -> list[Finished]:
@@ -115,12 +117,12 @@ def _children_cpu_seconds() -> float:
 class Daemon:
     """`subwatch run`, with a new journal unless a state folder is given."""
 
-    def __init__(self, claude: SimulatedClaude, state: Path | None = None) -> None:
+    def __init__(self, cli: Simulated, state: Path | None = None) -> None:
         self.completed: dict[str, Verdict] = {}
         self.settled: list[Verdict] = []
         self.counts: Counter[str] = Counter()
-        self._state = state or Path(tempfile.mkdtemp(dir=claude.folder.parent))
-        self._argv = _argv("run", claude, self._state)
+        self._state = state or Path(tempfile.mkdtemp(dir=cli.folder.parent))
+        self._argv = _argv("run", cli, self._state)
 
     def __enter__(self) -> "Daemon":
         self.began = time.perf_counter()

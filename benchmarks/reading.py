@@ -7,7 +7,7 @@ import sys
 from benchmarks import transcripts
 from benchmarks.harness import Row, Wrong, arguments_of, compared, run_in_turn, simulated
 
-_PARSE_EVERY_LINE = """
+PARSE_EVERY_LINE = """
 import json, pathlib, sys
 
 lines = 0
@@ -26,7 +26,7 @@ def measure(size: float) -> list[Row]:
         endings = sum(transcripts.past_session(claude, each, seconds_ago=3600) for each in sizes)
         total = sum(path.stat().st_size for path in claude.folder.rglob("*.jsonl"))
         history, parsing = run_in_turn(
-            arguments_of(claude, "history", "--since=7d"), [sys.executable, "-c", _PARSE_EVERY_LINE, claude.folder]
+            arguments_of(claude, "history", "--since=7d"), [sys.executable, "-c", PARSE_EVERY_LINE, claude.folder]
         )
     told = [json.loads(line) for line in history.output.splitlines()]
     right = {each["id"] for each in told if (each["outcome"], each["result"]) == ("success", transcripts.ANSWER)}
