@@ -11,7 +11,7 @@ from rich.terminal_theme import DIMMED_MONOKAI
 from subwatch import Snapshot, Watcher
 from subwatch.cli.demo import LISTING, play
 from subwatch.cli.listing import lines
-from subwatch.testing import ManualClock, SimulatedClaude
+from subwatch.testing import ManualClock, SimulatedClaude, SimulatedCodex
 
 WIDTH = 88
 # Unlike rich's own template, this one asks no other site for a font.
@@ -31,9 +31,12 @@ TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/
 
 async def take_snapshot(folder: str) -> Snapshot:
     clock = ManualClock()
-    with SimulatedClaude(folder, clock=clock, seed=0) as claude:
-        async with Watcher(folder, clock=clock) as watcher:
-            for pause, caption in play(claude):
+    with (
+        SimulatedClaude(f"{folder}/claude", clock=clock, seed=0) as claude,
+        SimulatedCodex(f"{folder}/codex", clock=clock, seed=0) as codex,
+    ):
+        async with Watcher(claude.folder, codex_dirs=[codex.folder], clock=clock) as watcher:
+            for pause, caption in play(claude, codex):
                 await clock.advance(pause)
                 if caption == LISTING:
                     break

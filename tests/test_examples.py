@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from subwatch import BlockingWatcher
 from subwatch.testing import SimulatedClaude
 from tests.recipes import EXAMPLES, PAGE, command_with, install_notifier, install_program
 from tests.rig import eventually
@@ -144,6 +145,40 @@ class TestFanOut:
         os.utime("slow.try1", (0, time.time() - 3600))
         lines, status = finish("orchestrator.py", "slow")
         assert (lines, status) == (["slow: out of time", "slow: stopped (exited): None"], 1)
+
+
+EITHER_CLI = """
+import pathlib, sys, time
+from subwatch.testing import SimulatedClaude, SimulatedCodex
+
+cli, prompt = sys.argv[1], sys.stdin.read()
+kind, entrypoint = {"claude": (SimulatedClaude, "sdk-cli"), "codex": (SimulatedCodex, "codex_exec")}[cli]
+with kind(pathlib.Path.home() / f".{cli}") as simulated:
+    session = simulated.start(entrypoint=entrypoint)
+    session.prompt(prompt)
+    while f"{cli} {prompt}" not in pathlib.Path("seen").read_text():
+        time.sleep(0.02)
+    session.fail() if (cli, prompt) == ("codex", "hard") else session.answer(f"{cli} did {prompt}.")
+    session.exit()
+"""
+
+
+@needs_posix("sh")
+def test_a_fan_out_over_both_clis_gives_each_job_its_own_ending(claude, tmp_path):
+    (tmp_path / "stand_in.py").write_text(EITHER_CLI)
+    for cli in ("claude", "codex"):  # With no `exec`, the shell is a launcher, as npm's wrapper is.
+        install_program(tmp_path / cli, f"'{sys.executable}' '{tmp_path}/stand_in.py' {cli}")
+    Path("seen").touch()
+    with example("both.py", "easy", "hard") as recipe, BlockingWatcher() as watcher:
+        eventually(lambda: sum(bool(view.prompt) for view in watcher.snapshot().sessions) == 4, "four jobs")
+        Path("seen").write_text("\n".join(f"{view.cli} {view.prompt}" for view in watcher.snapshot().sessions))
+        assert sorted(recipe.communicate(timeout=60)[0].splitlines()) == [
+            "claude 1: success (answered): 'claude did easy.'",
+            "claude 2: success (answered): 'claude did hard.'",
+            "codex 1: success (answered): 'codex did easy.'",
+            "codex 2: error (api_error): None",
+        ]
+    assert recipe.returncode == 1
 
 
 @needs_posix("sh")

@@ -9,7 +9,7 @@ import click
 from rich.console import Group
 
 from subwatch.cli import listing, render, report, running
-from subwatch.testing import SimulatedClaude
+from subwatch.testing import SimulatedClaude, SimulatedCodex
 from subwatch.watcher import Watcher
 
 LISTING = "This is how `subwatch list` shows them."
@@ -17,16 +17,20 @@ LISTING = "This is how `subwatch list` shows them."
 
 @click.command("demo")
 def command() -> None:
-    """Watch three simulated sessions for 15 seconds. It spends no tokens and reads none of your files."""
+    """Watch four simulated sessions for 15 seconds. It spends no tokens and reads none of your files."""
     running.run(_demo())
 
 
 async def _demo() -> None:
     began = datetime.now(UTC)
-    with tempfile.TemporaryDirectory(prefix="subwatch-demo-") as folder, SimulatedClaude(folder) as claude:
-        async with Watcher(folder) as watcher:
+    with (
+        tempfile.TemporaryDirectory(prefix="subwatch-demo-") as folder,
+        SimulatedClaude(f"{folder}/claude") as claude,
+        SimulatedCodex(f"{folder}/codex") as codex,
+    ):
+        async with Watcher(claude.folder, codex_dirs=[codex.folder]) as watcher:
             printing = asyncio.create_task(_print(watcher))
-            for pause, caption in play(claude):
+            for pause, caption in play(claude, codex):
                 await asyncio.sleep(pause)
                 if caption:
                     _say(caption)
@@ -34,7 +38,7 @@ async def _demo() -> None:
                     await _list(watcher)
             await watcher.wait("shop", until="ended")
         await printing
-        async with Watcher(folder) as latecomer:
+        async with Watcher(claude.folder, codex_dirs=[codex.folder]) as latecomer:
             endings = await latecomer.history(began)
     _say("`subwatch history` reads it all from the files afterwards, with no daemon.")
     console = render.console()
@@ -58,9 +62,9 @@ def _say(caption: str) -> None:
     render.console().print(f"\n# {caption}", style="dim italic", soft_wrap=True)
 
 
-def play(claude: SimulatedClaude) -> Iterator[tuple[float, str]]:
+def play(claude: SimulatedClaude, codex: SimulatedCodex) -> Iterator[tuple[float, str]]:
     """Act out the demo. Between steps it yields the seconds to pause for, and a caption for what comes next."""
-    yield 0.3, "A simulated CLI starts four subagents. subwatch sees only its files."
+    yield 0.3, "A simulated Claude starts four subagents. subwatch sees only its files."
     shop = claude.start(name="shop", cwd="/home/dev/shop", tmux="work:@1.%1")
     shop.prompt("Get the release ready.")
     review, docs, tests, migration = map(shop.spawn, ["Review", "Write docs", "Run tests", "Migrate"])
@@ -85,11 +89,18 @@ def play(claude: SimulatedClaude) -> Iterator[tuple[float, str]]:
     build = site.start_shell("npm run build")
     site.answer("The build is running.")
 
-    yield 1.5, "The migration needs a person."
+    yield 1, "Codex has answered too, but its subagent is still at work."
+    api = codex.start(name="api", cwd="/home/dev/api")
+    api.prompt("Upgrade the dependencies.")
+    audit = api.spawn("audit")
+    audit.call(cmd="npm audit")
+    api.answer("I have started the audit.")
+
+    yield 1, "The migration needs a person."
     migration.ask_permission("Bash", command="./manage.py migrate")
 
     yield 1.5, LISTING
-    yield 2.5, "The person agrees, and the tests and the build end."
+    yield 2, "The person agrees, and the tests and the build end."
     migration.tool_result()
     migration.call("Edit")
     tests.tool_result("212 passed")
@@ -100,5 +111,8 @@ def play(claude: SimulatedClaude) -> Iterator[tuple[float, str]]:
     site.exit()
     deploy.exit()
 
-    yield 1.5, "The first CLI is killed in mid-migration. Its files still say that it is busy."
+    yield 1, "Codex exits at its answer, and stops its subagent. So that answer is no success."
+    api.exit()
+
+    yield 1, "The first CLI is killed in mid-migration. Its files still say that it is busy."
     shop.kill()

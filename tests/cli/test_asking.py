@@ -200,10 +200,11 @@ def test_the_demo_shows_each_kind_of_ending(monkeypatch):
         "Write docs: error (rate_limit)",
         "Run tests: success",
         "Migrate: lost",
+        "/root/audit: stopped",
         "settled: lost (CLI died)",
         "settled: stopped (by a hook)",
         'waiting for shell "npm run build"',
         "Bash ./manage.py migrate",
-        "3 endings in 3 sessions: 1 success, 1 stopped, 1 lost",
+        "4 endings in 4 sessions: 1 success, 2 stopped, 1 lost",
     ):
         assert words in shown
