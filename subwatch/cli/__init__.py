@@ -1,5 +1,7 @@
 """The `subwatch` command. Each subcommand is a module here, imported only when it is used."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -25,6 +27,8 @@ _COMMANDS = {
 
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # As it exits, Python would search all its objects for garbage, which takes a sixth of a short command's time.
+        atexit.register(gc.freeze)
         # On Windows click would expand `*` and `%NAME%` in every argument, such as those of `--on` and `--exec`.
         return self.main(*args, windows_expand_args=False, **kwargs)
 

@@ -39,6 +39,7 @@ def command(
     On a terminal it is a table with totals. Piped, it is the `session.settled` events, oldest first.
     """
     note_missing(dirs)
+    running.collect_garbage_seldom()
     endings = [
         ending
         for ending in running.run(_read(dirs, since))

@@ -28,6 +28,8 @@ def command(dirs: Dirs, state_dir: Path, as_json: bool, watch: bool) -> None:
     note_missing(dirs)
     watcher = Watcher(*dirs.claude, codex_dirs=dirs.codex, terminals=Board(state_dir))
     full_screen = watch and not as_json and sys.stdout.isatty()
+    if not watch:
+        running.collect_garbage_seldom()
     running.run(_fill_screen(watcher) if full_screen else _print(watcher, as_json, watch))
 
 

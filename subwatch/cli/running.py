@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -37,6 +38,11 @@ def reporting_errors() -> Iterator[None]:
 def run(main: Coroutine[Any, Any, _T]) -> _T:
     with reporting_errors():
         return asyncio.run(main)
+
+
+def collect_garbage_seldom() -> None:
+    """For a command that reads much and then exits. In one that stays, garbage would pile up."""
+    gc.set_threshold(50_000)
 
 
 def log_to_stderr() -> None:
