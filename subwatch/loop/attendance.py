@@ -43,6 +43,10 @@ class Attendance:
     def reported(self) -> Reported:
         return Reported("unknown")
 
+    @property
+    def _happened_unseen(self) -> bool:
+        return True
+
     def start(self, who: Who) -> Iterator[Entry]:
         if self._started_as_news != self.is_announced:
             self._started_as_news = self.is_announced
@@ -54,7 +58,7 @@ class Attendance:
 
     def _stamp(self, who: Who, what: str, *details: object) -> dict[str, Any]:
         fact = event_id(what, self.id, *details)
-        return who.fields() | {"id": fact, "time": moment(self._clock.wall()), "caught_up": self.was_missed}
+        return who.fields() | {"id": fact, "time": moment(self._clock.wall()), "caught_up": self._happened_unseen}
 
     def _entry(self, event: AboutSession) -> Entry:
         return Entry(event, self.is_announced, self.id)
@@ -81,6 +85,10 @@ class Witnessed(Attendance):
     def start(self, who: Who) -> Iterator[Entry]:
         for entry in super().start(who):
             yield entry._replace(is_news=False) if self._is_restored else entry
+
+    @property
+    def _happened_unseen(self) -> bool:
+        return self.witness.gone is not None and self.witness.gone_at is None
 
     def update(
         self, who: Who, judge: StabilityClock | None, questions: Callable[[], tuple[OpenCall, ...]]
