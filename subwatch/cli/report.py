@@ -28,12 +28,16 @@ def lines(endings: Sequence[SessionSettled], width: int) -> Iterator[Text]:
     """`endings` are oldest first. Each gets a row, and under it what was asked and what was said."""
     rows = list(map(_row, endings))
     titles = {column: Text(column, "bold") for column in _COLUMNS}
-    widths = _widths([titles, *rows], width)
+    widths = _widths(rows, width)
     days = render.Days()
     yield _line(titles, widths)
     for ending, row in zip(endings, rows, strict=True):
         yield from days.heading(ending.ended_at)
-        yield _line(row, widths)
+        if row["outcome"].cell_len <= widths["outcome"]:
+            yield _line(row, widths)
+        else:  # A cut would hide a note such as `unconfirmed`.
+            yield _line(row | {"outcome": render.state(ending.outcome)}, widths)
+            yield render.one_line(_GAP, row["outcome"][len(ending.outcome) + 1 :])
         yield from (render.one_line(_GAP, line) for line in _exchange(ending, width - len(_GAP)))
         if "id" not in widths:
             yield from (render.one_line(_GAP, (line, "dim")) for line in _whereabouts(ending, width - len(_GAP)))
@@ -87,8 +91,9 @@ def _agents(tally: Tally) -> Text:
 
 
 def _widths(rows: list[_Row], width: int) -> dict[str, int]:
-    """The columns that fit, each with its width."""
-    widths = {column: max(row[column].cell_len for row in rows) for column in _COLUMNS}
+    """The columns that fit and are not empty, each with its width."""
+    filled = [column for column in _COLUMNS if column not in _NUMBERS or any(row[column] for row in rows)]
+    widths = {column: max([len(column), *(row[column].cell_len for row in rows)]) for column in filled}
 
     def shrink(column: str, least: int) -> None:
         widths[column] = max(widths[column] - excess(), min(widths[column], least))
@@ -101,7 +106,7 @@ def _widths(rows: list[_Row], width: int) -> dict[str, int]:
     shrink("name", 2 * _LEAST_NAME)
     for column in _NUMBERS:
         if excess():
-            del widths[column]
+            widths.pop(column, None)
     shrink("name", _LEAST_NAME)
     shrink("outcome", 1)
     return widths

@@ -90,6 +90,14 @@ def test_in_a_narrow_one_the_numbers_go_and_the_outcome_and_the_whole_id_stay():
     ]
 
 
+def test_an_outcomes_notes_get_a_line_rather_than_be_cut():
+    assert table(NIGHT[1:2], 36)[2:4] == ["03:00  shop  claude  success", "  (1 call refused)"]
+
+
+def test_a_column_with_nothing_in_it_is_left_out():
+    assert table(NIGHT[2:], 80)[0].split() == ["when", "name", "cli", "outcome", "took", "tokens"]
+
+
 @pytest.mark.parametrize("width", [1, 20, 40, 80, 120, 300])
 def test_any_text_stays_text_and_fits(width):
     rows = table(
