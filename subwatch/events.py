@@ -104,6 +104,7 @@ class _Event:
     time: datetime
     seq: int | None = None
     caught_up: bool = False
+    machine: str | None = None
 
     def to_json(self) -> str:
         """One line of JSON, which `parse_event` reads back."""
@@ -188,6 +189,10 @@ class SessionCommand(SessionEvent):
 class SessionEnded(SessionEvent):
     type: Literal["session.ended"] = "session.ended"
     cost_usd: float | None = None
+    left_at: datetime | None = None
+    """The last time at which the process is known to have been there."""
+    goes_on_in: str | None = None
+    """The session to which its last stretch of work has moved, as for a move to the background."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +225,7 @@ class SessionAnswered(Ending):
     subagents: Tally
     prompt: str | None = field(default=None, repr=False)
     pending: tuple[Pending, ...] = ()
+    began_in: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,6 +236,8 @@ class SessionSettled(Ending):
     cost_usd: float | None = None
     pending: tuple[Pending, ...] = ()
     """Standing work, such as a dev server, that still runs."""
+    began_in: tuple[str, ...] = ()
+    """The sessions from which this work came here, as through `/clear`. It is their ending too."""
 
 
 @dataclass(frozen=True, kw_only=True)

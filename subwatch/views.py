@@ -49,6 +49,7 @@ class SessionView(WorkView):
     claude_dir: str | None
     pid: int | None
     tmux: str | None = None
+    machine: str | None = None
     status: Status
     reason: str | None
     status_since: datetime | None

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -43,6 +44,7 @@ class Watcher:
         *claude_dirs: str | os.PathLike[str],
         codex_dirs: Sequence[str | os.PathLike[str]] = (),
         journal: Storage | None = None,
+        machine: str | None = None,
         only_tracked: bool = False,
         results: bool = True,
         terminals: TerminalBoard | None = None,
@@ -51,6 +53,8 @@ class Watcher:
     ) -> None:
         if isinstance(codex_dirs, str | os.PathLike):
             raise ValueError(f"`codex_dirs` is a list of folders, not {codex_dirs!r}")
+        if machine is not None and not (isinstance(machine, str) and machine.strip() and machine.isprintable()):
+            raise ValueError(f"a machine's name is one line of text, not {machine!r}")
         folders = folders_meant({"claude": claude_dirs, "codex": codex_dirs})
         self._clock = clock or Clock()
         self._new_loop = functools.partial(
@@ -60,6 +64,7 @@ class Watcher:
             windows=windows or Windows(),
             storage=journal or Storage(),
             board=terminals,
+            machine=machine or socket.gethostname(),
             only_tracked=only_tracked,
             results=results,
         )

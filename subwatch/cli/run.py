@@ -23,6 +23,7 @@ from subwatch.watcher import Watcher
 @click.command("run")
 @folders
 @json_output
+@click.option("--machine", metavar="NAME", help="The name of this machine in each event.  [default: its host name]")
 @click.option("--no-results", is_flag=True, help="Keep conversation text out of every event, stored or sent.")
 @click.option(
     "--exec", "action", metavar="COMMAND", help="Run this shell command for each event, given as JSON on stdin."
@@ -66,6 +67,7 @@ def command(
     dirs: Dirs,
     state_dir: Path,
     as_json: bool,
+    machine: str | None,
     no_results: bool,
     action: str | None,
     types: tuple[str, ...],
@@ -78,6 +80,8 @@ def command(
     """Watch, journal and print events until stopped."""
     if action is not None and not action.strip():
         raise click.BadParameter("the command is empty", param_hint="--exec")
+    if machine is not None and not (machine.strip() and machine.isprintable()):
+        raise click.BadParameter("give one line of text", param_hint="--machine")
     if (types or outcomes) and not action:
         raise click.UsageError("--on and --outcome choose the events for --exec, which is missing")
     sinks: list[Sink] = [Action(action, types or ("subagent.completed",), outcomes, exec_timeout)] if action else []
@@ -89,7 +93,12 @@ def command(
         for name in forgotten:
             journal.forget(name)
         watcher = Watcher(
-            *dirs.claude, codex_dirs=dirs.codex, journal=journal, results=not no_results, terminals=_Board(journal)
+            *dirs.claude,
+            codex_dirs=dirs.codex,
+            journal=journal,
+            machine=machine,
+            results=not no_results,
+            terminals=_Board(journal),
         )
         asyncio.run(serve(journal, watcher, sinks, as_json or not sys.stdout.isatty()))
 

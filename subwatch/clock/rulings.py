@@ -151,6 +151,8 @@ class Stretch(Work):
     """The id of its last line. The ids of its events are made from this."""
     position: float
     """Orders the stretches of one conversation, as its file does."""
+    began_in: tuple[str, ...] = ()
+    """The conversations that have handed it on, oldest first."""
     followed_at: float = NEVER
     """When the next stretch began, if one has."""
     subagents: Tally = Tally()  # noqa: RUF009

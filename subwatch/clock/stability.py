@@ -190,7 +190,12 @@ class StabilityClock:
         }
 
     def _result(self, stretch: Stretch, ruling: Ruling, what: str) -> dict[str, Any]:
-        own = {"prompt": stretch.prompt, "subagents": stretch.subagents, "pending": stretch.pending}
+        own = {
+            "prompt": stretch.prompt,
+            "subagents": stretch.subagents,
+            "pending": stretch.pending,
+            "began_in": stretch.began_in,
+        }
         return self._stamp(stretch.who, what, stretch.last_line) | _verdict(stretch, ruling) | own
 
 

@@ -13,7 +13,8 @@ from subwatch.events import Ending, Event
 from subwatch.system import shell
 
 _FIELDS = (
-    "type", "id", "seq", "time", "caught_up", "session_id", "key", "name", "cwd", "pid", "tmux", "status", "reason",
+    "type", "id", "seq", "time", "caught_up", "machine",
+    "session_id", "key", "name", "cwd", "pid", "tmux", "status", "reason",
     "agent_id", "run", "agent_type", "description", "parent_agent_id", "tool_use_id", "transcript",
     "outcome", "cause", "confirmed", "error_kind", "resets_at", "prompt", "model", "duration", "denials", "cost_usd",
 )  # fmt: skip

@@ -52,9 +52,10 @@ class Attendance:
             self._started_as_news = self.is_announced
             yield self._entry(SessionStarted(**self._stamp(who, "started"), **self.reported._asdict()))
 
-    def end(self, who: Who, cost_usd: float | None) -> Entry:
+    def end(self, who: Who, cost_usd: float | None, left_at: float, goes_on_in: str | None) -> Entry:
         self.has_ended = True
-        return self._entry(SessionEnded(**self._stamp(who, "ended"), cost_usd=cost_usd))
+        stamp = self._stamp(who, "ended")
+        return self._entry(SessionEnded(**stamp, cost_usd=cost_usd, left_at=moment(left_at), goes_on_in=goes_on_in))
 
     def _stamp(self, who: Who, what: str, *details: object) -> dict[str, Any]:
         fact = event_id(what, self.id, *details)

@@ -109,6 +109,7 @@ class Follower:
         findings = judgement.findings if judgement else []
         written_at = reading.conversation.written_at if findings else 0.0
         found = [self._entry(finding, written_at) for finding in findings]
+        self.roll.note_handed_on(judgement.handed_on if judgement else [], findings)
         report = self.roll.frame(reading, found, is_judged=judgement is not None)
         if judgement:
             report.handed_on = judgement.handed_on

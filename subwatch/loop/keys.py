@@ -153,11 +153,11 @@ class Keys:
         self.exited[tracked] = None
         self._note_change()
 
-    def end(self, tracked: Tracked, wall: float) -> ProcessEnded:
+    def end(self, tracked: Tracked, wall: float, machine: str) -> ProcessEnded:
         """Its process has exited, and its sessions have sent their last events."""
         self.release(tracked)
         fact = event_id("process", tracked.key, tracked.pid, tracked.start, tracked.session_ids[-1:])
-        tracked.ended = ProcessEnded(id=fact, time=moment(wall), key=tracked.key, pid=tracked.pid)
+        tracked.ended = ProcessEnded(id=fact, time=moment(wall), machine=machine, key=tracked.key, pid=tracked.pid)
         return tracked.ended
 
     def take_changed(self) -> bool:

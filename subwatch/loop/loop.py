@@ -46,6 +46,7 @@ class Loop:
         windows: Windows,
         storage: Storage,
         board: TerminalBoard | None,
+        machine: str,
         only_tracked: bool,
         results: bool,
     ) -> None:
@@ -57,7 +58,9 @@ class Loop:
         self._warnings = Warnings(clock)
         self._triggers = Triggers(clock, self._warnings, windows.tick, self.wake)
         self.keys = Keys(self._exits, self.wake, self._kinship)
-        self.publisher = Publisher(storage, self.keys.key_of, only_tracked=only_tracked, results=results)
+        self.publisher = Publisher(
+            storage, self.keys.key_of, machine=machine, only_tracked=only_tracked, results=results
+        )
         self.queue = RescanQueue[Follower](self.wake)
         self.reminders = Deadlines[Callable[[], None]]()
         """Functions to call at a time on the clock, at the end of a turn."""
@@ -179,7 +182,8 @@ class Loop:
             f"{cli}_dirs": tuple(folder.source.folder for folder in self.folders if folder.source.cli == cli)
             for cli in get_args(Cli)
         }
-        self.ready = WatcherReady(id=event_id("ready", wall, id(self)), time=moment(wall), **watched)
+        fact = event_id("ready", wall, id(self))
+        self.ready = WatcherReady(id=fact, time=moment(wall), machine=self.publisher.machine, **watched)
         self.publisher.add(self.ready)
         await self._publish()
 
@@ -235,7 +239,7 @@ class Loop:
             for folder in self.folders:
                 folder.sweep.advance(folder.source, self.clock.wall())
         for tracked in [tracked for tracked in self.keys.exited if self._has_told_all(tracked)]:
-            ended = self.keys.end(tracked, self.clock.wall())
+            ended = self.keys.end(tracked, self.clock.wall(), self.publisher.machine)
             if ended.key:
                 self.publisher.add(ended)
         for warning in self._warnings.take():

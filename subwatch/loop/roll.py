@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 
-from subwatch.clock.findings import Finding
+from subwatch.clock.findings import Finding, HandedOn
 from subwatch.clock.rulings import Stretch, Who
 from subwatch.events import SessionSettled, event_id
 from subwatch.loop.attendance import Attendance, Witnessed
@@ -23,6 +23,8 @@ class Roll:
         """The processes that are known only by their lines, until they have ended. One for each entrypoint."""
         self._accounted_until = 0.0
         """The processes that have ended account for all that was written until then."""
+        self._handed_on: HandedOn | None = None
+        """The last stretch, if that has gone on in another conversation."""
         self.due = math.inf
         """When something may next be due, with nothing more written."""
 
@@ -50,6 +52,11 @@ class Roll:
         is_last = isinstance(found.work, Stretch) and found.work.followed_at == math.inf
         if isinstance(found.event, SessionSettled) and is_last and found.who.witness_id in self._attendances:
             self._attendances[found.who.witness_id].status.note_settled()
+
+    def note_handed_on(self, handed_on: list[HandedOn], findings: list[Finding]) -> None:
+        last = handed_on[-1] if handed_on else self._handed_on
+        stretches = (found.work for found in findings if isinstance(found.work, Stretch))
+        self._handed_on = None if last and any(each.position > last.position for each in stretches) else last
 
     def frame(self, reading: Reading, found: list[tuple[Attendance, Entry]], *, is_judged: bool) -> Report:
         """Without `is_judged`, the reading is still under way, and only statuses can be told."""
@@ -131,7 +138,9 @@ class Roll:
             if not attendance.is_announced and still_to_wait > 1e-3:
                 self.due = min(self.due, clock.now() + still_to_wait)
                 return
-        report.entries.append(attendance.end(self._who(attendance, reading), reading.conversation.cost_usd))
+        who = self._who(attendance, reading)
+        goes_on_in = self._handed_on.session_id if self._handed_on else None
+        report.entries.append(attendance.end(who, reading.conversation.cost_usd, left_at, goes_on_in))
         began = report.activities[attendance.id].began
         report.activities[attendance.id] = Activity(self._session_id, began, busy=False, left_at=left_at)
         self._accounted_until = max(self._accounted_until, left_at, reading.conversation.written_at)

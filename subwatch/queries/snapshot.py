@@ -95,6 +95,7 @@ def _session(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionView |
     status, reason = attendance.reported
     return SessionView(
         **follower.reading.conversation.who(witness).fields(loop.keys.key_of(witness.session_id)) | work,
+        machine=publisher.machine,
         status=status,
         reason=reason,
         status_since=moment(attendance.status.since) if attendance.status.since else None,

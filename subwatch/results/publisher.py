@@ -43,9 +43,10 @@ Published = dict[str, list[Entry]]
 
 class Publisher:
     def __init__(
-        self, storage: Storage, key_of: Callable[[str], str | None], *, only_tracked: bool, results: bool
+        self, storage: Storage, key_of: Callable[[str], str | None], *, machine: str, only_tracked: bool, results: bool
     ) -> None:
         self.storage = storage
+        self.machine = machine
         self.keeps_conversation = results
         self.index = ResultIndex()
         self.subscribers = Subscribers()
@@ -112,26 +113,25 @@ class Publisher:
     # One turn's findings
 
     def add(self, event: Event) -> None:
-        self._send(self.screen(event))
+        self._send(replace(self.screen(event), machine=self.machine))
 
     def add_report(self, report: Report) -> None:
         session_id = report.session_id
-        report.entries = [entry._replace(event=self._keyed(self.screen(entry.event))) for entry in report.entries]
+        report.entries = [entry._replace(event=self._labelled(self.screen(entry.event))) for entry in report.entries]
         self._reports.append(report)
         news = [entry.event for entry in report.entries if entry.is_news]
         if self._key_of(session_id):
             self._followed.add(session_id)
         if self.sends(session_id):
-            for event in (*map(self._keyed, self._withheld.pop(session_id, ())), *news):
+            for event in (*map(self._labelled, self._withheld.pop(session_id, ())), *news):
                 self._send(event)
         elif news:
             withheld = self._withheld.setdefault(session_id, [])
             withheld += news
             del withheld[1:-BACKLOG]
 
-    def _keyed(self, event: AboutSession) -> AboutSession:
-        key = self._key_of(event.session_id)
-        return event if key == event.key else replace(event, key=key)
+    def _labelled(self, event: AboutSession) -> AboutSession:
+        return replace(event, key=self._key_of(event.session_id), machine=self.machine)
 
     def _send(self, event: Event) -> None:
         """A fact is found again when its conversation is read again, and by both sides of a switch."""

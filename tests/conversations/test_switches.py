@@ -42,6 +42,7 @@ def rig(rig):
 async def assert_all_agree(rig, *session_ids):
     """On the one ending that was sent."""
     [live] = rig.of("session.settled")
+    assert set(session_ids) <= {live.session_id, *live.began_in}
     for session_id in session_ids:
         assert told(*await rig.soon(rig.watcher.wait(session_id), 1)) == told(live)
         assert told(await late_wait(rig, session_id)) == told(live)

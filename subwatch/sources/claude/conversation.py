@@ -44,7 +44,7 @@ class ClaudeConversation:
         self._elsewhere = plan.elsewhere
         main = SessionTranscript(self._session_id, catalog, plan.copy.uids, plan.arrivals, around.warnings)
         self._scan = Scan(self._session_id, catalog, main, self._elsewhere, around.warnings)
-        self._ledger = Ledger(around.windows.wake, plan.own_since, around.declared)
+        self._ledger = Ledger(around.windows.wake, plan.own_since, plan.began_in, around.declared)
         self._judge = Judge(self._ledger, around.windows, self._scan.subagents.linked)
         self._has_read = False
 

@@ -45,6 +45,11 @@ class Plan:
                 found[holder] = found.get(holder, frozenset()) | switch.agents
         return found
 
+    def began_in(self, started_at: float) -> tuple[str, ...]:
+        """The conversations that have handed on the stretch which started at this time."""
+        bringing = (switch for switch in self.arrivals if switch.since <= started_at <= switch.last_line_at)
+        return tuple(dict.fromkeys(part.session_id for switch in bringing for part in switch.parts))
+
     def own_since(self, agent_id: str) -> float:
         """This subagent's runs from before this time are another conversation's."""
         if brought := [switch.since for switch in self.arrivals if agent_id in switch.agents]:

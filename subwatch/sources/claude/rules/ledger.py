@@ -97,8 +97,13 @@ class Agent:
 
 class Ledger:
     def __init__(
-        self, gap: float, own_since: Callable[[str], float], declared: Callable[[str], Sequence[SubagentCompleted]]
+        self,
+        gap: float,
+        own_since: Callable[[str], float],
+        began_in: Callable[[float], tuple[str, ...]],
+        declared: Callable[[str], Sequence[SubagentCompleted]],
     ) -> None:
+        self.began_in = began_in
         self.logs: list[SessionLog] = []
         """One for each entrypoint. The one that wrote last comes last."""
         self.latest = -math.inf
