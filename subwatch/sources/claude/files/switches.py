@@ -149,7 +149,8 @@ class Switches:
         if opening and opening.came_from == files.session_id:
             return True
         if departure.agents and not self._catalog.agents_of(other).isdisjoint(departure.agents):
-            return True
+            came_from_there = _has_beginning(other, departure.agents) and not _has_beginning(files, departure.agents)
+            return not came_from_there
         if not (opening and opening.is_cleared and self._is_near(files, departure, opening.at)):
             return False
         own = self._origins.opening(files)

@@ -102,7 +102,7 @@ class Presences:
             self.look_again = min(self.look_again, due, self._now + _SUCCESSOR_POLL)
             status: Status = "blocked" if process.status == "blocked" else "working"
             return replace(process, gone=None, status=status, held_until=due)
-        how = _exit(process, log)
+        how = _exit(process, turn, log)
         gone_at = max(process.gone_at, log.exited_at) if how == "orderly" else process.gone_at
         return replace(process, exit=how, gone_at=gone_at, status=self._last_status(process, log))
 
@@ -126,11 +126,13 @@ class Presences:
         return process.since + windows.flush if process.gone == "vanished" and is_mid_work and is_recent else -math.inf
 
 
-def _exit(process: Presence, log: SessionLog) -> Exit:
+def _exit(process: Presence, turn: Turn, log: SessionLog) -> Exit:
     if process.gone == "killed":
         return "killed"
     if log.totals:
-        return "died" if log.totals.by_later_process else "orderly"
+        # A skill that is cut off leaves no line in the session's file, so its own process can seem to be a later one.
+        began_after_it = log.totals.by_later_process and log.totals.place.at >= turn.last.at
+        return "died" if began_after_it else "orderly"
     # Older versions write no totals. A record that went while we were away may have been swept by another CLI.
     return "orderly" if process.gone != "vanished" and process.gone_at else "unknown"
 

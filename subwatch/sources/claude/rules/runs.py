@@ -56,7 +56,9 @@ class Runs:
         if ending := clock.rule_on_run(run, ruling):
             self._close(agent, facts, ending, clock.now)
         elif ruling.rule == "working" and len(agent.turns) == 1 and not facts.turn.finished:
-            self._plainly_working.add(agent.id)
+            is_taken_to_be_there = presences.look_again < NEVER  # Time alone will change that.
+            if not is_taken_to_be_there:
+                self._plainly_working.add(agent.id)
         return ending is not None
 
     # The bounds of a run
