@@ -1,12 +1,14 @@
 import json
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from subwatch.sources.claude.files.glance import parse_opening
 
 from subwatch.events import to_json
 from subwatch.sources.claude.files import paths
+from subwatch.sources.claude.files.origins import read_opening
 from subwatch.sources.claude.lines.evidence import Launch, Place, Receipt, Reply, ToolResult
 from subwatch.sources.claude.lines.meta import parse_meta
 from subwatch.sources.claude.lines.receipts import journal_line
@@ -207,13 +209,20 @@ lines = st.builds(
 )
 
 
+def opening_of(data):
+    with tempfile.TemporaryDirectory() as folder:
+        transcript = Path(folder, "transcript.jsonl")
+        transcript.write_bytes(data)
+        return read_opening(str(transcript))
+
+
 @given(st.lists((lines | anything).map(lambda value: json.dumps(value).encode()) | st.binary(), max_size=3))
 def test_no_reader_fails_on_anything_or_keeps_what_cannot_be_encoded(files):
     reader, found = TranscriptReader(lambda broken: found.append(broken.found), subagent=False), []
     for data in files:
         found += reader.read(data, "file", 1, 1.0)
         found += journal_line(data, "file", 1, lambda broken: None)
-        found += parse_record(data, "file", 1, lambda broken: None), parse_opening(data + b"\n")
+        found += parse_record(data, "file", 1, lambda broken: None), opening_of(data + b"\n")
         found.append(parse_meta(data, Place("file", None, 1.0), lambda broken: None))
     found = [
         (each.text, each.model, [call.tool for call in each.calls]) if isinstance(each, Reply) else each

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from subwatch.sources import values
+from subwatch.sources.claude.files.origins import read_opening
 from subwatch.sources.claude.lines.evidence import (
     Command,
     Halt,
@@ -18,7 +19,7 @@ from subwatch.sources.claude.lines.evidence import (
     ToolResult,
     Totals,
 )
-from subwatch.sources.claude.lines.transcript import TranscriptReader, teammate_in, title_in
+from subwatch.sources.claude.lines.transcript import TranscriptReader, title_in
 
 BEGAN = 1_800_000_000
 
@@ -308,10 +309,9 @@ def test_totals_take_the_time_of_the_line_before_or_of_their_process(started, at
     assert (totals.place.at, totals.by_later_process, totals.cost_usd) == (BEGAN + at, later, 0)
 
 
-def test_another_entrypoints_lines_are_skipped_with_its_totals():
-    theirs = said("Theirs.", entrypoint="sdk-cli")
-    [reply] = read(said("Ours.", entrypoint="cli"), theirs, {"type": "cost-state"}, entrypoint="cli")
-    assert (reply.text, values.entrypoint_in(encode(theirs))) == ("Ours.", "sdk-cli")
+def test_totals_are_of_the_entrypoint_that_wrote_last():
+    found = read(said("Ours.", entrypoint="cli"), said("Theirs.", entrypoint="sdk-cli"), {"type": "cost-state"})
+    assert [each.place.entrypoint for each in found] == ["cli", "sdk-cli", "sdk-cli"]
 
 
 def test_a_forks_copy_of_its_parents_reply_uses_no_tokens():
@@ -319,11 +319,14 @@ def test_a_forks_copy_of_its_parents_reply_uses_no_tokens():
     assert [reply.usage.input_tokens for reply in replies] == [0, 5]
 
 
-def test_a_name_and_a_teammate_are_found_without_reading_through():
+def test_a_name_and_a_teammate_are_found_without_reading_through(tmp_path):
     titles = [{"type": "custom-title", "customTitle": name} for name in ("old", "new")]
     data = b"\n".join(map(encode, [*titles, user("Go.", teamName="crew", agentName="checker")])) + b"\n"
-    assert (title_in(data), teammate_in(data)) == ("new", "checker@crew")
-    assert title_in(b"{}\n") is teammate_in(b"{}\n") is None
+    transcript = tmp_path / "transcript.jsonl"
+    transcript.write_bytes(data)
+    assert (title_in(data), read_opening(str(transcript)).teammate) == ("new", "checker@crew")
+    transcript.write_bytes(b"{}\n")
+    assert title_in(b"{}\n") is read_opening(str(transcript)) is None
 
 
 class TestCostlyLines:

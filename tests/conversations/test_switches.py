@@ -67,6 +67,18 @@ async def test_a_plan_that_is_accepted_with_a_cleared_context_has_one_ending(rig
     await assert_all_agree(rig, old_id, session.session_id)
 
 
+@pytest.mark.parametrize("switch", [clear, send_to_background])
+async def test_the_totals_of_a_switch_are_no_orderly_exit(rig, switch):
+    session, _ = await rig.delegating()
+    session = switch(rig, session)
+    await rig.step(3)
+    session.kill()
+    session.record.unlink()
+    await rig.step(60)
+    endings = await history(rig)
+    assert outline(endings) == [("Go.", "lost", None)]
+
+
 @every_switch
 async def test_a_stretch_with_a_subagent_at_work_goes_on_under_the_new_id(rig, switch):
     await rig.open()

@@ -70,7 +70,7 @@ class Origins:
         path = files.transcript
         state, opening = self._openings.get(path, (None, None))
         if not (opening and opening.has_reply) and (stat := stat_of(path)) and state != signature(stat):
-            opening = _read_opening(path)
+            opening = read_opening(path)
             self._openings[path] = signature(stat), opening
         return opening
 
@@ -143,7 +143,7 @@ def _outline(transcript: str) -> Steps[_Outline]:
     return outline
 
 
-def _read_opening(transcript: str) -> Opening | None:
+def read_opening(transcript: str) -> Opening | None:
     opening = None
     with ignoring_unreadable(), contextlib.closing(_conversation(transcript)) as lines:
         for number, line in enumerate(lines):

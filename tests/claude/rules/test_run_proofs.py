@@ -3,7 +3,7 @@
 import pytest
 
 from subwatch.sources.claude.lines.evidence import Halt, Interrupt, Launch, Meta, Prompt, Receipt, Shortfall
-from tests.clock.script import Script
+from tests.claude.rules.script import Script
 
 
 @pytest.fixture
@@ -142,6 +142,6 @@ def test_a_teammate_in_a_pane_is_known_by_its_leads_lines_alone():
     script.prompt(kind="message")
     script.say("Noted.")
     script.wait()
-    assert script.clock.pane_teammates == {"checker@team"}
+    assert script.reader.ledger.pane_teammates == {"checker@team"}
     assert (script.runs(), script.endings()) == ([("answered", "Checked.")], [("answered", "Noted.")])
     assert [event.confirmed for event in script.of("session.settled")] == [False]

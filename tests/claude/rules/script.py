@@ -1,9 +1,13 @@
-"""A clock that is given evidence directly, with no process, disk or event loop."""
+"""Claude's rules and a clock, given evidence directly: no process, disk or event loop."""
 
+import math
 from dataclasses import replace
 
 from msgspec import Raw
 
+from subwatch.clock.rulings import Who
+from subwatch.clock.stability import StabilityClock
+from subwatch.clock.windows import Windows
 from subwatch.events import Error, Usage
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
@@ -18,39 +22,61 @@ from subwatch.sources.claude.lines.evidence import (
     Totals,
 )
 from subwatch.sources.claude.lines.fields import Tokens
-from subwatch.sources.claude.rules import Presence, StabilityClock, Stamp, Windows, in_order
+from subwatch.sources.claude.rules.judge import Judge
+from subwatch.sources.claude.rules.ledger import Ledger
+from subwatch.sources.claude.rules.presence import Presence
 
 START = 1_000_000.0
 USAGE = Usage(input_tokens=10, output_tokens=1)
 TOKENS = Tokens(input_tokens=10, output_tokens=1)
-WHO = {"session_id": "s", "key": None, "name": None, "cwd": None, "entrypoint": None, "claude_dir": "/", "pid": 1}
+WHO = Who("s", "claude", "/", None, None, None, pid=1, witness_id="the process")
+WINDOWS = Windows()
+NO_WITNESS = Presence(gone="vanished")
+
+
+class Reader:
+    """What a conversation does with its evidence."""
+
+    def __init__(self):
+        self.ledger = Ledger(WINDOWS.wake, own_since=lambda agent_id: -math.inf, declared=lambda agent_id: ())
+        self.rules = Judge(self.ledger, WINDOWS, linked=())
+        self.clock = StabilityClock(WINDOWS)
+
+    def add(self, evidence, agent, now):
+        if agent:
+            self.ledger.add_to_agent(agent, evidence, now)
+        else:
+            self.ledger.add(evidence, now)
+
+    def judge(self, process, now, *, has_looked=True):
+        """`process` is the witness of every turn."""
+        self.clock.begin(now, now, has_looked=has_looked)
+        self.rules.judge(lambda turn, log: process, process.gone, self.clock)
+        return self.clock.finish(is_blocked=process.status == "blocked")
 
 
 class Script:
-    """Writes one session's evidence, a line each 10 ms, to a clock that judges it whenever time is let pass."""
+    """Writes one session's evidence, a line each 10 ms, to a reader that judges it whenever time is let pass."""
 
     def __init__(self, entrypoint="cli"):
         self.now = START
-        self.process = Presence("idle", START, entrypoint=entrypoint)
-        self.file = "session"
+        self.process = Presence(
+            who=WHO, status="idle", since=START, entrypoint=entrypoint, came_at=START, is_visible=True
+        )
         self.written = []
         self.events = []
-        self.clock = self.new_clock()
-        self._gone_at = 0.0
-
-    def new_clock(self, **options):
-        usual = {"began": START, "report_from": START, "windows": Windows(), "reported": lambda agent_id: ()}
-        return StabilityClock(**usual | options)
+        self.reader = Reader()
 
     # What the CLI writes
 
     def place(self, agent=None):
         self.now += 0.01
-        return Place(agent or self.file, len(self.written), self.now, f"line {len(self.written)}")
+        entrypoint = self.process.entrypoint
+        return Place(agent or "session", len(self.written), self.now, f"line {len(self.written)}", entrypoint)
 
     def add(self, evidence, agent=None):
         self.written.append((evidence, agent))
-        self.clock.add(evidence, agent, START, self.now)
+        self.reader.add(evidence, agent, self.now)
 
     def write(self, kind, *fields, agent=None, **more):
         self.add(kind(self.place(agent), *fields, **more), agent)
@@ -98,10 +124,10 @@ class Script:
         self.receipt(agent, text=text)
 
     def totals(self, cost=0.5, **fields):
-        self.add(Totals(Place(self.file, None, self.now), cost, **fields))
+        self.add(Totals(Place("session", None, self.now), cost, **fields))
 
     def go(self, how):
-        self.process, self._gone_at = replace(self.process, gone=how, since=self.now), self.now
+        self.process = replace(self.process, gone=how, since=self.now, gone_at=self.now, is_visible=False)
         self.wait(0)
 
     def exit(self):
@@ -114,31 +140,33 @@ class Script:
         """Judge now, and at each deadline that the clock asks for."""
         end = self.now + seconds
         while True:
-            judgement = self.clock.judge(self.process, self.stamp(gone_at=self._gone_at), looked=True)
-            self.events += [found.event for found in in_order(judgement.findings) if found.publish]
+            judgement = self.reader.judge(self.process, self.now)
+            self.events += [found.event for found in judgement.findings]
             if judgement.deadline > end:
                 break
             assert judgement.deadline > self.now, "it would be asked again for ever"
             self.now = judgement.deadline
         self.now = end
 
-    def stamp(self, **fields):
-        return Stamp(now=self.now, wall=self.now, who=WHO, **fields)
-
-    def read_late(self, process=None, **options):
-        """The findings of a new clock that is given everything at once, the session's own file first."""
-        clock = self.new_clock(**options)
+    def read_late(self, process=None):
+        """The events of a new reader that is given everything at once, the session's own file first."""
+        reader = Reader()
         for evidence, agent in sorted(self.written, key=lambda pair: pair[1] is not None):
-            clock.add(evidence, agent, START, 0.0)
+            reader.add(evidence, agent, 0.0)
         process = replace(process or self.process, since=0.0)
-        return in_order(clock.judge(process, self.stamp(), looked=True).findings)
+        return [found.event for found in reader.judge(process, self.now).findings]
+
+    @property
+    def open_stretch(self):
+        [(stretch, _)] = self.reader.clock.stretches
+        return stretch
 
     def of(self, kind):
         return [event for event in self.events if event.type == kind]
 
     def endings(self, kind="session.settled"):
         """Each ending's cause and result, once a late reader has been seen to give the same endings."""
-        late = [found.event for found in self.read_late() if found.event.type == kind]
+        late = [event for event in self.read_late() if event.type == kind]
         assert [_facts(event) for event in late] == [_facts(event) for event in self.of(kind)]
         return causes(late)
 

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +12,6 @@ from subwatch.sources.claude.lines.evidence import (
     Command,
     Halt,
     Interrupt,
-    Moved,
     Place,
     Prompt,
     Receipt,
@@ -22,8 +22,7 @@ from subwatch.sources.claude.lines.evidence import (
     ToolResult,
     Totals,
 )
-from subwatch.sources.claude.rules import Presence
-from tests.clock.script import START, USAGE, Script, causes
+from tests.claude.rules.script import NO_WITNESS, START, USAGE, Script, causes
 
 HOSTS = pytest.mark.parametrize("entrypoint", ["cli", "sdk-py", "claude-desktop", None])
 DONE = "answered", "Done."
@@ -59,7 +58,7 @@ class TestEveryPromptGetsAnEnding:
         script.answer()
         script.prompt()
         script.spawn("a")
-        judgement = script.clock.judge(script.process, script.stamp(), looked=False)
+        judgement = script.reader.judge(script.process, script.now, has_looked=False)
         assert (judgement.findings, judgement.deadline <= script.now) == ([], True)
         script.wait(0)
         assert [event.type for event in script.events] == ["session.settled", "subagent.started"]
@@ -130,7 +129,7 @@ class TestEveryPromptGetsAnEnding:
         script.prompt(kind="aside")
         script.exit()
         assert script.endings() == [DONE]
-        assert [event.command for event in script.of("session.command")] == ["/context"]
+        assert [command.name for command in script.reader.ledger.take_commands()] == ["/context"]
 
     @pytest.mark.parametrize(("fails", "ending"), [(False, DONE), (True, ("interrupted", None))])
     def test_a_skill_that_serves_a_prompt_gives_it_its_outcome(self, script, fails, ending):
@@ -164,12 +163,13 @@ class TestOpenWork:
         script.wait(100)
         [answered] = script.events
         assert [(work.kind, work.id, work.description) for work in answered.pending] == [(kind, "t", "Build")]
-        assert script.clock.pending(script.process) == answered.pending
+        assert script.open_stretch.pending == answered.pending
         script.receipt("t")
         script.wait(1)
         script.prompt(kind="aside")
         script.answer()
-        assert script.clock.pending(script.process) == ()
+        script.wait(0)
+        assert script.open_stretch.pending == ()
         script.wait()
         assert script.endings() == [DONE]
 
@@ -307,7 +307,7 @@ class TestHowItsProcessWent:
         script.now += 100
         if resumed:
             script.prompt()
-        late = [found.event for found in script.read_late(Presence(gone="vanished"))]
+        late = script.read_late(NO_WITNESS)
         assert [event.ended_at.timestamp() for event in late[1:3]] == [START + 50] * 2
 
     @pytest.mark.parametrize("notice_given", [False, True])
@@ -330,7 +330,7 @@ class TestHowItsProcessWent:
         assert script.endings() == [("died", None)]
 
     def test_an_idle_from_before_the_prompt_is_not_believed(self, script):
-        script.process = Presence("idle", START, status_at=START)
+        script.process = replace(script.process, status="idle", status_at=START)
         script.exit()
         assert script.endings() == [("exited", None)]
 
@@ -342,19 +342,11 @@ class TestHowItsProcessWent:
         script.go("exited")
         assert script.runs() == script.endings() == [("exited", None)]
 
-    @pytest.mark.parametrize("leave", ["clear", "background", "second CLI"])
-    def test_totals_that_are_no_exit(self, script, leave):
+    def test_totals_that_work_follows_are_a_second_clis(self, script):
         script.spawn("a")
         script.say("Started.")
         script.totals()
-        if leave == "clear":
-            script.file = "next"
-            script.write(Command, "/clear")
-        elif leave == "background":
-            script.write(Moved, "next")
-            script.totals()
-        else:
-            script.say("More.")
+        script.say("More.")
         script.go("vanished")
         script.wait()
         assert script.endings() == [("died", None)]
@@ -375,7 +367,7 @@ class TestHowItsProcessWent:
         script.prompt()
         script.answer()
         script.totals(0.75)
-        late = [found.event for found in script.read_late(Presence(gone="vanished"))][1:]
+        late = script.read_late(NO_WITNESS)[1:]
         assert causes(late) == [(cause, None), (cause, None), DONE]
         assert [event.subagents for event in late[1:]] == [Tally(**{late[0].outcome: 1}), Tally()]
         assert late[2].cost_usd == 0.75
@@ -390,8 +382,8 @@ class TestHowItsProcessWent:
         if sign == "notice":
             script.add(Receipt(place=script.place(), task="a", kind="", status="lost", delivery=True))
         script.call()
-        judgement = script.clock.judge(Presence("working", gone="killed"), script.stamp(started_at=START), looked=True)
-        [event] = [found.event for found in judgement.findings if found.event.type == "session.settled"]
+        script.go("killed")
+        [event] = script.of("session.settled")
         assert (event.cause, event.confirmed, event.pid) == ("died", True, 1)
 
     def test_a_second_clis_exit_ends_nothing_of_a_live_ones(self, script):
@@ -406,25 +398,33 @@ class TestHowItsProcessWent:
 
 
 class TestAfterARestart:
-    def test_only_what_follows_the_last_settling_is_found(self, script):
-        for text in ("First.", "Second."):
-            script.spawn(text)
-            script.finish(text)
-            script.answer(text)
-            script.wait()
-            script.prompt()
-        first, second = script.of("session.settled")
-        found = script.read_late(settled_until=first.ended_at.timestamp())
-        [again] = [each.event for each in found if each.event.type == "session.settled"]
-        assert (again.id, again.subagents, again.usage) == (second.id, Tally(success=1), second.usage)
+    async def test_only_what_follows_the_last_settling_is_sent(self, rig):
+        await rig.restart()
+        session = rig.claude.start()
+        session.prompt()
+        session.spawn().answer("Part.")
+        session.answer("First.")
+        await rig.step(3)
+        await rig.close()
+        session.prompt()
+        session.spawn().answer("Part.")
+        session.answer("Second.")
+        await rig.restart()
+        assert rig.settled == [("success", "First."), ("success", "Second.")]
+        first, second = rig.of("session.settled")
+        assert (second.subagents, second.usage) == (Tally(success=1), first.usage)
 
-    def test_of_old_stretches_only_the_one_that_was_being_watched_is_published(self, script):
-        script.answer("First.")
-        script.prompt()
-        script.answer()
-        script.wait()
-        found = script.read_late(report_from=script.now, settled_until=0.0, settle_pending=True)
-        assert [each.publish for each in found] == [False, True]
+    async def test_of_old_stretches_only_the_one_that_was_being_watched_is_sent(self, rig):
+        session = rig.claude.start()
+        await rig.turn(session, "First.")
+        session.prompt()
+        session.call()
+        await rig.restart()
+        await rig.step(60)
+        await rig.close()
+        session.kill()
+        await rig.restart()
+        assert rig.settled == [("lost", None)]
 
 
 def test_a_stretch_sums_up_its_subagents(script):
@@ -444,8 +444,10 @@ def test_open_calls_come_oldest_first_without_those_that_wait_for_a_subagent(scr
     script.spawn("b")
     script.call("Write", agent="b")
     script.call("Bash", agent="a")
-    assert [(call.agent_id, call.tool) for call in script.clock.open_calls()] == [("b", "Write"), ("a", "Bash")]
-    assert script.clock.tool == "Agent"
+    questions = script.reader.rules.questions("cli", asked_at=None)
+    assert [(call.agent_id, call.tool) for call in questions] == [("b", "Write"), ("a", "Bash")]
+    script.wait(0)
+    assert [call.tool for call in script.open_stretch.calls] == ["Agent"]
 
 
 @pytest.mark.parametrize("between", ["settling", "a tool call", "nothing, in a workflow"])
@@ -494,7 +496,7 @@ def test_totals_with_no_line_before_them_are_this_processs_if_it_had_begun_by_th
     script = Script()
     script.spawn("skill", description=None)
     script.call(agent="skill")
-    script.add(Totals(Place(script.file, None, START - 1), 0.5, True, written_after=script.now))
+    script.add(Totals(Place("session", None, START - 1), 0.5, True, written_after=script.now))
     script.go("vanished")
     script.wait()
     assert script.runs() == [("exited", None)]
