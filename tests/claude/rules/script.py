@@ -38,7 +38,9 @@ class Reader:
     """What a conversation does with its evidence."""
 
     def __init__(self):
-        self.ledger = Ledger(WINDOWS.wake, own_since=lambda agent_id: -math.inf, declared=lambda agent_id: ())
+        self.ledger = Ledger(
+            WINDOWS.wake, own_since=lambda agent_id: -math.inf, began_in=lambda at: (), declared=lambda agent_id: ()
+        )
         self.rules = Judge(self.ledger, WINDOWS, linked=())
         self.clock = StabilityClock(WINDOWS)
 
