@@ -74,6 +74,7 @@ async def test_snapshots_come_at_once_and_then_only_after_a_change(rig):
     following = await rig.task(anext(snapshots))
     await rig.step(60)
     assert not following.done()
+    agent.tool_result()
     agent.call("Edit")
     await rig.step(INTERVAL)
     assert following.result().sessions[0].subagents[0].tool == "Edit"
@@ -86,6 +87,7 @@ async def test_snapshots_are_spaced_and_a_slow_reader_gets_the_latest(rig):
     await rig.soon(anext(snapshots))
     following = await rig.task(anext(snapshots))
     for tool in ("Edit", "Grep", "Write"):
+        agent.tool_result()
         agent.call(tool)
         await rig.step(INTERVAL / 4)
     assert not following.done()
