@@ -121,7 +121,10 @@ class Roll:
             self.due = min(self.due, turn_shown_by)
         says_working = witness.sighting.status == "working" and not attendance.status.has_settled
         is_busy = is_at_work or may_have_worked or says_working or not reading.has_read_through
-        return Activity(self._session_id, witness.began, is_busy, reading.judge.is_answered)
+        is_onlooker = self._around.clock.now() >= witness.prompt_due
+        if not is_onlooker and not witness.sighting.prompted:
+            self.due = min(self.due, witness.prompt_due)
+        return Activity(self._session_id, witness.began, is_busy, reading.judge.is_answered, is_onlooker=is_onlooker)
 
     def _end(self, attendance: Attendance, reading: Reading, report: Report, last_entry: Entry | None) -> None:
         clock = self._around.clock

@@ -55,7 +55,7 @@ class Match:
             activity = process.activity
             is_its_own = process.started is not None and process.started.pid == ending.pid
             is_resumed = activity.began > ending.ended_at.timestamp() and not is_its_own
-            if is_resumed or (activity.busy and not (is_answer and activity.answered)):
+            if (is_resumed and not activity.is_onlooker) or (activity.busy and not (is_answer and activity.answered)):
                 return True
         return False
 

@@ -39,6 +39,8 @@ class Activity(NamedTuple):
     """`session.answered` is the last word."""
     left_at: float = math.inf
     """Once it has gone, the last time at which it is known to have been there."""
+    is_onlooker: bool = False
+    """That it has opened the conversation is no longer a sign of work to come."""
 
 
 @dataclass(slots=True)

@@ -66,6 +66,8 @@ class Witness:
         self.visits = [Visit(sighting.session_id, min(sighting.session_since or self.began, clock.wall()))]
         self.hides_approvals = False
         """Its status is right, except that it says `working` while it asks for approval. Its terminal knows better."""
+        self.prompt_due = math.inf
+        """Until this awake time, we take it that a process which resumed a conversation is about to prompt it."""
         self.gone: Gone | None = None
         self.gone_at: float | None = None
         """When we saw it go, on the wall clock. None if we were not there."""

@@ -36,7 +36,8 @@ async def test_reopening_a_killed_thread_does_not_revive_its_turn(rig):
     session.kill()
     rig.codex.resume(session)
     await rig.open()
-    [ending] = await rig.soon(rig.watcher.wait(session.id), 3)
+    assert is_waiting(await rig.task(rig.watcher.wait(session.id))), "it may be about to be prompted"
+    [ending] = await rig.soon(rig.watcher.wait(session.id), 10)
     assert ending.outcome == "lost"
     assert [view.status for view in (await rig.watcher.snapshot()).sessions] == ["idle"]
 

@@ -15,7 +15,7 @@ from subwatch.sources.witness import Sighting, Witness
 from subwatch.system import notify
 from subwatch.system.appends import Appends
 from subwatch.system.files import folders_to_watch, signature, stat_of
-from subwatch.system.process import ancestors, is_running, pid_namespace
+from subwatch.system.process import ancestors, arguments_of, is_running, pid_namespace
 from subwatch.system.tail import Tail
 
 
@@ -65,8 +65,7 @@ class CodexSource:
 
     def restore(self, witness: Witness) -> None:
         seen = witness.sighting
-        witness.hides_approvals = True
-        self._witnesses.add(witness)
+        self._add(witness)
         is_visible = seen.pid and seen.proc_start and seen.pid_domain == self._pid_domain
         if is_visible and not is_running(seen.pid or 0, seen.proc_start or ""):
             self._locks.note_gone(seen.session_id)
@@ -184,8 +183,15 @@ class CodexSource:
         )
         witness_id = f"codex:{session_id}:{pid}:{start}:{hold.file_time}"
         witness = Witness(witness_id, sighting, self._surroundings.clock, ancestors(pid or 0))
-        witness.hides_approvals = True
         self._present[session_id] = witness
+        self._add(witness)
+
+    def _add(self, witness: Witness) -> None:
+        witness.hides_approvals = True
+        # `codex exec resume` always has a prompt. A terminal or an editor also loads a thread only to show it.
+        if "exec" not in arguments_of(witness.sighting.pid or 0):
+            clock = self._surroundings.clock
+            witness.prompt_due = clock.now() + witness.began + self._surroundings.windows.handover - clock.wall()
         self._witnesses.add(witness)
 
     # Which conversations there are
