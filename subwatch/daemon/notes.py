@@ -54,6 +54,7 @@ class _Process:
     status: Status
     reason: str | None
     owed: bool
+    owed_from: float = 0.0
     key: object = None
     settled: object = None
     """Format 1 has these two fields. Nothing reads them."""
@@ -91,6 +92,7 @@ def _process_note(saved: SavedProcess) -> _Process:
         status=saved.status,
         reason=saved.reason,
         owed=saved.owes_settling,
+        owed_from=saved.owed_from,
     )
 
 
@@ -108,6 +110,7 @@ def _saved_process(note: _Process) -> SavedProcess:
         status=note.status,
         reason=note.reason,
         owes_settling=note.owed,
+        owed_from=note.owed_from,
     )
 
 

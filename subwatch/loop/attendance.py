@@ -17,6 +17,7 @@ from subwatch.events import (
     moment,
 )
 from subwatch.loop.status import Reported, StatusReporter
+from subwatch.results.news import News
 from subwatch.results.publisher import Entry
 from subwatch.results.storage import SavedProcess
 from subwatch.sources.witness import Witness
@@ -110,7 +111,7 @@ class Witnessed(Attendance):
             stamp = self._stamp(who, "blocked", reason, since, calls[0].id if calls else None)
             yield self._entry(SessionBlocked(**stamp, reason=reason, calls=calls))
 
-    def to_save(self, *, owes_settling: bool) -> SavedProcess | None:
+    def to_save(self, news: News) -> SavedProcess | None:
         if self.has_ended or not self.is_announced:
             return None
         return SavedProcess(
@@ -120,5 +121,6 @@ class Witnessed(Attendance):
             began=self.witness.began,
             status=self.reported.status,
             reason=self.reported.reason,
-            owes_settling=owes_settling,
+            owes_settling=news.owes_settling,
+            owed_from=news.owed_from,
         )

@@ -85,7 +85,10 @@ class Folder:
             witness.began = saved.began
             witness.visits = list(saved.visits)
             self.attendances[witness.id] = Witnessed(witness, parts.clock, parts.windows, saved)
-            self.follower(witness.session_id).news.owes_settling |= saved.owes_settling
+            news = self.follower(witness.session_id).news
+            if saved.owes_settling:
+                news.owes_settling = True
+                news.owed_from = saved.owed_from
             self.source.restore(witness)
 
     def follower(self, session_id: str) -> Follower:

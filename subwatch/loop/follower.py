@@ -141,6 +141,6 @@ class Follower:
         if not (shared.publisher.storage.keeps_events and shared.publisher.sends(self.session_id)):
             return
         for attendance in filter(None, map(shared.attendances.get, report.activities)):
-            saved = attendance.to_save(owes_settling=self.news.owes_settling)
+            saved = attendance.to_save(self.news)
             if saved != attendance.saved:
                 attendance.saved = shared.publisher.changes.processes[shared.source.folder, attendance.id] = saved

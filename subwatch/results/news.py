@@ -20,6 +20,8 @@ class News:
         """When watching began, or when the watcher before this one had last seen everything."""
         self.owes_settling = False
         """We have seen the current stretch going on."""
+        self.owed_from = 0.0
+        """When that stretch began, if we know. It tells it from the one before, which may be history."""
         self._was_started = was_started
         """Did an earlier watcher tell of this run's start?"""
         self._started: set[tuple[str, int]] = set()
@@ -36,10 +38,12 @@ class News:
             is_news = is_news or (event.agent_id, event.run) in self._started or self._was_started(event)
             self._started.discard((event.agent_id, event.run))
         elif isinstance(event, SessionSettled) and isinstance(found.work, Stretch):
-            was_current = found.work.followed_at >= self.horizon
+            was_current = found.work.followed_at >= self.horizon and found.work.followed_at > self.owed_from
             is_news |= self.owes_settling and was_current
             self.owes_settling &= not was_current
         return is_news
 
     def note_open(self, stretch: Stretch) -> None:
-        self.owes_settling |= stretch.goes_on or stretch.ended_at >= self.horizon
+        if not self.owes_settling and (stretch.goes_on or stretch.ended_at >= self.horizon):
+            self.owes_settling = True
+            self.owed_from = stretch.started_at

@@ -20,6 +20,7 @@ class SavedProcess:
     status: Status
     reason: str | None
     owes_settling: bool
+    owed_from: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

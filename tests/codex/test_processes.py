@@ -56,6 +56,19 @@ async def test_a_kill_while_the_daemon_is_down_is_told_once(rig):
     assert rig.settled == [("lost", None)]
 
 
+async def test_a_restart_in_mid_turn_does_not_make_news_of_the_turn_before(rig):
+    session = rig.codex.start()
+    session.prompt()
+    session.answer("Before the daemon.")
+    await rig.restart()
+    session.prompt()
+    await rig.step()
+    await rig.restart()
+    session.answer("Two.")
+    await rig.step()
+    assert rig.settled == [("success", "Two.")]
+
+
 async def test_sigterm_is_an_orderly_exit(rig):
     os.kill((await rig.working()).pid, signal.SIGTERM)
     assert (await rig.verdict_after(0, SETTLED)).outcome == "stopped"

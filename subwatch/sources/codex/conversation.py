@@ -111,11 +111,11 @@ class CodexConversation:
             witness_id=witness.id if witness else None,
         )
 
-    def witness_of(self, turn: Turn) -> Witness | None:
-        """The last that was there when this turn's last line was written."""
-        slack = self._surroundings.windows.flush  # A lock is dated by the file system, and a line by Codex.
+    def witness_of(self, turn: Turn, *, goes_on: bool) -> Witness | None:
+        """The one that is there, if the turn goes on. Otherwise the last that was there for its last line."""
         for witness in reversed(self._surroundings.witnesses.of(self._id)):
-            if witness.began - slack <= turn.at and turn.started_at <= (witness.gone_at or NEVER):
+            had_begun = witness.began <= turn.at or goes_on
+            if had_begun and turn.started_at <= (witness.gone_at or NEVER):
                 return witness
         return None
 

@@ -22,7 +22,7 @@ from subwatch.sources.witness import Witness
 class Presence(Protocol):
     def who(self, witness: Witness | None) -> Who: ...
 
-    def witness_of(self, turn: Turn) -> Witness | None: ...
+    def witness_of(self, turn: Turn, *, goes_on: bool) -> Witness | None: ...
 
 
 class Jobs:
@@ -55,7 +55,7 @@ class Jobs:
             prospect = rule_on(job, self._windows)
             parent = self._readers.get(thread.meta.parent_id or "")
             call_id = parent.thread.launches.get(reader.id) if parent and parent.thread else None
-            run = as_run(job, prospect, self._who(turn), tool_use_id=call_id, transcript=reader.path)
+            run = as_run(job, prospect, self._who(reader, turn), tool_use_id=call_id, transcript=reader.path)
             has_verdict = clock.rule_on_run(run, prospect.ruling) is not None
             child = Child(turn, thread.meta.parent_id, prospect, has_verdict)
             if not has_verdict:
@@ -69,7 +69,7 @@ class Jobs:
         work = []
         for turn in thread.turns:
             if turn.command and turn.end:
-                clock.note_command(self._who(turn), f"{thread.meta.id}:{turn.id}", turn.command, turn.at)
+                clock.note_command(self._who(self._root, turn), f"{thread.meta.id}:{turn.id}", turn.command, turn.at)
             else:
                 work.append(turn)
         thread.turns = work
@@ -83,7 +83,8 @@ class Jobs:
             job = self._job(self._root, thread, turns, self._runs_begun(turns[0].started_at, followed_at), followed_at)
             prospect = rule_on(job, self._windows)
             pending = prospect.shells or self._standing_shells(prospect.ended_at)
-            if not clock.rule_on_stretch(as_stretch(job, prospect, self._who(turns[-1]), pending), prospect.ruling):
+            stretch = as_stretch(job, prospect, self._who(self._root, turns[-1]), pending)
+            if not clock.rule_on_stretch(stretch, prospect.ruling):
                 break
             del self._ended[: bisect.bisect_left(self._ended, followed_at, key=_started_at)]
             settled = after
@@ -113,7 +114,7 @@ class Jobs:
     def _job(self, reader: Reader, thread: Thread, turns: list[Turn], children: list[Child], followed_at: float) -> Job:
         launched = (self._readers[agent_id] for turn in turns for agent_id in turn.agent_ids)
         unbegun = [agent for agent in launched if not (agent.thread and agent.thread.turn_ids)]
-        witness = self._presence.witness_of(turns[-1])
+        witness = self._witness_of(reader, turns[-1])
         return Job(
             meta=thread.meta,
             turns=turns,
@@ -148,8 +149,11 @@ class Jobs:
             if reader.hold.since <= shell.started_at <= at < NEVER
         ]
 
-    def _who(self, turn: Turn) -> Who:
-        return self._presence.who(self._presence.witness_of(turn))
+    def _witness_of(self, reader: Reader, turn: Turn) -> Witness | None:
+        return self._presence.witness_of(turn, goes_on=turn.ending is None and reader.is_alive)
+
+    def _who(self, reader: Reader, turn: Turn) -> Who:
+        return self._presence.who(self._witness_of(reader, turn))
 
 
 def _started_at(child: Child) -> float:
