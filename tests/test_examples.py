@@ -78,10 +78,13 @@ def answer_after_a_refusal(session):
     session.answer("I may not.")
 
 
-def test_the_page_shows_each_recipe_as_it_is():
-    shown = dict(re.findall(r"^\[examples/(\S+)\]\(\S+\):\n\n```\w+\n(.*?)^```", PAGE.read_text("utf-8"), re.S | re.M))
+def test_the_page_leads_to_each_recipe_and_quotes_none_wrongly():
+    page = PAGE.read_text("utf-8")
+    shown = dict(re.findall(r"^\[examples/(\S+)\]\(\S+\):\n\n```\w+\n(.*?)^```", page, re.S | re.M))
     recipes = [path for path in EXAMPLES.iterdir() if path.suffix in (".py", ".sh") and path.stem != "test_merger"]
-    assert shown == {path.name: path.read_text("utf-8") for path in recipes}
+    assert [path.name for path in recipes if f"](../examples/{path.name})" not in page] == []
+    assert len(shown) == page.count("```python")
+    assert shown == {name: (EXAMPLES / name).read_text("utf-8") for name in shown}
 
 
 @needs_posix("sh")
