@@ -71,6 +71,11 @@ def price_of(model: str | None, usage: Counts, hour_cache_tokens: int, at: float
     return None
 
 
+def load_prices() -> None:
+    """Loading takes some 50 ms. A program with time to spare calls this, so that its first verdict is not late."""
+    _find("")
+
+
 class _Tier(NamedTuple):
     """Dollars for a million tokens of each kind, in a request of more than `above` tokens."""
 

@@ -16,6 +16,7 @@ from subwatch.daemon.delivery import Sink
 from subwatch.daemon.journal import Journal
 from subwatch.events import Outcome
 from subwatch.signals import Terminal
+from subwatch.spending import load_prices
 from subwatch.terminal import Board
 from subwatch.watcher import Watcher
 
@@ -89,6 +90,7 @@ def command(
     never_wait_for_stderr()
     running.log_to_stderr()
     note_missing(dirs)
+    load_prices()
     with running.reporting_errors(), Journal(state_dir) as journal:
         for name in forgotten:
             journal.forget(name)

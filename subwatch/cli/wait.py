@@ -14,6 +14,7 @@ from subwatch.cli.options import Dirs, Seconds, folders, json_output, note_missi
 from subwatch.errors import WaitTimeout
 from subwatch.marks import read_mark
 from subwatch.queries.conditions import Until
+from subwatch.spending import load_prices
 from subwatch.text import plain
 from subwatch.watcher import Watcher
 
@@ -80,6 +81,8 @@ async def _wait(
     def progress(finished: dict[str | int, events.Event], pending: dict[str | int, str]) -> None:
         show([event for target, event in finished.items() if target not in shown], pending)
         shown.update(finished)
+        if pending:
+            load_prices()
 
     async with opening as watcher:
         try:

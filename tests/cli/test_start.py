@@ -17,9 +17,9 @@ main()
 """
 
 
-def imported_by(*arguments):
+def imported_by(*arguments, status=0):
     done = subprocess.run([sys.executable, "-c", TELL_IMPORTS, *arguments], capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
     return set(done.stderr.split())
 
 
@@ -32,6 +32,11 @@ def test_help_and_mark_load_no_watcher(argument):
 def test_output_for_a_program_loads_nothing_that_draws_or_logs(program, arguments):
     program.working(name="shop").answer()
     assert not imported_by(*program.argv(*arguments)[3:]) & {"rich", "structlog"}
+
+
+def test_a_wait_loads_the_prices_before_there_is_a_reply_to_price(program):
+    program.working(name="shop")
+    assert "genai_prices.data" in imported_by(*program.argv("wait", "shop", "--timeout=0.5")[3:], status=124)
 
 
 def test_help_lists_commands_that_all_load():
