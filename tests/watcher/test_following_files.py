@@ -156,7 +156,7 @@ async def test_a_forks_copied_history_is_not_news(rig):
     await rig.step(60)
     fork.prompt()
     fork.answer("Forked.")
-    assert (await rig.verdict_after(0.3, "session.settled")).subagents == Tally()
+    assert (await rig.verdict_after(0, "session.settled")).subagents == Tally()
     assert rig.types == ["session.started", "session.settled"]
 
 
@@ -266,7 +266,7 @@ class TestGoingToTheBackground:
         await rig.step(60)
         assert (rig.settled, [event.pid for event in rig.of("session.ended")]) == ([], [session.pid])
         heir.answer("Done.")
-        assert (await rig.verdict_after(0.3, "session.settled")).result == "Done."
+        assert (await rig.verdict_after(0, "session.settled")).result == "Done."
 
 
 async def test_the_clis_own_helpers_are_not_subagents(rig):

@@ -8,12 +8,12 @@ from tests.rig import withheld
 SETTLED = "session.settled"
 
 
-async def test_it_settles_once_when_idle_has_held(rig):
+async def test_it_settles_once(rig):
     session = await rig.working()
     session.spawn().answer("One.")
     session.spawn().fail()
     session.answer("Done.")
-    event = await rig.verdict_after(0.3, SETTLED)
+    event = await rig.verdict_after(0, SETTLED)
     assert (event.outcome, event.result, event.confirmed) == ("success", "Done.", True)
     assert event.subagents == Tally(success=1, error=1)
     await rig.step(100)
@@ -46,12 +46,13 @@ async def test_an_idle_flash_before_a_queued_prompt_neither_settles_nor_is_sent(
 
 async def test_a_prompt_after_a_finished_turn_settles_it_however_short_the_gap(rig):
     session = await rig.working()
-    session.answer("First.")
+    session._final_text("First.")
+    session.set_status("idle")
     await rig.step(0.2)
     session.prompt()
-    session.answer("Second.")
     assert (await rig.verdict_after(0, SETTLED)).result == "First."
-    assert (await rig.verdict_after(0.3, SETTLED)).result == "Second."
+    session.answer("Second.")
+    assert (await rig.verdict_after(0, SETTLED)).result == "Second."
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,7 @@ async def test_a_background_shell_holds_it(rig):
     assert [event.result for event in rig.of("session.answered")] == ["Serving."]
     session.end_shell(shell)
     session.answer("It ended.")
-    assert (await rig.verdict_after(0.3, SETTLED)).result == "It ended."
+    assert (await rig.verdict_after(0, SETTLED)).result == "It ended."
 
 
 async def test_a_lasting_idle_means_that_no_shell_runs(rig):

@@ -131,6 +131,8 @@ class TurnOver:
     """The CLI shows that the turn is over, its stop hooks included."""
 
     place: Place
+    leaves_nothing: bool = False
+    """It also counts no subagent or workflow that is still to report."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +171,13 @@ class Submitted:
 
     place: Place
     text: str
+
+
+class Queued(NamedTuple):
+    """The CLI's queue has changed. What is `taken` begins a turn; what is `removed` does not."""
+
+    place: Place
+    what: Literal["added", "taken", "removed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -298,4 +307,4 @@ class Meta:
         return not (self.description or self.tool_use_id or self.name or self.agent_type == "workflow-subagent")
 
 
-Evidence = Line | Arrival | Launch | Receipt | Meta | Moved | Command | Submitted | Totals | Resumed | Named
+Evidence = Line | Arrival | Launch | Receipt | Meta | Moved | Command | Submitted | Queued | Totals | Resumed | Named

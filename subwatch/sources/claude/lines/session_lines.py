@@ -49,6 +49,7 @@ _SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 _OVERRIDDEN = re.compile(r"A hook blocked the turn from ending|Goal paused.{0,10}goal checks kept finding it unmet")
 _SYNTHETIC = "[MESSAGE FROM NON-USER SOURCE - NOT USER INPUT]\n"
 _NOTE = re.compile(r"\s*<(ide_\w{1,50}|system-reminder)>")
+_PENDING_COUNTS = ("pendingBackgroundAgentCount", "pendingWorkflowCount")
 _FORKED = re.compile("\u2442 forked ")
 _FORK_LEAD = 0.05
 """A fork's subagent starts before its command is written, by less than this."""
@@ -224,7 +225,7 @@ class SessionLines:
             self.queue.worked_at = place.at
             self.turn_ended()
             if not self.queue.has_prompts:
-                yield TurnOver(place)
+                yield TurnOver(place, leaves_nothing=not any(line.get(name) for name in _PENDING_COUNTS))
         elif subtype != "informational":
             return
         elif _OVERRIDDEN.match(text):

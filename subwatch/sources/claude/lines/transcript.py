@@ -13,6 +13,7 @@ from subwatch.sources.claude.lines.evidence import (
     Named,
     Place,
     Prompt,
+    Queued,
     Resumed,
     Structured,
     Totals,
@@ -182,6 +183,8 @@ class TranscriptReader:
             yield Moved(place, successor)
 
     def _queue_operation(self, operation: object, text: str, place: Place) -> Iterator[Evidence]:
+        if self._session:
+            yield Queued(place, "added" if operation == "enqueue" else "taken" if operation == "dequeue" else "removed")
         if operation != "enqueue":
             if self._session and text and operation != "dequeue":
                 self._session.queue.withdraw(text)

@@ -21,6 +21,7 @@ from subwatch.sources.claude.lines.evidence import (
     Named,
     Place,
     Prompt,
+    Queued,
     Receipt,
     Reply,
     Resumed,
@@ -28,6 +29,7 @@ from subwatch.sources.claude.lines.evidence import (
     Totals,
 )
 from subwatch.sources.claude.rules.common import Spoilt, spoilt_by_run
+from subwatch.sources.claude.rules.inbox import Inbox
 from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW, Receipts
 from subwatch.sources.claude.rules.session_log import Heard, SessionLog
 from subwatch.sources.claude.rules.turn import Turn
@@ -115,6 +117,7 @@ class Ledger:
         self.changed: set[str] = set()
         """The subagents of which there is news since the last judgement."""
         self.receipts = Receipts()
+        self.inbox = Inbox()
         self.teammates: dict[str, Launch] = {}
         """The launch of each, by its name."""
         self.pane_teammates: set[str] = set()
@@ -185,8 +188,12 @@ class Ledger:
             log.submitted = self.submitted
             log.add_line(evidence, self._position, now)
             self._note_time(log, place.at)
+            if type(evidence) is Prompt:
+                self.inbox.note_prompt()
             return
         match evidence:
+            case Queued():
+                self.inbox.note_queue(evidence)
             case Receipt():
                 self._hear_in_session(evidence, now)
             case Launch():
@@ -379,6 +386,7 @@ class Ledger:
 
     def _keep(self, receipt: Receipt, now: float) -> None:
         self.receipts.add(receipt, now)
+        self.inbox.note_notice(receipt.task)
         about = self.agents.get(receipt.task)
         if about and about.last_run and not about.turns:
             self.receipts.spend(about.id, about.names, about.last_run.covers_until)

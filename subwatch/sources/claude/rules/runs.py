@@ -194,6 +194,8 @@ class Runs:
             open_until = between.until if between else ended_at
         started_at = min(turn.first.at, ended_at)  # The wall clock may have been set back.
         log.runs.append(Done(ending, started_at, ended_at, open_until, last_run.cut_off, agent.serves_command, now))
+        if not facts.has_notice:
+            self._ledger.inbox.expect_notice(agent.names, ended_at)
         self._ledger.close_run(agent, facts.turns, last_run)
 
 

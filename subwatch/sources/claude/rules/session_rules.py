@@ -10,6 +10,9 @@ from subwatch.sources.claude.rules.common import Spoilt, cut_off, next_step
 from subwatch.sources.claude.rules.presence import Presence
 from subwatch.sources.claude.rules.session_log import Exit, SessionTurn
 
+_IDLE_LAG = 0.2
+"""With nothing to hold it, the status turns idle within this time of a turn's end."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StretchFacts:
@@ -45,6 +48,8 @@ class StretchFacts:
     """The status of a lead whose teammate is in a tmux pane never returns to idle."""
     had_shell: bool = False
     """The status is idle, so we presume that a shell has ended."""
+    is_inbox_empty: bool = False
+    """No prompt, command or notice is on its way to the model."""
 
     def has(self, *kinds: str) -> bool:
         return any(task.kind in kinds for task in self.pending)
@@ -92,7 +97,7 @@ def _turn_is_over(stretch: StretchFacts) -> Ruling:
     turn, process, windows = stretch.turn, stretch.process, stretch.windows
     # A teammate takes a moment to collect a message, and the session is idle meanwhile.
     in_doubt = not turn.finished or turn.awaits_goal or stretch.has_teammates or stretch.had_shell
-    due = process.since + (windows.wake if in_doubt else windows.idle)
+    due = process.since + (windows.wake if in_doubt else 0 if _is_no_flash(stretch) else windows.idle)
     if stretch.owed_since is not None:
         due = max(process.since, stretch.owed_since) + windows.wake
     if not turn.final:
@@ -102,6 +107,22 @@ def _turn_is_over(stretch: StretchFacts) -> Ruling:
         # The terminal is busy while a workflow runs, so its notice has gone missing.
         return replace(ruling, due=process.since + windows.no_receipt, confirmed=False)
     return _held(stretch, ruling) if stretch.pending or process.status == "background" else ruling
+
+
+def _is_no_flash(stretch: StretchFacts) -> bool:
+    """Do the files prove that no turn follows this `idle`? Then it need not hold.
+
+    It flashes when something waits for the model: as a turn ends, or later, as the work ends that kept it busy.
+    """
+    turn = stretch.turn
+    process = stretch.process
+    if process.status != "idle" or not turn.final or stretch.pending or not stretch.is_inbox_empty:
+        return False
+    if process.entrypoint == "sdk-cli":
+        return False  # A `claude -p` is about to exit, and to write its cost.
+    # A host writes no line for the end of a turn, but it has flushed its transcript by the time that it is idle.
+    ended_at = turn.all_clear_at if process.is_terminal else turn.last.at
+    return ended_at is not None and process.status_at is not None and 0 <= process.status_at - ended_at <= _IDLE_LAG
 
 
 def _held(stretch: StretchFacts, ruling: Ruling) -> Ruling:

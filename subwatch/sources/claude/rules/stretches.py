@@ -169,6 +169,7 @@ class Stretches:
         tasks = self._work.tasks
         turn = log.last_settled = log.turns.popleft()
         self._work = Gathered()
+        self._ledger.inbox.forget(max(turn.last.at, facts.process.gone_at))
         if facts.exit or (turn.ended_by and turn.ended_by.onward):
             log.forget([*tasks, *self._standing.tasks])
             self._standing = Standing()
@@ -243,6 +244,7 @@ class Stretches:
             notice_given=notice_given,
             has_teammates=bool(ledger.teammates),
             stays_busy=bool(ledger.pane_teammates),
+            is_inbox_empty=ledger.inbox.is_empty,
             had_shell=len(pending) < len(awaited),
         )
 

@@ -49,6 +49,8 @@ class Turn:
     """The answer is the model's text, and not what a call gave."""
     closed: bool = False
     """The CLI has said that it is over."""
+    all_clear_at: float | None = None
+    """When it said so, if it counted no work that was still to report."""
     awaits_goal: bool = False
     """A goal is set, and has yet to accept the answer."""
     last_said: str | None = None
@@ -155,6 +157,7 @@ class Turn:
                 self.awaits_goal = not line.met
             case TurnOver():
                 self.closed = True
+                self.all_clear_at = line.place.at if line.leaves_nothing else None
                 self.final = self.answer is not None
             case Shortfall():
                 self.shortfall = line.kind
@@ -164,7 +167,7 @@ class Turn:
 
     def _move_on(self, place: Place) -> None:
         self.last = place
-        self.answer = self.error = None
+        self.answer = self.error = self.all_clear_at = None
         self.final = self.interrupted = self.limited = self.ends_on_text = self.closed = self.awaits_goal = False
         # The file's order outranks its timestamps, which go back when the wall clock is set back.
         if place.at < self.prompted_at:
