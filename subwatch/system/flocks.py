@@ -5,6 +5,7 @@ Taking it is the usual test, but a program that tries its lock only once would f
 
 import contextlib
 import os
+import re
 import struct
 import sys
 from collections.abc import Collection
@@ -19,6 +20,7 @@ _PLATFORM = sys.platform
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 _LOOKS = 4
 """`/proc/locks` can skip a lock while others come and go, so it must be absent from this many readings."""
+_NEWEST = 12
 _DARWIN_FLOCK = struct.Struct("qqihh")
 """Start, length, pid, type and whence."""
 
@@ -44,6 +46,21 @@ def holders_of(paths: Collection[str]) -> dict[str, Holder]:
     unlisted = files.keys() - holders.keys()
     shared = set(filter(_may_be_held_unseen, set(map(os.path.dirname, unlisted))))
     return holders | {path: Holder() for path in unlisted if os.path.dirname(path) in shared}
+
+
+def holder_among(path: str, suspects: Collection[int] = ()) -> Holder | None:
+    """Try those processes, or else the newest few. None proves nothing.
+
+    On Linux `holders_of` stalls for some 15 ms, and every `flock` on the machine with it. This does not.
+    """
+    if _PLATFORM != "linux" or (file := stat_of(path)) is None:
+        return None
+    for pid in suspects or sorted(psutil.pids(), reverse=True)[:_NEWEST]:
+        if descriptor := _descriptor_of(pid, file):
+            with contextlib.suppress(OSError), open(descriptor.replace("/fd/", "/fdinfo/")) as about:
+                if re.search(rf"FLOCK +ADVISORY +WRITE +{pid} ", about.read()):
+                    return Holder(pid, descriptor)
+    return None
 
 
 def still_holds(holder: Holder, path: str) -> bool:

@@ -69,6 +69,26 @@ async def test_a_restart_in_mid_turn_does_not_make_news_of_the_turn_before(rig):
     assert rig.settled == [("success", "Two.")]
 
 
+async def test_codex_exec_starts_with_its_first_line_and_is_always_about_to_work(rig, monkeypatch):
+    monkeypatch.setattr("subwatch.sources.codex.locks.arguments_of", lambda pid: ["/bin/codex", "exec", "resume"])
+    await rig.open()
+    session = rig.codex.start(entrypoint="codex_exec")
+    await rig.step()
+    session.prompt()
+    session.answer("One.")
+    await rig.step()
+    assert [event.cwd for event in rig.of("session.started")] == ["/home/dev/shop"]
+    session.exit()
+    await rig.step(1)
+    rig.codex.resume(session)
+    waiting = await rig.task(rig.watcher.wait(session.id))
+    await rig.step(60)
+    session.prompt()
+    session.answer("Two.")
+    await rig.step()
+    assert [event.result for event in await waiting] == ["Two."]
+
+
 async def test_sigterm_is_an_orderly_exit(rig):
     os.kill((await rig.working()).pid, signal.SIGTERM)
     assert (await rig.verdict_after(0, SETTLED)).outcome == "stopped"
@@ -117,6 +137,7 @@ async def test_a_helper_has_no_events_before_or_after_its_first_line(rig):
 async def test_a_holder_that_we_cannot_see_is_unknown_and_not_dead(rig, monkeypatch):
     monkeypatch.setattr("subwatch.system.flocks._may_be_held_unseen", lambda folder: True)
     monkeypatch.setattr("subwatch.system.flocks._flocks", list)
+    monkeypatch.setattr("subwatch.system.flocks._descriptor_of", lambda pid, file: None)
     session = await rig.working()
     await rig.step(3600)
     [view] = (await rig.watcher.snapshot()).sessions

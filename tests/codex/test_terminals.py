@@ -36,7 +36,7 @@ def board(tmp_path):
 
 @pytest.fixture
 def shared_server(monkeypatch):
-    monkeypatch.setattr("subwatch.sources.codex.terminals.arguments_of", lambda pid: ["app-server", "--listen"])
+    monkeypatch.setattr("subwatch.sources.codex.locks.arguments_of", lambda pid: ["codex", "app-server", "--listen"])
 
 
 async def at_work(rig, **options):

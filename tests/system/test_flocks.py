@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from subwatch.system import flocks
-from subwatch.system.flocks import Holder, holders_of, still_holds
+from subwatch.system.flocks import Holder, holder_among, holders_of, still_holds
 
 fcntl = pytest.importorskip("fcntl")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc/locks")
@@ -26,6 +26,13 @@ def test_a_holder_is_known_until_it_lets_go(locked, tmp_path):
     locked.close()
     assert not still_holds(holders[locked.name], locked.name)
     assert holders_of([locked.name]) == {}
+
+
+@on_linux
+def test_a_suspect_must_hold_the_lock_and_not_only_the_file(locked):
+    assert holder_among(locked.name, [os.getppid(), os.getpid()]).pid == os.getpid()
+    fcntl.flock(locked, fcntl.LOCK_UN)
+    assert holder_among(locked.name, [os.getpid()]) is None
 
 
 @on_linux

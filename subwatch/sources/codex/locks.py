@@ -8,12 +8,13 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from subwatch.sources.codex.paths import THREAD_ID, Rollouts
 from subwatch.sources.seam import Surroundings
 from subwatch.system.files import modified_at, names_in, stat_of
-from subwatch.system.flocks import Holder, holders_of, still_holds
-from subwatch.system.process import Process, probe, started_at
+from subwatch.system.flocks import Holder, holder_among, holders_of, still_holds
+from subwatch.system.process import Process, arguments_of, probe, started_at
 
 _CLOCK_GRAIN = 0.05
 """The times of files and of processes are both rounded."""
@@ -65,16 +66,32 @@ class Locks:
         else:
             self.check({*filter(None, listed), *self.holds, *self.stale})
 
-    def check(self, thread_ids: Iterable[str]) -> None:
-        """Find out afresh who holds these. Asking the system is slow, so it is asked once for all."""
-        in_doubt = {
-            self._path(thread_id): thread_id
-            for thread_id in sorted(thread_ids)  # A session is older than its subagents, so it comes first.
-            if not ((hold := self.holds.get(thread_id)) and still_holds(hold.holder, self._path(thread_id)))
-        }
-        holders = holders_of(in_doubt)
-        for path, thread_id in in_doubt.items():
-            self._set(thread_id, self._hold_of(thread_id, holders[path]) if path in holders else None)
+    def check(self, thread_ids: Iterable[str], *, may_put_off: bool = False) -> None:
+        """Find out afresh who holds these.
+
+        With `may_put_off`, a thread that is hard to place can wait for its first line, which names its session.
+        """
+        in_doubt = []
+        for thread_id in sorted(thread_ids):  # A session is older than its subagents, so it comes first.
+            path = self._path(thread_id)
+            if (hold := self.holds.get(thread_id)) and still_holds(hold.holder, path):
+                continue
+            if not os.path.exists(path):
+                self._set(thread_id, None)
+            elif holder := holder_among(path, self._suspects(thread_id)):
+                self._set(thread_id, self._hold_of(thread_id, holder))
+            elif hold or not (may_put_off and self.holds) or self._rollouts.meta(thread_id):
+                in_doubt.append(thread_id)
+        holders = holders_of([self._path(thread_id) for thread_id in in_doubt])
+        for thread_id in in_doubt:
+            holder = holders.get(self._path(thread_id))
+            self._set(thread_id, self._hold_of(thread_id, holder) if holder else None)
+
+    def _suspects(self, thread_id: str) -> list[int]:
+        """A subagent runs in its session's process."""
+        meta = self._rollouts.meta(thread_id)
+        hold = self.holds.get(meta.session_id) if meta else None
+        return [hold.holder.pid] if hold and hold.holder.pid else []
 
     def note_gone(self, thread_id: str) -> None:
         """We know that its holder has gone, even where the system would not say that the lock is free."""
@@ -126,3 +143,13 @@ class Locks:
         self.note_gone(thread_id)
         self._set(thread_id, None)
         self._surroundings.wake()
+
+
+def program_of(pid: int | None) -> Literal["exec", "shared-server", "server", "terminal"] | None:
+    """Which of Codex's programs a holder is. The shared server is the one that holds all terminals' threads."""
+    program, *arguments = (arguments_of(pid) if pid else None) or [""]
+    if not os.path.basename(program).startswith("codex"):
+        return None
+    if "app-server" in arguments:
+        return "shared-server" if "--listen" in arguments else "server"
+    return "exec" if "exec" in arguments or "e" in arguments else "terminal"

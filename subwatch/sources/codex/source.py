@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from subwatch.events import Cli
 from subwatch.signals import Terminal
 from subwatch.sources.codex.conversation import CodexConversation
-from subwatch.sources.codex.locks import Hold, Locks
+from subwatch.sources.codex.locks import Hold, Locks, program_of
 from subwatch.sources.codex.paths import THREAD_ID, Names, Rollouts, created_at, thread_of
 from subwatch.sources.codex.terminals import terminal_of
 from subwatch.sources.seam import Surroundings
@@ -15,7 +15,7 @@ from subwatch.sources.witness import Sighting, Witness
 from subwatch.system import notify
 from subwatch.system.appends import Appends
 from subwatch.system.files import folders_to_watch, signature, stat_of
-from subwatch.system.process import ancestors, arguments_of, is_running, pid_namespace
+from subwatch.system.process import ancestors, folder_of, is_running, pid_namespace
 from subwatch.system.tail import Tail
 
 
@@ -95,7 +95,7 @@ class CodexSource:
         locked = set(filter(None, map(self._locks.thread_of, own)))
         if locked:
             self._locks_seen = self._locks_state()
-            self._locks.check(locked)
+            self._locks.check(locked, may_put_off=True)
             self._folders = None
         # A thread whose lock has come and gone by now may still have done a turn.
         for thread_id in locked | set(filter(None, map(self._note_rollout, own))):
@@ -161,7 +161,8 @@ class CodexSource:
         """Something has happened to this thread. Have its session rescanned."""
         meta = self._rollouts.meta(thread_id)
         hold = self._locks.holds.get(thread_id)
-        if hold and (meta.role == "session" if meta else hold.is_first):
+        # `codex exec` writes its first line at once, so its start can wait for the facts in that.
+        if hold and (meta.role == "session" if meta else hold.is_first and program_of(hold.holder.pid) != "exec"):
             self._witness(thread_id, hold)
         if meta and meta.role == "helper":
             return
@@ -179,7 +180,12 @@ class CodexSource:
                 return
             self._witnesses.lose(known, "vanished", is_seen=False)
         sighting = Sighting(
-            session_id=session_id, pid=pid, proc_start=start, pid_domain=self._pid_domain, started_at=hold.since
+            session_id=session_id,
+            pid=pid,
+            proc_start=start,
+            pid_domain=self._pid_domain,
+            started_at=hold.since,
+            cwd=folder_of(pid) if pid and program_of(hold.holder.pid) == "terminal" else None,
         )
         witness_id = f"codex:{session_id}:{pid}:{start}:{hold.file_time}"
         witness = Witness(witness_id, sighting, self._surroundings.clock, ancestors(pid or 0))
@@ -189,7 +195,7 @@ class CodexSource:
     def _add(self, witness: Witness) -> None:
         witness.hides_approvals = True
         # `codex exec resume` always has a prompt. A terminal or an editor also loads a thread only to show it.
-        if "exec" not in arguments_of(witness.sighting.pid or 0):
+        if program_of(witness.sighting.pid) != "exec":
             clock = self._surroundings.clock
             witness.prompt_due = clock.now() + witness.began + self._surroundings.windows.handover - clock.wall()
         self._witnesses.add(witness)

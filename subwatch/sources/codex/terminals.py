@@ -7,8 +7,9 @@ app-server, which is a child of whichever terminal came first. Those are matched
 from collections.abc import Collection, Mapping
 
 from subwatch.signals import Terminal
+from subwatch.sources.codex.locks import program_of
 from subwatch.sources.witness import Witness
-from subwatch.system.process import arguments_of, folder_of
+from subwatch.system.process import folder_of
 
 
 def terminal_of(witness: Witness, present: Collection[Witness], terminals: Mapping[int, Terminal]) -> Terminal | None:
@@ -30,7 +31,7 @@ def _may_show(terminal: Terminal, witness: Witness) -> bool:
     pid = witness.sighting.pid
     if terminal.program != "Codex" or pid is None:
         return False
-    if {"app-server", "--listen"} <= set(arguments_of(pid)):
+    if program_of(pid) == "shared-server":
         return witness.sighting.cwd is not None and witness.sighting.cwd == folder_of(terminal.child_pid)
     return any(process.pid == terminal.pid for process in witness.lineage)
 
