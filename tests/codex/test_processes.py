@@ -10,6 +10,8 @@ import sys
 import pytest
 
 from subwatch import AmbiguousTarget, UnknownTarget, Watcher
+from subwatch.doctor.alone import standing_alone
+from subwatch.sources.codex.source import CodexSource
 from subwatch.system.mounts import mount_of
 from tests.rig import A_DAY, is_waiting
 
@@ -87,6 +89,15 @@ async def test_codex_exec_starts_with_its_first_line_and_is_always_about_to_work
     session.answer("Two.")
     await rig.step()
     assert [event.result for event in await waiting] == ["Two."]
+
+
+def test_a_read_that_is_cut_short_still_asks_who_wrote_its_lines(rig):
+    session = rig.codex.start()
+    session.prompt()
+    conversation = CodexSource(str(rig.codex.folder), standing_alone()).open(session.id, 0)
+    while not conversation.read(stop_at=0):
+        pass
+    assert conversation.readers[session.id].is_alive
 
 
 async def test_sigterm_is_an_orderly_exit(rig):

@@ -105,7 +105,7 @@ class CodexConversation:
             cli="codex",
             claude_dir=None,
             name=self._names.by_thread.get(self._id),
-            cwd=thread.cwd if thread else witness and witness.sighting.cwd,
+            cwd=thread.cwd if thread else witness.sighting.cwd if witness else None,
             entrypoint=thread.meta.originator if thread else None,
             pid=witness.sighting.pid if witness else None,
             witness_id=witness.id if witness else None,

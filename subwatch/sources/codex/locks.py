@@ -115,7 +115,7 @@ class Locks:
             return None
         # A stale file can be locked again as it is. Then its time is an earlier holder's.
         began = (started_at(process) or 0) - _CLOCK_GRAIN
-        is_first = all(other.holder.pid != process.pid for other in self.holds.values())
+        is_first = not self._held_by(process)
         return Hold(holder, process, began if file.st_ctime < began else file.st_mtime, file.st_mtime, is_first)
 
     def _set(self, thread_id: str, hold: Hold | None) -> None:
@@ -127,21 +127,25 @@ class Locks:
             self.stale.setdefault(thread_id, -math.inf)
         else:
             self.stale.pop(thread_id, None)
-        exits = self._surroundings.exits
         if before:
             del self.holds[thread_id]
-            exits.forget((self, thread_id))
+            if before.process and not self._held_by(before.process):
+                self._surroundings.exits.forget((self, before.process.pid))
             self._changed(thread_id)
         if hold:
             self.holds[thread_id] = hold
             self._changed(thread_id)
-        if hold and hold.process:
-            died = functools.partial(self._on_death, thread_id)
-            exits.follow((self, thread_id), hold.process.pid, hold.process.start, died)
+        if hold and hold.is_first and (process := hold.process):
+            died = functools.partial(self._on_death, process)
+            self._surroundings.exits.follow((self, process.pid), process.pid, process.start, died)
 
-    def _on_death(self, thread_id: str) -> None:
-        self.note_gone(thread_id)
-        self._set(thread_id, None)
+    def _held_by(self, process: Process) -> list[str]:
+        return [thread_id for thread_id, hold in self.holds.items() if hold.holder.pid == process.pid]
+
+    def _on_death(self, process: Process) -> None:
+        for thread_id in self._held_by(process):
+            self.note_gone(thread_id)
+            self._set(thread_id, None)
         self._surroundings.wake()
 
 

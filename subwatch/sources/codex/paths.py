@@ -49,6 +49,8 @@ class Rollouts:
         self._paths: dict[str, dict[str, str]] = {}
         """By thread, and then by the file's name, which stays the same when it is archived."""
         self._stamps: dict[str, object] = {}
+        self._listings: dict[str, set[str]] = {}
+        """By folder, the names that have been taken in. Today's is listed again for each new thread."""
         self._listed: tuple[str, str] | None = None
         """The first and last of a range of days' folders that have all been listed."""
         self._metas: dict[str, Meta] = {}
@@ -78,7 +80,7 @@ class Rollouts:
     def note(self, path: str) -> str | None:
         """Take in a file event. Returns the thread, if it is about a rollout."""
         if (thread_id := thread_of(path)) and os.path.exists(path):
-            self._paths.setdefault(thread_id, {})[os.path.basename(path)] = path
+            self._add(thread_id, *os.path.split(path))
         return thread_id
 
     def meta(self, thread_id: str) -> Meta | None:
@@ -130,8 +132,16 @@ class Rollouts:
             return
         if (stamp := listing_stamp(folder)) != self._stamps.get(folder):
             self._stamps[folder] = stamp
-            for match in filter(None, map(_ROLLOUT.fullmatch, self._names_in(folder))):
-                self._paths.setdefault(match[1], {})[match[0]] = f"{folder}/{match[0]}"
+            names = set(self._names_in(folder))
+            for match in filter(None, map(_ROLLOUT.fullmatch, names - self._listings.get(folder, set()))):
+                self._add(match[1], folder, match[0])
+            self._listings[folder] = names
+
+    def _add(self, thread_id: str, folder: str, name: str) -> None:
+        paths = self._paths.setdefault(thread_id, {})
+        if name in paths and (old_folder := os.path.dirname(paths[name])) != folder:
+            self._listings.get(old_folder, set()).discard(name)  # It may move back.
+        paths[name] = f"{folder}/{name}"
 
     def _names_in(self, folder: str) -> list[str]:
         try:

@@ -55,10 +55,12 @@ class Reader:
             hold = self._locks.holds.get(self.id)
             if not self._read_chunk():
                 break
+            if (
+                hold is None
+            ):  # Its lock may have raised no file event, so these lines may be the first sign of a holder.
+                self._locks.check([self.id])
             if self._clock.stopwatch() > stop_at:
                 return False
-            if hold is None:  # A stale file is locked again with no file event, so these lines may be the first sign.
-                self._locks.check([self.id])
         if hold and hold.since > self._clock.wall() + 1:  # The wall clock has been set back.
             hold.since = -math.inf
         self.hold = hold
