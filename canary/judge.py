@@ -114,7 +114,8 @@ def _ending(play: Play, ending: Event, truth: Truth, live: Ending) -> Faults:
     failures = [sent.reply for sent in truth.replies if isinstance(sent.reply, Fail) and not sent.reply.retry]
     if truth.step.cause == "api_error" and failures:
         status, resets = failures[-1].status, failures[-1].resets_in is not None
-        if not ending.error or (ending.error.status, bool(ending.error.resets_at)) != (status, resets):
+        statuses = (status,) if play.box.writes_http_status else (status, None)
+        if not ending.error or ending.error.status not in statuses or bool(ending.error.resets_at) != resets:
             yield f"{truth.step} has error {ending.error}, after {failures[-1]}"
     if truth.prompt and "started_at" not in truth.step.has:
         asked = datetime.fromtimestamp(truth.prompt.time - 0.001, UTC)  # The CLI's stamps are whole milliseconds.

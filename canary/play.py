@@ -224,6 +224,8 @@ class Play:
         earlier = self.owed(part)
         if getattr(step, "awaited", True):
             self._wait(step, lambda: len(self.endings(self.live, part)) > len(earlier))
+        if part is None and step.cause == "died":
+            self.box.after_a_death()
         counted = [sent for truth in earlier for sent in truth.replies]
         replies = [sent for sent in self.box.model.sent if part in (None, sent.part) and sent not in counted]
         if part is None:

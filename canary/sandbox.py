@@ -27,6 +27,8 @@ class Sandbox:
     command: ClassVar[str]
     transcripts: ClassVar[str]
     """A pattern for their paths, from the home."""
+    writes_http_status: ClassVar[bool] = True
+    """Whether the CLI always keeps that of an API error."""
     model: Model
 
     def __init__(self, program: Path, root: Path, project: str = "shop") -> None:
@@ -82,6 +84,9 @@ class Sandbox:
     def session_id(self) -> str | None:
         """The session that the latest process is in, if that process could carry work into another."""
         return None
+
+    def after_a_death(self) -> None:
+        """Do whatever it takes for a watcher that comes later to learn of it."""
 
     def wind_down(self) -> None:
         """End, in order, whatever holds a session now that the last process has exited."""

@@ -15,8 +15,9 @@ from canary.modes import Cli
 from canary.replies import Script
 from canary.sandbox import Sandbox
 from canary.scenario import Mode, Scenario
-from canary.waiting import NotInThisVersion
+from canary.waiting import NotInThisVersion, until
 from subwatch import BlockingWatcher, SubagentCompleted
+from subwatch.system.flocks import holders_of
 
 CONFIG = """
 model_provider = "scripted"
@@ -47,6 +48,7 @@ trust_level = "trusted"
 class CodexSandbox(Sandbox):
     command = "codex"
     transcripts = ".codex/sessions/**/*.jsonl"
+    writes_http_status = False
     model: CodexModel
 
     def __init__(self, program: Path, root: Path, script: Script, *, project: str = "shop") -> None:
@@ -94,10 +96,27 @@ class CodexSandbox(Sandbox):
 
     def wind_down(self) -> None:
         """The shared app-server would keep a thread for another minute."""
+        for server in self._servers():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                server.terminate()
+        until(lambda: not self._servers(), "the shared app-server to exit")
+        self.after_a_death()  # It may not have removed its locks.
+
+    def _servers(self) -> list[psutil.Process]:
+        found = []
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 if "app-server" in process.cmdline():
-                    process.terminate()
+                    found.append(process)
+        return found
+
+    def after_a_death(self) -> None:
+        """In a pid namespace, a stale lock looks like one that is held from outside, until a Codex sweeps it away."""
+        if holders_of([str(path) for path in self.codex_dir.glob("thread-writer-locks/[!.]*")]):
+            with contextlib.closing(
+                AppServer(["codex"], self.project, self.environment, resume=None, fork=False)
+            ) as cli:
+                cli.exit()
 
     def close(self) -> None:
         super().close()

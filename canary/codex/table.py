@@ -45,6 +45,8 @@ A_ANSWERS = Completes("a", "answered", "Done.")
 GOAL = Ask(f"/goal {cue('main')}")
 EXITED = {"cause": ANY}
 """An exit aborts a turn just as Esc does, and only a live watcher sees the lock go just after."""
+UNSEEN = {"confirmed": ANY}
+"""Once a thread has been resumed, only a watcher that saw the kill can be sure of it."""
 TRUST_HOOKS = ("--dangerously-bypass-hook-trust",)
 APPROVALS = ("--sandbox", "read-only", "--ask-for-approval", "on-request")
 SERVER = shell("hold server", background=True)
@@ -127,8 +129,9 @@ TABLE = {
         modes=APP_SERVER,
     ),
     "steered": Scenario(
-        {"main": [shell("hold a")], "two": [DONE]},
-        [ASK, Reach("a"), Ask("two"), Release("a"), ANSWERED],
+        {"main": [shell("hold a")], "two": [Say("Done.", after="b")]},
+        # The prompt makes the open call yield, and Codex writes down no end for its cell of JavaScript.
+        [ASK, Reach("a"), Ask("two"), Release("a"), Release("b"), Settles("answered", "Done.", has={"confirmed": ANY})],
         modes=SOLO + APP_SERVER,
     ),
     "new-thread": Scenario(
@@ -149,7 +152,8 @@ TABLE = {
     "killed-then-resumed": Scenario(
         {"main": [agent("a"), WAIT], "a": [shell("hold a")], "two": [Say("Noted.", after="b")]},
         [
-            *[ASK, Said("main", 2), Reach("a"), Stop("SIGKILL"), Completes("a", "died"), Settles("died")],
+            *[ASK, Said("main", 2), Reach("a"), Stop("SIGKILL"), Completes("a", "died", has=UNSEEN)],
+            Settles("died", has=UNSEEN),
             *[Ask("two"), Release("b"), ACKNOWLEDGED],
         ],
         modes=EXEC,
