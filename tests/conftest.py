@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from tests.cli.program import Program
 from tests.rig import Rig
-from tests.systems import WINDOWS
+from tests.systems import WINDOWS, skip_on_windows
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -45,6 +45,13 @@ def _nobodys_home(tmp_path_factory, monkeypatch):
         "FORCE_COLOR",
     ):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _symlinks(monkeypatch):
+    """The simulator makes them when a session goes to the background with subagents at work."""
+    if WINDOWS:
+        monkeypatch.setattr("subwatch.testing.disk.Disk.link", lambda *_: skip_on_windows("symlinks"))
 
 
 @pytest.fixture

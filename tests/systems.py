@@ -8,6 +8,9 @@ import pytest
 WINDOWS = sys.platform == "win32"
 WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
+WAITS_FOR_INPUT = "cmd /d /c set /p line=" if WINDOWS else ["cat"]
+FAILS_AT_ONCE = "cmd /d /c exit 1" if WINDOWS else ["false"]
+
 
 def needs_posix(what):
     """Skip on Windows. `what` is the thing that it lacks."""
@@ -23,3 +26,6 @@ def skip_on_windows(what):
 def spelt(path):
     """A path as subwatch gives it: with forward slashes."""
     return path.as_posix()
+
+
+deletes_a_watched_folder = pytest.mark.skipif(WINE, reason="wine keeps a deleted folder for as long as it is watched")

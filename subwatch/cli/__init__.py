@@ -51,5 +51,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Know when a coding agent's subagent or session has finished, and how."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # The locale may have no way to spell what a model wrote. Windows would give a pipe one of its old code pages.
-        sys.stdout.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="replace")
+        sys.stdout.reconfigure(errors="replace")  # The locale may have no way to spell what a model wrote.
+    if sys.platform == "win32":  # It would give a pipe one of its old code pages.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)

@@ -73,7 +73,7 @@ class Disk:
     def link(self, path: Path, target: Path) -> None:
         self._make_folder(path.parent)
         path.symlink_to(target)
-        if modified := self._modified():
+        if (modified := self._modified()) and os.utime in os.supports_follow_symlinks:
             os.utime(path, (modified, modified), follow_symlinks=False)
         self._entry_changed(path)
 

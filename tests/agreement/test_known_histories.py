@@ -8,6 +8,7 @@ import pytest
 
 from subwatch import AmbiguousTarget, BlockingWatcher, Journal, SessionBlocked
 from subwatch.sources.claude.rules import StabilityClock
+from tests.systems import WAITS_FOR_INPUT
 
 
 async def test_a_wait_on_a_subagent_outlasts_a_move_to_the_background_and_a_second_cli(rig):
@@ -123,7 +124,7 @@ def test_the_command_knows_that_a_key_was_tracked_again_for_a_retry_that_died(pr
         first.answer("First try.")
         first.exit()
         assert watcher.wait("job", until="ended", timeout=60)[0].result == "First try."
-        with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as retry:
+        with subprocess.Popen(WAITS_FOR_INPUT, stdin=subprocess.PIPE) as retry:
             watcher.track("job", session_id=str(uuid.uuid4()), pid=retry.pid)
         [event] = watcher.wait("job", timeout=60)
     assert event.type == "process.ended"

@@ -7,12 +7,13 @@ import pytest
 from subwatch import WaitTimeout, Watcher
 from tests.conversations.asking import answer_of, turn
 from tests.rig import edit_json, is_waiting
+from tests.systems import WAITS_FOR_INPUT
 
 
 @pytest.fixture
 def starting():
     """A live process that has written no record yet."""
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+    with subprocess.Popen(WAITS_FOR_INPUT, stdin=subprocess.PIPE) as process:
         yield process
 
 

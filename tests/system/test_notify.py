@@ -12,7 +12,7 @@ import watchfiles
 from subwatch.system import notify
 from subwatch.system.notify import FileEvents
 from tests.rig import until
-from tests.systems import WINE, needs_posix, spelt
+from tests.systems import WINE, deletes_a_watched_folder, needs_posix, spelt
 
 
 @pytest.fixture(autouse=True, params=[False, True], ids=["flat", "recursive"])
@@ -157,7 +157,7 @@ async def test_a_folder_that_goes_while_its_watch_is_being_armed(tmp_path, monke
         await listener.hears(doomed)
 
 
-@pytest.mark.skipif(WINE, reason="wine keeps a deleted folder's name for as long as it is watched")
+@deletes_a_watched_folder
 async def test_a_folder_that_is_made_again_is_watched_again(tmp_path):
     [folder] = made(tmp_path, "folder")
     with Listener() as listener:

@@ -4,6 +4,7 @@ import pytest
 
 from subwatch.terminal import Scanner
 from tests.rig import edit_json
+from tests.systems import spelt
 
 
 async def test_a_snapshot_shows_live_sessions_with_their_subagents_as_a_tree(rig):
@@ -52,7 +53,7 @@ async def test_explain_says_what_the_clock_waits_for_and_then_why_it_ruled(rig):
     await rig.step(1)
     found = await rig.watcher.explain(agent.tool_use_id)
     assert (found.outcome, found.rule, found.waiting_for) == ("success", "answer-and-receipt", None)
-    assert [(c.file, c.line) for c in found.evidence] == [(str(agent.transcript), 2), (str(session.transcript), 4)]
+    assert [(c.file, c.line) for c in found.evidence] == [(spelt(agent.transcript), 2), (spelt(session.transcript), 4)]
     assert (await rig.watcher.explain(session.session_id)).rule == "idle"
 
 

@@ -8,6 +8,7 @@ import pytest
 from subwatch import parse_event
 from subwatch.system import tail
 from tests.rig import append, withheld
+from tests.systems import needs_posix
 
 JUNK = [
     b"[]\nnull\n7\n\n\r\n\xff\xfe\x00\n",
@@ -126,6 +127,7 @@ async def test_a_line_too_dense_to_parse_is_skipped_with_a_warning_if_it_could_m
     ],
     ids=["fifo", "folder", "device", "loop"],
 )
+@needs_posix("symlinks and FIFOs")
 async def test_something_else_where_a_file_should_be_blocks_nothing(rig, make):
     session = await rig.working()
     agent, odd = session.spawn(), rig.claude.start()

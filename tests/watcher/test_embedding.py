@@ -16,6 +16,7 @@ from subwatch import BlockingWatcher, FellBehind, SubagentCompleted, SubwatchErr
 from subwatch.results import subscription
 from subwatch.testing import SimulatedClaude
 from tests.rig import eventually, until
+from tests.systems import WINDOWS, needs_posix, spelt
 
 
 async def test_events_are_frozen_suit_match_and_parse_back(rig):
@@ -87,17 +88,18 @@ async def test_several_folders_are_watched_at_once(rig, tmp_path):
             await rig.step()
             events = watcher.events()
     started = [(event.pid, event.claude_dir) async for event in events if event.type == "session.started"]
-    assert sorted(started) == [(sessions[0].pid, str(rig.folder)), (sessions[1].pid, str(second.folder))]
+    assert sorted(started) == [(sessions[0].pid, spelt(rig.folder)), (sessions[1].pid, spelt(second.folder))]
 
 
 async def test_the_default_folder_is_the_clis(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if WINDOWS else "HOME", str(tmp_path))
     for expected in (".claude", "other"):
         async with Watcher() as watcher:
-            assert (await anext(watcher.events())).claude_dirs == (str(tmp_path / expected),)
+            assert (await anext(watcher.events())).claude_dirs == (spelt(tmp_path / expected),)
         monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "other"))
 
 
+@needs_posix("signals and descriptors")
 async def test_it_leaves_its_host_alone(rig, capfd):
     def host_state():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD)]

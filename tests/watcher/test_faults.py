@@ -12,6 +12,7 @@ from subwatch.loop import triggers
 from subwatch.sources.claude.rules.ledger import Ledger
 from subwatch.system import exits, notify
 from tests.rig import until
+from tests.systems import deletes_a_watched_folder, spelt
 
 HOURS = 3 * 3600
 
@@ -162,7 +163,7 @@ async def test_events_that_an_overflow_lost_at_rest_are_made_up_for(rig, go_deaf
     go_deaf()
     session.prompt()
     agent = session.spawn()
-    rig.watcher._loop._triggers._changed({str(rig.folder / "sessions/1.json")})  # All that fitted in the queue.
+    rig.watcher._loop._triggers._changed({spelt(rig.folder / "sessions/1.json")})  # All that fitted in the queue.
     await rig.step()
     await finish(rig, session, agent, within=5)
 
@@ -177,6 +178,7 @@ async def test_a_name_that_is_not_utf8(rig):
 
 
 @pytest.mark.parametrize("part", [".", "sessions", "projects", "projects/-home-dev-shop"])
+@deletes_a_watched_folder
 async def test_a_folder_is_deleted_and_made_again(rig, part):
     session, agent = await started(rig)
     shutil.rmtree(rig.folder / part)

@@ -9,6 +9,7 @@ from subwatch.sources.claude.files import transcript
 from subwatch.system import tail
 from subwatch.testing import SimulatedSession
 from tests.rig import append, edit_json
+from tests.systems import spelt
 
 
 @pytest.mark.parametrize("meta_follows", [True, False])
@@ -31,7 +32,7 @@ async def test_a_subagent_runs_through_a_clear(rig, meta_follows):
     assert (completed.session_id, completed.description, completed.transcript) == (
         session.session_id,
         "Job",
-        str(agent.transcript),
+        spelt(agent.transcript),
     )
 
 

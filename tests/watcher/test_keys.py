@@ -8,12 +8,13 @@ import pytest
 from subwatch import ProcessEnded, UnknownTarget
 from subwatch.sources.claude.files.transcript import Transcript
 from tests.rig import edit_json, is_waiting
+from tests.systems import FAILS_AT_ONCE, WAITS_FOR_INPUT, needs_posix, spelt
 from tests.watcher.test_records import make_foreign
 
 
 @pytest.fixture
 def launcher():
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+    with subprocess.Popen(WAITS_FOR_INPUT, stdin=subprocess.PIPE) as process:
         yield process
 
 
@@ -56,12 +57,13 @@ async def test_only_tracked_sends_and_reads_nothing_of_other_sessions(rig, monke
         await a_turn(rig, session)
     assert {event.key for event in rig.events[1:]} == {"job"}
     assert rig.types[1:] == ["session.started", "session.settled"]
-    assert read == {str(ours.transcript)}
+    assert read == {spelt(ours.transcript)}
 
 
 async def test_a_pid_covers_its_descendants(rig):
     await rig.open()
-    rig.watcher.track("outer", pid=os.getppid())
+    if os.getppid():  # Under wine we have no parent.
+        rig.watcher.track("outer", pid=os.getppid())
     rig.watcher.track("job", pid=os.getpid())
     await a_turn(rig, rig.claude.start())
     assert settled_keys(rig) == ["job"]
@@ -189,7 +191,7 @@ async def test_a_retry_that_dies_before_it_is_tracked_is_not_the_last_attempt(ri
     await rig.turn(first, "First.")
     first.exit()
     await rig.step(3)
-    retry = subprocess.Popen(["false"])
+    retry = subprocess.Popen(FAILS_AT_ONCE)
     retry.wait()
     watcher.track("job", pid=retry.pid)
     [event] = await rig.soon(watcher.wait("job"), 3)
@@ -197,6 +199,7 @@ async def test_a_retry_that_dies_before_it_is_tracked_is_not_the_last_attempt(ri
 
 
 @pytest.mark.parametrize("late", [False, True])
+@needs_posix("sh")
 async def test_a_cli_started_by_a_tool_call_does_not_end_a_wait_on_its_parent(rig, late):
     shell = subprocess.Popen(["sh", "-c", "sleep 50 & echo $!; wait"], stdout=subprocess.PIPE)
     child_pid = int(shell.stdout.readline())
@@ -227,12 +230,12 @@ async def test_a_run_whose_record_was_only_ever_read_empty_is_found(rig):
     rig.clock.looks = False
     session = rig.claude.start()
     session.record.write_bytes(b"")
-    rig.watcher._loop._triggers._changed({str(session.record)})
+    rig.watcher._loop._triggers._changed({spelt(session.record)})
     await rig.step()
     session.prompt()
     session.answer("Quick.")
     session.exit()
-    rig.watcher._loop._triggers._changed({str(session.record)})
+    rig.watcher._loop._triggers._changed({spelt(session.record)})
     await rig.step(3)
     assert rig.settled == [("success", "Quick.")]
 

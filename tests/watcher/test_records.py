@@ -9,9 +9,10 @@ import pytest
 from subwatch.loop.queue import RescanQueue
 from subwatch.sources.claude.processes import records
 from tests.rig import edit_json, eventually
+from tests.systems import needs_posix, spelt
 
 FOREIGN = "linux:ffffffffffffffffffffffffffffffff:pid:[1]"
-OTHER_START = "1" if sys.platform == "linux" else "Thu Jul  2 04:26:55 2020"
+OTHER_START = {"linux": "1", "win32": "132000000000000000"}.get(sys.platform, "Thu Jul  2 04:26:55 2020")
 UNUSED_PID = 4_200_000
 
 
@@ -36,6 +37,7 @@ async def test_the_record_of_a_dead_process_is_no_session(rig):
     assert rig.types == ["watcher.ready"]
 
 
+@needs_posix("zombies")
 async def test_a_zombie_is_dead(rig):
     import psutil
 
@@ -155,6 +157,7 @@ async def test_a_bad_detail_does_not_cost_the_session(rig):
     assert (rig.events[0].name, rig.events[0].entrypoint, rig.warnings) == ("half \ufffd", None, [])
 
 
+@needs_posix("a newline in a file's name")
 async def test_only_records_are_opened(rig, monkeypatch):
     session = busy_session(rig)
     for name in (f"pid-{session.pid}.json", f"{session.pid}.abc.key", f"{session.pid}.json.tmp", "٣.json", "7.json\n"):
@@ -162,7 +165,7 @@ async def test_only_records_are_opened(rig, monkeypatch):
     opened = []
     monkeypatch.setattr(records, "read_start", lambda path, real=records.read_start: opened.append(path) or real(path))
     await rig.open()
-    assert set(opened) == {str(session.record)}
+    assert set(opened) == {spelt(session.record)}
     assert len(rig.of("session.started")) == 1
 
 

@@ -7,6 +7,7 @@ import pytest
 from subwatch import AmbiguousTarget, SessionAnswered, SessionEnded, SubwatchError, UnknownTarget, WaitTimeout
 from subwatch.sources.claude.files.catalog import Catalog
 from tests.rig import is_waiting, lines_of, withheld
+from tests.systems import spelt
 
 SESSION = "5e551011-0000-4000-8000-000000000000"
 
@@ -291,7 +292,7 @@ async def test_a_timeout_says_how_each_target_stands(rig):
     assert caught.value.finished[quick.agent_id].result == "Quick."
     assert caught.value.pending[slow.agent_id] == "pending, waiting for the result of Bash"
     assert "nobody: never seen" in str(caught.value)
-    assert str(rig.folder) in str(caught.value)
+    assert spelt(rig.folder) in str(caught.value)
     assert caught.value.never_seen == {"nobody"}
 
 
