@@ -22,6 +22,8 @@ PendingKind = Literal["shell", "monitor", "task", "wakeup", "workflow", "teammat
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CONVERSATION = ("result", "structured", "prompt", "description", "title", "last_text")
+NAMED_FROM_CONVERSATION: tuple[Cli, ...] = ("codex",)
+"""These CLIs name a session after its first prompt, so that the name is conversation text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +115,8 @@ class _Event:
     def without_conversation(self) -> Self:
         """This event less all that a person or a model wrote in the conversation."""
         blanks: dict[str, object] = {k: None for k in _CONVERSATION if hasattr(self, k)}
+        if getattr(self, "cli", None) in NAMED_FROM_CONVERSATION:
+            blanks["name"] = None
         if error := getattr(self, "error", None):
             blanks["error"] = dataclasses.replace(error, message=None)
         if pending := getattr(self, "pending", None):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from subwatch.clock.findings import Finding, Judgement
 from subwatch.clock.stability import StabilityClock
+from subwatch.events import NAMED_FROM_CONVERSATION
 from subwatch.loop.attendance import Attendance, Witnessed
 from subwatch.loop.keys import Keys
 from subwatch.loop.reading import Reading
@@ -142,5 +143,7 @@ class Follower:
             return
         for attendance in filter(None, map(shared.attendances.get, report.activities)):
             saved = attendance.to_save(self.news)
+            if saved and not shared.publisher.keeps_conversation and shared.source.cli in NAMED_FROM_CONVERSATION:
+                saved = replace(saved, sighting=replace(saved.sighting, name=None))
             if saved != attendance.saved:
                 attendance.saved = shared.publisher.changes.processes[shared.source.folder, attendance.id] = saved

@@ -60,6 +60,7 @@ class StatusReporter:
             return False
         if self.reported is None:
             self.reported = current
+            self.since = self._witness.sighting.status_at or 0.0
             return False
         if counts_from > now:
             self.due = min(self.due, counts_from)

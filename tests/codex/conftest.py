@@ -7,6 +7,7 @@ import pytest
 from subwatch import Watcher
 from subwatch.testing import SimulatedCodex
 from tests.rig import Rig
+from tests.systems import skip_on_windows
 
 LONG_AGO = datetime(2001, 1, 1, tzinfo=UTC)
 
@@ -46,6 +47,7 @@ def _facts(ending):
 
 @pytest.fixture
 def rig(tmp_path):
+    skip_on_windows("a lock whose holder can be asked for")
     rig = CodexRig(tmp_path)
     with rig.claude, rig.codex:
         yield rig

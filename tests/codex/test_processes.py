@@ -145,10 +145,38 @@ async def test_a_helper_has_no_events_before_or_after_its_first_line(rig):
     assert rig.types == ["watcher.ready", "session.started"]
 
 
-async def test_a_holder_that_we_cannot_see_is_unknown_and_not_dead(rig, monkeypatch):
+@pytest.fixture
+def unseen(monkeypatch):
     monkeypatch.setattr("subwatch.system.flocks._may_be_held_unseen", lambda folder: True)
     monkeypatch.setattr("subwatch.system.flocks._flocks", list)
     monkeypatch.setattr("subwatch.system.flocks._descriptor_of", lambda pid, file: None)
+    monkeypatch.setattr("subwatch.system.flocks._is_locked_on_darwin", lambda path: False)
+
+
+async def test_the_host_can_say_that_an_unseen_holder_has_gone(rig, unseen):
+    session = await rig.working()
+    session.spawn()
+    session.kill()
+    await rig.step(60)
+    assert rig.settled == []
+    await rig.soon(rig.watcher.report_gone(session.id))
+    await rig.step(60)
+    assert rig.verdicts == rig.settled == [("lost", None)]
+    assert (await rig.watcher.snapshot()).sessions == ()
+
+
+async def test_with_no_results_the_journal_has_no_name_since_that_quotes_the_prompt(rig):
+    await rig.open(journal=True, results=False)
+    session = rig.codex.start(name="A secret")
+    session.prompt("A secret")
+    session.answer("A secret")
+    await rig.step(1)
+    await rig.close()
+    assert rig.settled == [("success", None)]
+    assert not any(b"secret" in path.read_bytes() for path in rig.state.iterdir() if path.is_file())
+
+
+async def test_a_holder_that_we_cannot_see_is_unknown_and_not_dead(rig, unseen):
     session = await rig.working()
     await rig.step(3600)
     [view] = (await rig.watcher.snapshot()).sessions

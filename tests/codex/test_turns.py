@@ -161,6 +161,16 @@ async def test_a_question_blocks_and_the_view_shows_the_call(rig):
     assert (view.call.input["cmd"], view.context_tokens) == ("make", 1200)
 
 
+async def test_a_turn_that_is_found_running_has_been_working_since_it_began(rig):
+    session = rig.codex.start()
+    session.prompt()
+    await rig.step(60)
+    session.call()
+    await rig.open()
+    snapshot = await rig.watcher.snapshot()
+    assert round((snapshot.time - snapshot.sessions[0].status_since).total_seconds()) == 60
+
+
 async def test_older_versions_repeat_their_running_total(rig):
     session = await rig.working()
     last = {"input_tokens": 100, "cached_input_tokens": 30, "output_tokens": 5}

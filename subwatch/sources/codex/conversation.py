@@ -61,10 +61,14 @@ class CodexConversation:
         self._unread.add(thread_id)
 
     def look(self, *, everything: bool) -> None:
+        witnesses = self._surroundings.witnesses.of(self._id)
+        if witnesses and all(witness.gone for witness in witnesses):
+            self._locks.take_hosts_word(self._id, list(self.readers))
         for reader in self.readers.values():
-            if reader is self._root or reader.is_active:
+            is_active = reader is self._root or reader.is_active
+            if is_active or everything:
                 self._unread.add(reader.id)
-                reader.must_search |= everything
+                reader.must_search |= is_active and everything
 
     def read(self, stop_at: float) -> bool:
         while self._unread:
@@ -136,7 +140,8 @@ class CodexConversation:
         status = self._status(witness, clock)
         status_at: float | None
         if before.status is None:
-            status_at = max(self.written_at, witness.began)
+            is_at_work = status == "working" and clock.stretches
+            status_at = max(clock.stretches[-1].work.started_at if is_at_work else self.written_at, witness.began)
         else:
             status_at = before.status_at if status == before.status else self._surroundings.clock.wall()
         sighting = replace(

@@ -97,6 +97,13 @@ class Locks:
         """We know that its holder has gone, even where the system would not say that the lock is free."""
         self.stale[thread_id] = self._surroundings.clock.wall()
 
+    def take_hosts_word(self, session_id: str, thread_ids: list[str]) -> None:
+        """The session's witness has gone. If a holder that we cannot see is left, it was the host that said so."""
+        if (hold := self.holds.get(session_id)) and hold.process is None:
+            for thread_id in self.holds.keys() & thread_ids:
+                self.note_gone(thread_id)
+                self._set(thread_id, None)
+
     def _path(self, thread_id: str) -> str:
         return f"{self.folder}/{thread_id}.lock"
 
