@@ -131,19 +131,21 @@ class ResultIndex:
                     found.events.append(result)
         return found
 
-    def _follow(self, handed_on: HandedOn, found: Results) -> Iterator[SessionResult]:
-        if handed_on.session_id in found.awaited:
+    def _follow(self, handed_on: HandedOn, found: Results, visited: tuple[str, ...] = ()) -> Iterator[SessionResult]:
+        if handed_on.session_id in visited:
             return  # It has come back to a conversation that it had left.
+        visited = (*visited, handed_on.session_id)
         found.successors.append(handed_on.session_id)
         found.awaited.append(handed_on.session_id)
         there = self._sessions.get(handed_on.session_id)
         outcomes = there.by_first_line.get(handed_on.first_line, ()) if there else ()
         for result in outcomes:
             if isinstance(result, HandedOn):
-                yield from self._follow(result, found)
+                yield from self._follow(result, found, visited)
             else:
                 yield result
-        if any(isinstance(result, SessionSettled | HandedOn) for result in outcomes):
+        went_further = (each for each in outcomes if isinstance(each, HandedOn) and each.session_id not in visited)
+        if any(went_further) or any(isinstance(result, SessionSettled) for result in outcomes):
             found.awaited.remove(handed_on.session_id)
 
     def runs(self, target: str) -> list[RunEvent]:

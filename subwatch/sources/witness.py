@@ -83,6 +83,10 @@ class Witness:
         """The conversation that it is in, or was in last."""
         return self.visits[-1].session_id
 
+    def has_switched(self, later: Sighting) -> bool:
+        """It may also have left and come back."""
+        return (later.session_id, later.session_since) != (self.sighting.session_id, self.sighting.session_since)
+
     def is_in(self, session_id: str) -> bool:
         return self.gone is None and self.session_id == session_id
 
@@ -121,10 +125,11 @@ class Witnesses:
         before = witness.sighting
         if sighting == before:
             return
+        has_switched = witness.has_switched(sighting)
         witness.sighting = sighting
         if (sighting.status, sighting.status_at) != (before.status, before.status_at):
             witness.since = witness.changed_at = self._clock.now()
-        if sighting.session_id != before.session_id:
+        if has_switched:
             # Where it does not say when, that was between its last sign and now.
             last_sign = max(before.status_at or 0, witness.visits[-1].since)
             witness.visits[-1] = witness.visits[-1]._replace(until=sighting.session_since or self._clock.wall())

@@ -91,8 +91,9 @@ class Referee:
             return self.world.all_work.get(ending.prompt)
         # No two writes have the same time, so this is the stretch that had begun last.
         started_at = ending.started_at.timestamp()
-        begun = [work for work in self.world.all_work.values() if work.is_stretch and work.began_at < started_at]
-        return begun[-1] if begun and not begun[-1].key.startswith("Prompt") else None
+        here = [work for one in self.world.conversations if one.id == ending.session_id for work in one.stretches]
+        work = max((work for work in here if work.began_at < started_at), key=lambda work: work.began_at, default=None)
+        return work if work and (work.is_unclear or not work.key.startswith("Prompt")) else None
 
     def show(self, event):
         if not isinstance(event, Ending):

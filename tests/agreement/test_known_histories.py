@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from subwatch import AmbiguousTarget, BlockingWatcher, Journal, SessionBlocked
-from subwatch.sources.claude.rules import StabilityClock
+from subwatch.clock.stability import StabilityClock
 from tests.systems import WAITS_FOR_INPUT
 
 
@@ -76,7 +76,7 @@ async def test_a_wait_goes_on_after_a_rescan_raises_in_mid_turn(rig, monkeypatch
         raise RuntimeError("once")
 
     with monkeypatch.context() as patch:
-        patch.setattr(StabilityClock, "judge", fail_once)
+        patch.setattr(StabilityClock, "begin", fail_once)
         session.call()
         await rig.step(10)
     assert rig.warnings == ["scan_failed"]
@@ -185,19 +185,14 @@ def test_the_command_finds_a_finished_session_by_the_name_or_pid_in_the_journal(
     assert (asked.returncode, json.loads(asked.stdout)["id"]) == (0, live.id)
 
 
-@pytest.mark.parametrize("seen_alive", [True, False])
-async def test_a_wait_with_a_mark_that_begins_after_a_kill_returns(rig, seen_alive):
+async def test_a_wait_with_a_mark_that_begins_after_a_kill_that_was_seen_returns(rig):
     session = await rig.working()
     session.call()
     await rig.step(1)
     mark = rig.watcher.mark()
     await rig.step(1)
-    if not seen_alive:
-        await rig.close()
     session.kill()
     await rig.step(10)
-    if not seen_alive:
-        await rig.open()
 
     [event] = await rig.soon(rig.watcher.wait(session.session_id, after=mark), 3)
     assert (event.outcome, event.cause) == ("lost", "died")

@@ -229,7 +229,11 @@ class Trial:
         return [subject for subject in (*self.world.agents, *self.world.conversations) if work_of(subject)]
 
     def _is_over(self, subject):
-        return all(work.verdict for work in work_of(subject))
+        """A process that has been started on a session is waited for, though it has yet to be prompted."""
+        holders = self.world.holders(subject) if isinstance(subject, Conversation) else []
+        if not all(work.verdict for work in work_of(subject)):
+            return False
+        return not any(cli.began_at >= work_of(subject)[-1].ended_at for cli in holders)
 
     def _first_ending_after(self, mark):
         """None unless the files show that it came after the mark, and that nothing else ended the wait first."""

@@ -89,6 +89,7 @@ class Standing(NamedTuple):
 class Cli(Speaker):
     entrypoint: str
     conversation: Conversation
+    began_at: float
     alive: bool = True
     standing: list = field(default_factory=list)
     last_turn: tuple | None = None

@@ -3,6 +3,8 @@
 Each kind of step is a method. `can_NAME` says when the real CLI could take it, and never what is hard to judge.
 """
 
+import math
+
 from tests.agreement.truth import (
     API_ERROR,
     CUT_OFF,
@@ -20,6 +22,7 @@ from tests.agreement.truth import (
 
 START_UP = 0.3
 """The real CLI takes at least this long to start."""
+TYPING = 1
 MOST_AT_ONCE = 3
 
 
@@ -68,7 +71,11 @@ class World:
 
     def fork(self, cli):
         self.clock.stall(START_UP)
-        self._add(self.claude.fork(cli.sim), cli.entrypoint)
+        fork = self._add(self.claude.fork(cli.sim), cli.entrypoint)
+        lines = self.claude.disk.lines(cli.sim.transcript)
+        # Only a reply of its own says which of the two is the copy.
+        if not any(line["type"] == "assistant" and "requestSessionId" not in line for line in lines):
+            cli.conversation.is_unclear = fork.conversation.is_unclear = True
 
     def can_exit(self, cli):
         return cli.alive
@@ -90,7 +97,7 @@ class World:
 
     def clear(self, cli):
         cli.sim.clear()
-        self._switch(cli, self._conversation(cli.sim, has_lines=True))
+        self._switch(cli, self._conversation(cli.sim, has_lines=True), is_unnamed=True)
 
     def can_branch(self, cli):
         return self.can_clear(cli) and cli.conversation.has_lines
@@ -112,13 +119,20 @@ class World:
     def switch_back(self, cli):
         """`/resume`, to the newest other session."""
         conversation = self._others_than(cli.conversation)[-1]
+        self.clock.stall(TYPING)
+        if cli.children and any(cli.work.began_at < (work.ended_at or math.inf) for work in conversation.stretches):
+            # Only their times say whose a subagent's lines are, and here those of two stretches overlap.
+            conversation.is_unclear |= cli.work not in conversation.stretches
         cli.sim.switch_to(conversation.id)
-        self._switch(cli, conversation)
+        self._switch(cli, conversation, is_unnamed=True)
         self._take_up(cli)
 
     can_background = can_branch
 
     def background(self, cli):
+        for work in cli.conversation.stretches[-1:]:
+            if work.verdict in CUT_OFF:  # Its process was an earlier one, but no line says so.
+                work.doubts += (INTERRUPTED,)
         successor = self._add(self.claude.send_to_background(cli.sim), "cli")
         self._switch(cli, successor.conversation, stays=True)
         for part in ("work", "children", "standing", "last_turn"):
@@ -258,8 +272,11 @@ class World:
 
     def _add(self, sim, entrypoint, conversation=None):
         conversation = conversation or self._conversation(sim)
-        self.named[self.label] = Cli(name=self.label, sim=sim, entrypoint=entrypoint, conversation=conversation)
-        return self.named[self.label]
+        cli = Cli(
+            name=self.label, sim=sim, entrypoint=entrypoint, conversation=conversation, began_at=self.clock.wall()
+        )
+        self.named[self.label] = cli
+        return cli
 
     def _conversation(self, sim, has_lines=False):
         self.conversations.append(Conversation(f"the id of {self.label}", sim.session_id, has_lines))
@@ -276,9 +293,10 @@ class World:
             if agent.sim._parent is cli.sim:
                 agent.parent = cli
 
-    def _switch(self, cli, conversation, *, stays=False):
-        """If it `stays`, another process goes on in its place."""
+    def _switch(self, cli, conversation, *, stays=False, is_unnamed=False):
+        """If it `stays`, another process goes on in its place. One that `is_unnamed` can look just like an exit."""
         if cli.is_only_held:
+            cli.work.doubts = (EXITED,) if is_unnamed else ()
             self._settle(cli, *cli.last_turn)
         for speaker in (cli, *cli.descendants):
             if speaker.work:

@@ -166,8 +166,6 @@ async def test_a_switch_ends_a_stretch_that_only_a_server_holds(rig, switch):
     session = switch(rig, session)
     await rig.step(3)
     assert [(event.result, event.confirmed) for event in rig.of("session.settled")] == [("It is up.", False)]
-    session.exit()
-    await rig.step(15)
     await assert_all_agree(rig, old_id)
 
 

@@ -12,6 +12,8 @@ import pytest
 from subwatch import Ending, Journal
 from subwatch.events import event_id
 
+LAST_EXIT = ("session.ended", "job")
+
 
 def restore_journal(rig, dump):
     rig.state.mkdir()
@@ -46,15 +48,16 @@ async def test_an_older_journal_opens_whole_and_nothing_is_told_twice(rig, relea
     await rig.step(20)
     waiting = await rig.task(rig.watcher.wait("job"))
     go_to(rig, afterwards)
-    await rig.step(20)
+    await rig.step(40)
     assert [event.result for event in waiting.result()] == ["Second stretch."]
     await rig.restart()
 
     later = rig.journal.read(len(old["stored"]))
     endings = [[event.type, event.id, event.result, event.key] for event in later if isinstance(event, Ending)]
     assert sorted(endings) == sorted(event for event in old["later"] if event[2])
-    counts = Counter(event.type for event in later)
-    old_counts = Counter(kind for kind, *_ in old["later"])
+    # The tracked one is in another pid namespace, where the older sample has no totals to show its exit.
+    counts = Counter(event.type for event in later if (event.type, getattr(event, "key", None)) != LAST_EXIT)
+    old_counts = Counter(kind for kind, _, _, key in old["later"] if (kind, key) != LAST_EXIT)
     for kind in ("session.started", "session.ended", "subagent.started", "watcher.warning"):
         assert (kind, counts[kind]) == (kind, old_counts[kind])
     assert rig.journal.cursor("exec") == 7

@@ -1,7 +1,7 @@
 """One Claude conversation: its files are scanned into a ledger, and the rules are applied to that."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from subwatch.clock.rulings import Who
 from subwatch.clock.stability import StabilityClock
@@ -17,8 +17,10 @@ from subwatch.sources.claude.processes.company import Company
 from subwatch.sources.claude.rules.departures import Departure, Handover
 from subwatch.sources.claude.rules.judge import Judge
 from subwatch.sources.claude.rules.ledger import Ledger
-from subwatch.sources.witness import Witness
+from subwatch.sources.witness import Sighting, Witness
 from subwatch.system.files import modified_at
+
+_SAME_MOMENT = 0.02
 
 
 class ClaudeConversation:
@@ -200,11 +202,12 @@ class ClaudeConversation:
         files = self._files()
         switches = self._home.switches
         for departure in self._judge.departures.find(self._company().speaker):
-            found = (yield from switches.successor(files, departure)) if files else None
+            arrivals = (each.at for each in self._plan.arrivals if each.last_line_at <= departure.last_line_at)
+            came_at = max(arrivals, default=-math.inf)
+            found = (yield from switches.successor(files, departure, came_at)) if files else None
+            found = found or _as_recorded(departure, self._session_id, self._home.tracker.records.all())
             if found := _as_witnessed(departure, found):
                 self._judge.go_on(departure, found.session_id, found.at)
-            elif files and not departure.process.gone_at and switches.may_have_cleared(files, departure):
-                self._judge.departures.doubt(departure)
 
     def _hand_over(self, handover: Handover) -> None:
         onward = handover.onward
@@ -252,6 +255,7 @@ class ClaudeConversation:
             self._around.witnesses.of(self._session_id),
             self.who,
             arrivals=self._ledger.arrivals,
+            round_trips=[(switch.since, switch.at) for switch in self._plan.arrivals if switch.is_return],
             wall=clock.wall(),
             last_written=self._last_written[1],
         )
@@ -294,6 +298,17 @@ class ClaudeConversation:
     @property
     def missing_agents(self) -> list[str]:
         return list(self._ledger.missing)
+
+
+def _as_recorded(departure: Departure, session_id: str, records: Iterable[Sighting]) -> Found | None:
+    """Until a subagent writes again, only this names a /resume: the totals and the record give the same moment."""
+    if departure.totals_at and not departure.process.entered:
+        for record in records:
+            was_running = (record.started_at or math.inf) <= departure.last_line_at
+            is_same_moment = abs((record.session_since or 0) - departure.totals_at) < _SAME_MOMENT
+            if was_running and is_same_moment and record.session_id != session_id:
+                return Found(record.session_id, departure.totals_at)
+    return None
 
 
 def _as_witnessed(departure: Departure, found: Found | None) -> Found | None:

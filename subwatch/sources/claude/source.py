@@ -1,8 +1,10 @@
 """One Claude folder, behind the seam."""
 
+import functools
 import heapq
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from subwatch.clock.stability import StabilityClock
 from subwatch.events import Cli
@@ -54,7 +56,6 @@ class ClaudeSource:
             examine=self._examine,
         )
         self._open: dict[str, ClaudeConversation] = {}
-        self._being_examined: set[str] = set()
         self.folders = self._own_folders()
 
     # Who is there
@@ -195,19 +196,16 @@ class ClaudeSource:
     def close(self, session_id: str) -> None:
         self._open.pop(session_id, None)
 
-    def _examine(self, session_id: str) -> Steps[None]:
-        """Its rulings go to a clock of our own, and no further."""
-        if session_id in self._being_examined or not is_id(session_id):
+    def _examine(self, session_id: str, within: tuple[str, ...] = ()) -> Steps[None]:
+        """Its rulings go to a clock of our own, and no further. `within` are those whose examination has led to it."""
+        if session_id in within or not is_id(session_id):
             return
         clock = self._around.clock
-        conversation = ClaudeConversation(session_id, self._home)
+        home = replace(self._home, examine=functools.partial(self._examine, within=(*within, session_id)))
+        conversation = ClaudeConversation(session_id, home)
         conversation.look(everything=True)
-        self._being_examined.add(session_id)
-        try:
-            while not conversation.read(clock.stopwatch() + _SLICE):
-                yield
-        finally:
-            self._being_examined.remove(session_id)
+        while not conversation.read(clock.stopwatch() + _SLICE):
+            yield
         judge = StabilityClock(self._around.windows)
         judge.begin(clock.now(), clock.wall(), has_looked=True)
         conversation.judge(judge)

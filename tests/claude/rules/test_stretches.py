@@ -276,9 +276,11 @@ class TestHowItsProcessWent:
     @pytest.mark.parametrize(
         ("totals", "gone", "cause", "confirmed"),
         [
-            ({}, "vanished", "exited", True),
-            ({}, "killed", "died", True),
-            ({"by_later_process": True}, "vanished", "died", True),
+            ({}, "exited", "exited", True),
+            ({}, "vanished", "exited", False),
+            (None, "killed", "died", True),
+            ({}, "killed", "died", False),
+            ({"by_later_process": True}, "vanished", "died", False),
             (None, "exited", "exited", True),
             (None, "vanished", "died", False),
         ],

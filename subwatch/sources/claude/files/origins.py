@@ -40,6 +40,11 @@ class Opening:
     has_reply: bool = False
     started_as: str | None = None
     """The id with which the process of its first reply started. Older versions do not say."""
+    is_answered_at_once: bool = False
+    """That reply is to its first prompt, so no other process can have written what stands before it."""
+
+    def is_original_of(self, session_id: str) -> bool:
+        return self.is_answered_at_once and self.started_as == session_id
 
 
 class Copy(NamedTuple):
@@ -48,7 +53,7 @@ class Copy(NamedTuple):
     originals: tuple[str, ...] = ()
     uids: frozenset[str] = frozenset()
     until: float = -math.inf
-    """The time of its last line."""
+    """None of its lines is later than this."""
     own_at: float = math.inf
     """The time of the first line after it."""
 
@@ -58,6 +63,8 @@ class _Outline(NamedTuple):
 
     times: dict[str, float]
     notes_before: dict[str, int]
+    copied_from: set[str]
+    continued_in: set[str]
 
 
 class Origins:
@@ -76,7 +83,7 @@ class Origins:
 
     def copy(self, files: SessionFiles) -> Steps[Copy]:
         opening = self.opening(files)
-        if opening is None or opening.started_as == files.session_id:
+        if opening is None or opening.is_original_of(files.session_id):
             return Copy()
         kin = []
         for other in self._catalog.neighbours(files):
@@ -96,7 +103,8 @@ class Origins:
                 uids |= theirs.times.keys()
         copied = (at for uid, at in ours.times.items() if uid in uids)
         own_at = next((at for uid, at in ours.times.items() if uid not in uids), math.inf)
-        return Copy(tuple(originals), frozenset(uids), max(copied, default=-math.inf), own_at)
+        is_branch = opening.came_from in originals and own_at < math.inf  # It copies the subagents' files too.
+        return Copy(tuple(originals), frozenset(uids), own_at if is_branch else max(copied, default=-math.inf), own_at)
 
     def began_at(self, files: SessionFiles) -> Steps[float]:
         """When a process first came to this session."""
@@ -113,11 +121,17 @@ class Origins:
         our_opening = self.opening(files)
         their_opening = self.opening(other)
         assert our_opening and their_opening
-        if their_opening.came_from == files.session_id:
+        if _names_as_copy(other.session_id, their_opening, theirs, files.session_id, ours):
             return False
-        if other.session_id in (our_opening.came_from, their_opening.started_as):
+        if _names_as_copy(files.session_id, our_opening, ours, other.session_id, theirs):
+            return True
+        if their_opening.is_original_of(other.session_id):
             return True
         return _signs_of_copy(ours, theirs) > _signs_of_copy(theirs, ours)
+
+
+def _names_as_copy(copy_id: str, opening: Opening, copy: _Outline, original_id: str, original: _Outline) -> bool:
+    return original_id == opening.came_from or original_id in copy.copied_from or copy_id in original.continued_in
 
 
 def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, float]:
@@ -128,7 +142,7 @@ def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, float]:
 
 
 def _outline(transcript: str) -> Steps[_Outline]:
-    outline = _Outline({}, {})
+    outline = _Outline({}, {}, set(), set())
     notes = 0
     with ignoring_unreadable():
         for chunk in Tail(transcript).chunks():
@@ -139,12 +153,17 @@ def _outline(transcript: str) -> Steps[_Outline]:
                     outline.notes_before.setdefault(line.uuid, notes)
                 else:
                     notes += 1
+                if line and line.request_session_id:
+                    outline.copied_from.add(line.request_session_id)
+                elif line and line.type == "continued-in":
+                    outline.continued_in.add(string(decode_line(data).get("continuedInSessionId")) or "")
             yield
     return outline
 
 
 def read_opening(transcript: str) -> Opening | None:
     opening = None
+    lines_before_reply = 0
     with ignoring_unreadable(), contextlib.closing(_conversation(transcript)) as lines:
         for number, line in enumerate(lines):
             message = mapping(line.get("message"))
@@ -153,7 +172,9 @@ def read_opening(transcript: str) -> Opening | None:
             if number < 2 and text.startswith("<command-name>/clear<"):  # A caveat stands before it.
                 opening = replace(opening, is_cleared=True)
             if line["type"] == "assistant" and message.get("model") != "<synthetic>":
-                return replace(opening, has_reply=True, started_as=string(line.get("session_id")))
+                opening = replace(opening, has_reply=True, is_answered_at_once=lines_before_reply == 1)
+                return replace(opening, started_as=string(line.get("session_id")))
+            lines_before_reply += not line.get("isMeta")
     return opening
 
 

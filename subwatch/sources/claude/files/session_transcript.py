@@ -69,7 +69,7 @@ class SessionTranscript(Transcript):
             if fields and fields.uuid in self._copied:
                 continue
             at = (timestamp(fields.timestamp) if fields else None) or -math.inf
-            if self._arrivals and self._arrivals[0].last_line_at <= at:
+            if self._arrivals and self._arrivals[0].stands_at <= at:
                 yield found
                 yield from self._arrive(at)
                 found = []
@@ -84,12 +84,11 @@ class SessionTranscript(Transcript):
             self._parts.append(Part(self._session_id, first, last))
 
     def _arrive(self, until: float) -> Iterator[list[Evidence]]:
-        while self._arrivals and self._arrivals[0].last_line_at <= until:
+        while self._arrivals and self._arrivals[0].stands_at <= until:
             switch = self._arrivals.popleft()
             # Work that has come back to where it began never left, as far as this transcript goes.
             parts = [part for part in switch.parts if part.session_id != self._session_id]
-            if len(parts) == len(switch.parts):
-                yield [Arrival(Place("", None, switch.at), min(switch.since, switch.at), switch.standing)]
+            yield [Arrival(Place("", None, switch.at), min(switch.since, switch.at), switch.standing, switch.is_return)]
             for part in parts:
                 self._parts.append(part)
                 yield from self._read_part(part)

@@ -44,7 +44,7 @@ class Switch:
     after: str
     at: float
     last_line_at: float
-    """That of the last line before it. The other's lines from then on come after it."""
+    """That of the last line before it."""
     standing: tuple[Launch, ...]
     since: float
     """When the work began that goes on. Infinity if none does."""
@@ -53,6 +53,16 @@ class Switch:
     """The subagents of that work, finished or not."""
     holders: tuple[str, ...]
     """The sessions in whose folders their files lie, oldest first."""
+
+    @property
+    def stands_at(self) -> float:
+        """The other's lines from this time on come after it. Its first may be stamped a moment before the switch."""
+        return max(self.last_line_at, self.at - _SLACK)
+
+    @property
+    def is_return(self) -> bool:
+        """It brings work back to a conversation that the work had been in before."""
+        return any(part.session_id == self.after for part in self.parts)
 
 
 class Found(NamedTuple):
@@ -118,28 +128,22 @@ class Switches:
 
     # Looking forward
 
-    def successor(self, files: SessionFiles, departure: Departure) -> Steps[Found | None]:
-        """The conversation in which this process went on."""
+    def successor(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Found | None]:
+        """The conversation in which this process went on. `came_at` is when it last switched to this one."""
         if (moved := departure.moved_to) and moved.session_id != files.session_id:
             is_there = self._witnesses.of(moved.session_id) or any(map(exists, self._catalog.find(moved.session_id)))
             return Found(moved.session_id, moved.place.at) if is_there else None
         if departure.process.gone == "killed" and departure.process.status != "blocked":
             return None
-        found = yield from self._new_successor(files, departure)
+        found = yield from self._new_successor(files, departure, came_at)
         return found or (yield from self._resumed_successor(files, departure))
 
-    def may_have_cleared(self, files: SessionFiles, departure: Departure) -> bool:
-        """Is there a /clear of that moment that has yet to name anything?"""
-        openings = filter(None, map(self._origins.opening, self._written_since(files, departure)))
-        unnamed = (opening for opening in openings if opening.is_cleared and not opening.has_reply)
-        return bool(departure.totals_at) and any(self._is_near(files, departure, each.at, _SLACK) for each in unnamed)
-
-    def _new_successor(self, files: SessionFiles, departure: Departure) -> Steps[Found | None]:
+    def _new_successor(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Found | None]:
         candidates = []
         for other in self._written_since(files, departure):
             if (yield from self._names_the_same(files, other, departure)):
                 at = yield from self._origins.began_at(other)
-                if departure.last_line_at - _SLACK <= at <= departure.until:
+                if departure.last_line_at - _SLACK <= at <= departure.until and at > came_at:
                     candidates.append(Found(other.session_id, at))
             yield
         return min(candidates, key=lambda found: found.at, default=None)

@@ -133,6 +133,15 @@ class TurnOver:
     place: Place
     leaves_nothing: bool = False
     """It also counts no subagent or workflow that is still to report."""
+    leaves_agents: bool = False
+    """It counts subagents that are still at work."""
+
+
+@dataclass(frozen=True, slots=True)
+class Crossing:
+    """This line goes on from one before the last prompt, so two processes are writing to the transcript."""
+
+    place: Place
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,7 +160,7 @@ class Structured:
     value: object
 
 
-Note = Halt | GoalCheck | TurnOver | Shortfall | Structured
+Note = Halt | GoalCheck | TurnOver | Crossing | Shortfall | Structured
 """What the CLI notes about a turn, beside its conversation."""
 
 Line = Reply | ToolResult | Prompt | ApiError | Interrupt | TurnLimit | Note
@@ -256,6 +265,8 @@ class Arrival:
     since: float
     standing: tuple[Launch, ...]
     """The shells and the like that it has brought."""
+    is_return: bool = False
+    """The stretch has been here before, and its lines here stand."""
 
 
 ReceiptStatus = Literal[

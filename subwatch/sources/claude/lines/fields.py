@@ -73,6 +73,7 @@ class Attachment(Struct, gc=False):
 class Fields(Struct, gc=False, rename="camel"):
     type: str | None = None
     uuid: str | None = None
+    parent_uuid: str | None = None
     timestamp: str | None = None
     version: str | None = None
     entrypoint: str | None = None
@@ -84,6 +85,8 @@ class Fields(Struct, gc=False, rename="camel"):
     # Of a reply
     request_ref: str | None = None
     request_id: str | None = None
+    request_session_id: str | None = None
+    """Only a copy has this."""
     is_api_error_message: bool = False
     # Of a tool's result
     tool_use_result: Details | list[Raw] | str | None = None

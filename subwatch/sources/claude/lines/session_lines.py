@@ -225,7 +225,8 @@ class SessionLines:
             self.queue.worked_at = place.at
             self.turn_ended()
             if not self.queue.has_prompts:
-                yield TurnOver(place, leaves_nothing=not any(line.get(name) for name in _PENDING_COUNTS))
+                leaves_nothing = not any(line.get(name) for name in _PENDING_COUNTS)
+                yield TurnOver(place, leaves_nothing, leaves_agents=bool(line.get("pendingBackgroundAgentCount")))
         elif subtype != "informational":
             return
         elif _OVERRIDDEN.match(text):

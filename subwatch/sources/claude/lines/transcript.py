@@ -1,12 +1,15 @@
 """The lines of a transcript, a session's or a subagent's. This is the way in; each kind of line has its reader."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from subwatch.events import Error, moment
 from subwatch.sources.claude.lines import receipts
+from subwatch.sources.claude.lines.chain import Chain
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
+    Crossing,
     Evidence,
     Halt,
     Moved,
@@ -42,6 +45,7 @@ class TranscriptReader:
 
     __slots__ = (
         "_at",
+        "_chains",
         "_exchange",
         "_prompts",
         "_report",
@@ -64,6 +68,8 @@ class TranscriptReader:
         """The entrypoint of the last line that named one."""
         self._at = -math.inf
         """The time of the last line that had one."""
+        self._chains: defaultdict[str | None, Chain] = defaultdict(Chain)
+        """By entrypoint, since that already tells processes apart."""
         self._times = None if subagent else _Times()
 
     def read(self, data: bytes, file: str, number: int, written_at: float) -> Sequence[Evidence]:
@@ -72,6 +78,16 @@ class TranscriptReader:
         if line is None:
             self.refused += 1
             return ()
+        if not (self._session and line.uuid) or line.is_sidechain:
+            return self._read(line, data, file, number, written_at)
+        chain = self._chains[line.entrypoint]
+        is_crossing = chain.add(line)
+        found = self._read(line, data, file, number, written_at)
+        if found and isinstance(found[-1], Prompt | Resumed | Halt):
+            chain.may_change_hands()
+        return [*found, Crossing(found[0].place)] if is_crossing and found else found
+
+    def _read(self, line: Fields, data: bytes, file: str, number: int, written_at: float) -> Sequence[Evidence]:
         kind = line.type
         if kind not in _KINDS:
             self._skip(line, file)

@@ -9,7 +9,7 @@ from subwatch.clock.rulings import Who
 from subwatch.sources.claude.files.paths import ClaudeDir
 from subwatch.sources.claude.lines.evidence import Place
 from subwatch.sources.claude.rules.presence import Presence
-from subwatch.sources.claude.rules.session_log import SessionLog
+from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 from subwatch.sources.claude.rules.turn import Turn
 from subwatch.sources.witness import Witness
 
@@ -20,10 +20,11 @@ _BUSY_LEAD = 0.1
 _START_UP = 10.0
 """A process that takes work on in the background has started within this time."""
 _SET_BACK = 1.0
+_RETURN_SLACK = 1.0
 
 
 class _Stay(NamedTuple):
-    """A witness's time in this conversation. If it left and came back, that counts as one."""
+    """One of a witness's visits to this conversation."""
 
     since: float
     until: float
@@ -41,15 +42,19 @@ class Company:
         who: Callable[[Witness | None], Who],
         *,
         arrivals: Sequence[float],
+        round_trips: Sequence[tuple[float, float]],
         wall: float,
         last_written: float,
     ) -> None:
-        """`last_written` is when the transcript was, in awake time. A process that went unseen went no earlier."""
+        """`last_written` is when the transcript was, in awake time. A process that went unseen went no earlier.
+
+        `round_trips` has the start of each piece of work that left and came back, and the time when it came back.
+        """
         self._session_id = session_id
         self._who = who
         self._arrivals = arrivals
         self._last_written = last_written
-        self._stays = [self._stay(witness, claude, wall) for witness in witnesses]
+        self._stays = [stay for witness in witnesses for stay in self._stays_of(witness, round_trips, claude, wall)]
         self.is_shared = False
         """Some turn may be either of two processes'."""
 
@@ -62,16 +67,19 @@ class Company:
             there = [stay for stay in self._stays if stay.since <= arrival + _START_UP]
         else:
             there = [stay for stay in self._stays if stay.since <= asked_at or _was_starting(stay, turn, log)]
-        there = [stay for stay in there if _may_have_written(stay, asked_at, log)]
+        there = [stay for stay in there if _was_there(stay, max(asked_at, stay.since), log)]
+        there = [stay for stay in there if not _sat_idle(stay.presence, asked_at, log)]
         if not there:
             who = self._who(None)._replace(entrypoint=log.entrypoint)
-            return Presence(who=who, entrypoint=log.entrypoint, gone="vanished", since=self._last_written)
-        if len(there) == 1:
-            return there[0].presence
-        presence = max(there, key=lambda stay: _likelihood(stay, asked_at)).presence
-        is_shared = not presence.gone and sum(not stay.presence.gone for stay in there) > 1
-        self.is_shared |= is_shared
-        return replace(presence, is_shared=is_shared)
+            unseen = Presence(who=who, entrypoint=log.entrypoint, gone="vanished", since=self._last_written)
+            is_beside_another = any(_was_there(stay, turn.last.at, log) for stay in self._stays)
+            return replace(unseen, is_shared=is_beside_another)
+        chosen = max(there, key=lambda stay: _likelihood(stay, turn, asked_at))
+        rivals = [stay for stay in self._stays if _is_rival(stay, chosen, turn.first.at, log)]
+        if not rivals:
+            return chosen.presence
+        self.is_shared |= not chosen.presence.gone and any(not stay.presence.gone for stay in rivals)
+        return replace(chosen.presence, is_shared=True)
 
     def speaker_at(self, place: Place, log: SessionLog) -> Presence:
         """For a line that is no part of a turn."""
@@ -87,10 +95,22 @@ class Company:
         """The conversations to which its witnesses have switched."""
         return [stay.presence.entered for stay in self._stays if stay.presence.entered]
 
-    def _stay(self, witness: Witness, claude: ClaudeDir, wall: float) -> _Stay:
+    def _stays_of(
+        self, witness: Witness, round_trips: Sequence[tuple[float, float]], claude: ClaudeDir, wall: float
+    ) -> list[_Stay]:
+        """A process that took its work away and brought it back has been here throughout."""
+        stays: list[_Stay] = []
+        for number, visit in enumerate(witness.visits):
+            if visit.session_id == self._session_id:
+                brought = (began for began, back_at in round_trips if abs(back_at - visit.since) < _RETURN_SLACK)
+                since = min(brought, default=visit.since)
+                since = min([since, *(stay.since for stay in stays if stay.until > since)])
+                stays = [stay for stay in stays if stay.since < since]
+                stays.append(self._stay(witness, number, since, claude, wall))
+        return stays
+
+    def _stay(self, witness: Witness, visit: int, since: float, claude: ClaudeDir, wall: float) -> _Stay:
         sighting = witness.sighting
-        here = [n for n, visit in enumerate(witness.visits) if visit.session_id == self._session_id]
-        since = witness.visits[here[0]].since
         if (sighting.started_at or 0) > min(sighting.status_at or math.inf, wall) + _SET_BACK:
             since = 0.0  # The wall clock has been set back since it started, so that time means nothing.
         presence = Presence(
@@ -103,12 +123,12 @@ class Company:
             is_visible=bool(witness.lineage) and witness.is_in(self._session_id),
             record=claude.record(sighting.pid or 0),
         )
-        if witness.session_id != self._session_id:
-            left_at = witness.visits[here[-1]].until
-            entered = witness.visits[here[-1] + 1].session_id
-            return _Stay(
-                since, left_at, replace(presence, status=None, gone="switched", gone_at=left_at, entered=entered)
-            )
+        if visit + 1 < len(witness.visits):
+            left_at = witness.visits[visit].until
+            next_id = witness.visits[visit + 1].session_id
+            entered = None if next_id == self._session_id else next_id
+            presence = replace(presence, status=None, is_visible=False, gone="switched", gone_at=left_at)
+            return _Stay(since, left_at, replace(presence, entered=entered))
         if witness.gone:
             went = witness.since if witness.gone_at else self._last_written
             presence = replace(presence, gone=witness.gone, gone_at=witness.gone_at or 0.0, since=went)
@@ -123,22 +143,42 @@ def _was_starting(stay: _Stay, turn: Turn, log: SessionLog) -> bool:
     return stay.since <= turn.last.at or (awaits_first_reply and stay.presence.status != "idle")
 
 
-def _may_have_written(stay: _Stay, asked_at: float, log: SessionLog) -> bool:
-    presence = stay.presence
-    if None not in (presence.entrypoint, log.entrypoint) and presence.entrypoint != log.entrypoint:
-        return False
+def _sat_idle(presence: Presence, asked_at: float, log: SessionLog) -> bool:
+    """Its status has not moved since before the prompt, which must then have been another's."""
     is_at_rest = presence.status in ("idle", "background") and (presence.status_at or math.inf) < asked_at
-    if presence.gone == "killed" and is_at_rest:
+    another_has_left = bool(log.totals or log.breaks)
+    return is_at_rest and (presence.gone == "killed" or (not presence.gone and another_has_left))
+
+
+def _was_there(stay: _Stay, at: float, log: SessionLog) -> bool:
+    """Was it here at that time, and of the kind that wrote this log?"""
+    presence = stay.presence
+    if at < stay.since:
+        return False
+    if None not in (presence.entrypoint, log.entrypoint) and presence.entrypoint != log.entrypoint:
         return False
     if presence.gone and not presence.gone_at:  # It went unseen, by the time that the lines show a later process.
         own_end = log.first_break_since(stay.since)
-        return own_end is None or asked_at < own_end.until
-    return asked_at <= stay.until
+        return own_end is None or at < own_end.until
+    return at <= stay.until
 
 
-def _likelihood(stay: _Stay, asked_at: float) -> tuple[bool, bool, bool, float]:
-    """The one that was prompted has changed its status since."""
+def _is_rival(other: _Stay, stay: _Stay, since: float, log: SessionLog) -> bool:
+    """Is it a second process of the same kind, which was here beside this one at some time since then?"""
+    if other.presence.who.witness_id == stay.presence.who.witness_id:
+        return False
+    beside_from = max(since, stay.since, other.since)
+    pair = (other, stay)
+    if any(each.presence.gone and _sat_idle(each.presence, beside_from, log) for each in pair):
+        return False
+    return all(_was_there(each, beside_from, log) for each in pair)
+
+
+def _likelihood(stay: _Stay, turn: Turn, asked_at: float) -> tuple[float, ...]:
+    """The one that was prompted has changed its status since. The one that launched a subagent was at work."""
     presence = stay.presence
     is_at_work = presence.status in ("working", "blocked")
     has_changed = (presence.status_at or 0) > (asked_at - _BUSY_LEAD if is_at_work else asked_at)
-    return has_changed, not presence.gone, is_at_work and not presence.gone, stay.since
+    was_at_work = is_at_work and (presence.status_at or 0) <= asked_at
+    was_prompted = has_changed and isinstance(turn, SessionTurn)
+    return was_prompted, was_at_work, has_changed, not presence.gone, is_at_work and not presence.gone, stay.since

@@ -155,7 +155,7 @@ class Tracker:
 
     def _see(self, witness: Witness, record: Sighting) -> None:
         self._unlisted.pop(witness, None)
-        if record.session_id != witness.session_id:
+        if witness.has_switched(record):
             self._around.sweep()  # It may have been in other conversations between the two.
         self._around.witnesses.see(witness, record)
 
@@ -171,6 +171,8 @@ class Tracker:
         is_back = bool(same)  # Only its launcher had gone.
         if (is_back or not self._has_listed) and self._is_dead(record):
             return  # It is recalled if its session is ever opened.
+        if record.session_since and self._has_listed:  # It began in a conversation in which we never saw it.
+            around.sweep()
         witness_id = event_id(_id_of(record), record.status_at) if is_back else _id_of(record)
         self._bind(Witness(witness_id, record, around.clock))
 
@@ -204,6 +206,8 @@ class Tracker:
         self._read(witness.sighting.pid or 0)
         without_record: Gone = "vanished" if unlisted_for >= _LAST_WORDS else "exited"
         self.lose(witness, "killed" if self._has_record(witness) else without_record)
+        if witness.sighting.entrypoint == "cli":  # It may have switched since we last read its record.
+            self._around.sweep()
         self._around.wake()
 
     def _has_record(self, witness: Witness) -> bool:

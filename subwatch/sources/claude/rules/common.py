@@ -15,9 +15,8 @@ Spoilt = tuple[Cause, Error | None]
 
 def cut_off(how: Exit) -> Ruling:
     """The process went with work open."""
-    return Ruling(
-        "process-gone", cause="exited" if how == "orderly" else "died", due=AT_ONCE, confirmed=how != "unknown"
-    )
+    cause: Cause = "exited" if how == "orderly" else "died"
+    return Ruling("process-gone", cause=cause, due=AT_ONCE, confirmed=how in ("orderly", "killed"))
 
 
 class Ended(NamedTuple):

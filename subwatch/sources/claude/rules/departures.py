@@ -68,19 +68,15 @@ class Departures:
         log = departure.log
         between = departure.between or log.add_break(max(at, log.worked_at + _JUST_AFTER), "orderly")
         self._examined.add(between)
-        between.onward = Onward(session_id, at, tuple(departure.agents), departure.is_mid_turn)
         agents = [(self._ledger.agents[agent_id], first_turn) for agent_id, first_turn in departure.agents.items()]
         since = min((agent.turns[first_turn].first.at for agent, first_turn in agents), default=math.inf)
+        between.onward = Onward(session_id, at, tuple(departure.agents), since, departure.is_mid_turn)
         for agent, first_turn in agents:
             self._ledger.let_go(agent, first_turn)
         if any(turn.ended_by is between for turn in log.turns):
             return None
         standing = tuple(task.launch for task in log.open_tasks.values() if task.launch.task in departure.tasks)
         return Handover(between.onward, departure.last_line_at, standing, since)
-
-    def doubt(self, departure: Departure) -> None:
-        """Its totals may be those of a switch that nothing names yet, so they prove no exit."""
-        (departure.between or departure.log.add_break(departure.log.latest + _JUST_AFTER, "unknown")).how = "unknown"
 
     def _departure(
         self, log: SessionLog, between: Break | None, turn: SessionTurn | None, came_at: float, witnessed: Witnessed

@@ -215,6 +215,10 @@ class Ledger:
                 self.title = evidence.title
 
     def _arrive(self, arrival: Arrival, now: float) -> None:
+        if arrival.is_return:
+            for log in self.logs:
+                log.totals = log.moved_to = None  # They were written as the work left.
+            return
         self.arrivals.append(arrival.place.at)
         for log in self.logs:
             if log.last_line:
@@ -295,7 +299,8 @@ class Ledger:
             return
         turn = agent.turns[-1] if agent.turns else None
         if turn and is_message:
-            turn.left_waiting = any(task.kind == "agent" for each in agent.turns for task in each.launches.values())
+            children = (task for each in agent.turns for task in each.launches.values() if task.kind == "agent")
+            turn.awaited_child_at = max((child.place.at for child in children), default=-math.inf)
         if turn is None or is_message or (agent.declared and _follows_told_verdict(agent, turn, line)):
             turn = self._next_agent_turn(agent, place, now)
         turn.add(line, now)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from subwatch.clock.rulings import NEVER, Who
+from subwatch.clock.rulings import NEVER, Ruling, Who
 from subwatch.clock.windows import Windows
 from subwatch.events import Citation
 from subwatch.signals import Status
@@ -43,6 +43,7 @@ class Presence:
     """The conversation to which it has switched."""
     exit: Exit | None = None
     """How it went, by the witness and the lines together."""
+    has_typed_exit: bool = False
 
     @property
     def is_terminal(self) -> bool:
@@ -52,6 +53,11 @@ class Presence:
     def at_rest(self) -> bool:
         """Does the status say that no shell runs? Under any host but the terminal, it is `idle` even while one does."""
         return self.status == "idle" and self.is_terminal
+
+    def leaves_doubt(self, ruling: Ruling) -> bool:
+        """A terminal's totals are also all that a `/resume` writes, so they alone prove no exit."""
+        may_have_switched = self.is_terminal and self.gone == "vanished" and not self.has_typed_exit
+        return self.is_shared or (ruling.cause == "exited" and may_have_switched)
 
     def cite(self, rule: str) -> tuple[Citation, ...]:
         """What the record adds to the evidence for this rule."""
@@ -88,8 +94,11 @@ class Presences:
             if not process.gone and process.came_at:
                 log.lived_since(process.came_at, is_certain=process.is_visible)
         for turn, following, process, later in zip(turns, turns[1:], seen, seen[1:], strict=False):
-            if process.gone and not turn.ended_by and process.who.witness_id != later.who.witness_id:
+            is_same_process = process.who.witness_id == later.who.witness_id
+            if process.gone and not (turn.ended_by or is_same_process) and following.is_prompted:
                 log.insert_break(turn, following.first.at)
+            elif turn.ended_by and not turn.ended_by.onward and is_same_process and process.who.witness_id:
+                turn.is_shared = following.is_shared = True
 
     def of(self, turn: Turn, log: SessionLog) -> Presence:
         process = self.witnessed(turn, log)
@@ -104,6 +113,8 @@ class Presences:
             return replace(process, gone=None, status=status, held_until=due)
         how = _exit(process, turn, log)
         gone_at = max(process.gone_at, log.exited_at) if how == "orderly" else process.gone_at
+        had_company = how == "killed" and log.totals is not None and not log.totals.by_later_process
+        process = replace(process, is_shared=process.is_shared or had_company, has_typed_exit=log.ends_on_typed_exit)
         return replace(process, exit=how, gone_at=gone_at, status=self._last_status(process, log))
 
     def _last_status(self, process: Presence, log: SessionLog) -> Status | None:
@@ -140,7 +151,9 @@ def _exit(process: Presence, turn: Turn, log: SessionLog) -> Exit:
 def _before_break(process: Presence, between: Break) -> Presence:
     """Today's status never changes the past."""
     how = between.how
+    process = replace(process, has_typed_exit=between.is_typed_exit)
     if process.gone == "killed":  # Any totals were a second CLI's.
+        process = replace(process, is_shared=process.is_shared or how == "orderly")
         how = "killed"
     elif how == "unknown" and process.gone in ("exited", "switched") and process.gone_at:
         how = "orderly"

@@ -50,7 +50,8 @@ class Runs:
     def _put(self, agent: Agent, presences: Presences, clock: StabilityClock) -> bool:
         """Put its first open run before the clock. Returns whether that has ended."""
         facts, ruling = self.assess(agent, presences)
-        if facts.process.is_shared and facts.heard is None:
+        is_by_receipt = facts.heard is not None and ruling.rule not in ("held", "process-gone", "lost-notice")
+        if facts.process.leaves_doubt(ruling) and not is_by_receipt:
             ruling = replace(ruling, confirmed=False)
         run = self._describe(agent, facts, ruling, clock)
         if ending := clock.rule_on_run(run, ruling):
@@ -86,9 +87,9 @@ class Runs:
         if facts.exit is None:
             return False
         log = self._ledger.log_of(facts.turn.first)
-        if between := log.break_after(facts.turn.last.at):
-            return between.until <= following.first.at
         its_log = self._ledger.log_of(following.first)
+        if its_log is log and (between := log.break_after(facts.turn.last.at)):
+            return between.until <= following.first.at
         return its_log is not log or presences.witnessed(following, log).who.witness_id != facts.process.who.witness_id
 
     # What the rules are given
@@ -191,7 +192,7 @@ class Runs:
         open_until = max([ended_at, *(ended.at for ended in facts.untold)])
         if last_run.cut_off:
             between = log.break_after(turn.last.at)
-            open_until = between.until if between else ended_at
+            open_until = between.until if between else max(ended_at, log.latest + STAMP_SKEW)
         started_at = min(turn.first.at, ended_at)  # The wall clock may have been set back.
         log.runs.append(Done(ending, started_at, ended_at, open_until, last_run.cut_off, agent.serves_command, now))
         if not facts.has_notice:

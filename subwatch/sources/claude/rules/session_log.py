@@ -76,6 +76,8 @@ class Onward(NamedTuple):
     at: float
     agent_ids: tuple[str, ...]
     """The subagents that were at work."""
+    agents_since: float
+    """When the first of them began."""
     is_mid_turn: bool
 
 
@@ -94,6 +96,7 @@ class Break:
     moved_to: Moved | None = None
     certain: bool = False
     """Or else the signs may be those of a second CLI on the same session."""
+    is_typed_exit: bool = False
     onward: Onward | None = None
     """Set if the process did not end, but switched."""
 
@@ -107,6 +110,10 @@ class SessionTurn(Turn):
     cost_usd: float | None = None
     stands_in: bool = False
     """Subagents worked with no turn of the session's, and this takes the place of one."""
+
+    @property
+    def is_prompted(self) -> bool:
+        return self.opener in _ASKING
 
 
 class SessionLog:
@@ -164,6 +171,10 @@ class SessionLog:
     def exited_at(self) -> float:
         """When the totals show that the process exited, or else zero."""
         return self.totals.written_after if self.totals and not self.totals.by_later_process else 0.0
+
+    @property
+    def ends_on_typed_exit(self) -> bool:
+        return self.totals is not None and self.totals.cost_usd is None
 
     # Lines
 
@@ -253,6 +264,7 @@ class SessionLog:
             unanswered=self.notice if self.unanswered else None,
             moved_to=self.moved_to,
             certain=how == "died",
+            is_typed_exit=self.ends_on_typed_exit,
         )
         self.breaks.append(between)
         if turn := self.current:
@@ -286,6 +298,9 @@ class SessionLog:
             for turn in self.turns:
                 if turn.ended_by is mistaken:
                     turn.ended_by = None
+                    turn.is_shared = True
+                elif turn.first.at > mistaken.since and mistaken.how != "orderly":  # That other had yet to leave.
+                    turn.is_shared = True
 
     # Background tasks
 

@@ -147,10 +147,15 @@ _WORK = {
 def _process_gone(stretch: StretchFacts, how: Exit) -> Ruling:
     turn, process = stretch.turn, stretch.process
     ruling = ending_of(stretch, "process-gone")
-    if stretch.cut_short or process.status == "background":
+    if stretch.cut_short:
         return cut_off(how)
-    if stretch.pending:
-        return replace(ruling, confirmed=False) if _drops_its_work(stretch, how) else cut_off(how)
+    if stretch.pending and process.status != "background" and _drops_its_work(stretch, how):
+        return replace(ruling, confirmed=False)
+    if stretch.pending or process.status == "background":
+        # Had the totals been those of a switch that nobody saw, the turn's own ending would stand.
+        may_have_switched = stretch.wrote_totals and not process.has_typed_exit
+        may_stand = may_have_switched and turn.finished and all(task.is_standing for task in stretch.pending)
+        return replace(cut_off(how), confirmed=False) if may_stand else cut_off(how)
     # A host's status is idle for a moment as it exits, whatever it had left to do.
     was_over = turn.finished and stretch.owed_since is None
     if process.status == "idle" and (was_over or process.is_terminal or how == "killed"):
@@ -185,7 +190,8 @@ def ending_of(stretch: StretchFacts, rule: str, waiting_for: str = "nothing", du
     """How the stretch ends, if its last turn is over and nothing more comes."""
     ruling, turn = Ruling(rule, waiting_for, due=due), stretch.turn
     if turn.answer is None:
-        return ruling.because(_why_no_answer(stretch), turn.error)
+        has_sign = turn.finished or turn.closed or bool(turn.shortfall) or turn.is_overridden
+        return replace(ruling.because(_why_no_answer(stretch), turn.error), confirmed=has_sign)
     skill = stretch.skill if turn.replied_at is None else None
     if skill and skill.outcome != "success":
         return ruling.because(skill.cause or "no_answer", skill.error)
@@ -195,7 +201,7 @@ def ending_of(stretch: StretchFacts, rule: str, waiting_for: str = "nothing", du
         return ruling.because(*stretch.spoilt)
     if _is_being_judged(stretch):
         return ruling.because("interrupted")  # Esc during the check can leave no marker.
-    is_interim = rule == "next-request" and bool(stretch.pending)
+    is_interim = turn.leaves_agents or (rule == "next-request" and bool(stretch.pending))
     confirmed = not (stretch.gave_up or is_interim or turn.awaits_goal)
     return replace(ruling, cause="answered", result=turn.answer, confirmed=confirmed)
 

@@ -62,7 +62,7 @@ class Stretches:
 
     def _put(self, facts: StretchFacts, ruling: Ruling, clock: StabilityClock, followed_at: float) -> bool:
         """Returns whether the stretch has settled."""
-        if facts.process.is_shared:
+        if facts.turn.is_shared or facts.process.leaves_doubt(ruling):
             ruling = replace(ruling, confirmed=False)
         if not clock.rule_on_stretch(self._describe(facts, ruling, followed_at), ruling):
             return False
@@ -161,6 +161,9 @@ class Stretches:
             if not bounds.takes_run(runs[-1]):
                 return runs[-1].started_at
             self._work.add_run(runs.pop())
+        between = self._log.break_after(bounds.turn.last.at)
+        if between and between.onward and between.onward.agents_since < until:  # Those runs have their verdicts there.
+            self._work.open_until = max(self._work.open_until, between.until)
         return None
 
     def _close(self, facts: StretchFacts, followed_at: float) -> None:

@@ -1,5 +1,6 @@
 """One turn of a conversation, boiled down to what the rules ask of it."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -7,6 +8,7 @@ from subwatch.events import Citation, Error, Usage
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
     Call,
+    Crossing,
     GoalCheck,
     Halt,
     Interrupt,
@@ -51,6 +53,8 @@ class Turn:
     """The CLI has said that it is over."""
     all_clear_at: float | None = None
     """When it said so, if it counted no work that was still to report."""
+    leaves_agents: bool = False
+    """The CLI has said that subagents were still at work then, so its answer is an interim one."""
     awaits_goal: bool = False
     """A goal is set, and has yet to accept the answer."""
     last_said: str | None = None
@@ -72,8 +76,10 @@ class Turn:
     """The model went on after an interrupt with no prompt: another process has taken the turn over."""
     launches: dict[str, Launch] = field(default_factory=dict)
     """A subagent's background work, of whose end it has not been told."""
-    left_waiting: bool = False
-    """A child of its own was still to report when the next message came, so it was no ending."""
+    awaited_child_at: float = -math.inf
+    """The launch of the latest child that was still to report when the next message came."""
+    is_shared: bool = False
+    """There are signs of a second process on the session, so some of its lines may be that one's."""
     _objections: int = 0
     _last_reply: Reply | None = None
     """The latest line of the latest reply."""
@@ -86,6 +92,11 @@ class Turn:
     @property
     def finished(self) -> bool:
         return self.answer is not None or bool(self.error or self.interrupted or self.limited or self.halt)
+
+    @property
+    def left_waiting(self) -> bool:
+        """Then it was no ending."""
+        return self.awaited_child_at >= self.first.at
 
     @property
     def asked_at(self) -> float:
@@ -158,10 +169,13 @@ class Turn:
             case TurnOver():
                 self.closed = True
                 self.all_clear_at = line.place.at if line.leaves_nothing else None
+                self.leaves_agents = line.leaves_agents
                 self.final = self.answer is not None
             case Shortfall():
                 self.shortfall = line.kind
                 self.wants_schema |= line.kind == "schema"
+            case Crossing():
+                self.is_shared = True
             case Structured():
                 self.structured = line
 
@@ -169,6 +183,7 @@ class Turn:
         self.last = place
         self.answer = self.error = self.all_clear_at = None
         self.final = self.interrupted = self.limited = self.ends_on_text = self.closed = self.awaits_goal = False
+        self.leaves_agents = False
         # The file's order outranks its timestamps, which go back when the wall clock is set back.
         if place.at < self.prompted_at:
             self.prompted_at = place.at
@@ -235,6 +250,7 @@ class Turn:
         self.structured = self.structured or earlier.structured
         self.model = self.model or earlier.model
         self.denials += earlier.denials
+        self.is_shared |= earlier.is_shared
         self.branch = self.branch or earlier.branch
         self._earlier_context = self._earlier_context or earlier.context_tokens
         self._taken_in = self._taken_in.plus(earlier.spending)
