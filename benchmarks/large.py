@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from benchmarks import transcripts
-from benchmarks.harness import NOISE, Row, Wrong, arguments_of, compared, run, run_in_turn, simulated
+from benchmarks.harness import NOISE, Row, Wrong, arguments_of, compared, run_in_turn, simulated
 from subwatch.testing import SimulatedClaude
 
 _COUNT = 30
@@ -47,7 +47,7 @@ def measure_history(size: float) -> list[Row]:
 
 def measure_list(size: float) -> list[Row]:
     with _with_large_sessions(size) as claude:
-        listing = run(claude, "list", "--json")
+        [listing] = run_in_turn(arguments_of(claude, "list", "--json"), rounds=1)
     last_results = [session["last"] and session["last"]["result"] for session in json.loads(listing.output)["sessions"]]
     if last_results != [transcripts.ANSWER] * _COUNT:
         raise Wrong("`list` did not give each session's last answer")
