@@ -161,8 +161,9 @@ def test_the_sidebar_shows_a_subagents_question_and_the_key_jumps_to_it(sandbox)
     as_on_the_page("tmux_jump.py")
     Recipe(box, "tmux_prompt.py", "shop", cue("main"))
     until(lambda: "Do you want to proceed?" in pane.screen, "the question")
-    until(lambda: "shop: blocked" in tmux("capture-pane", "-p", "-t", "%1"), "the sidebar to show it")
-    assert re.search(r"helper: running\n +\d+k .*Bash", tmux("capture-pane", "-p", "-t", "%1"))
+    # The CLI writes its status at once, and the subagent's call a moment later.
+    both = re.compile(r"shop: blocked\n.*\n  helper: running\n +\d+k .*Bash")
+    until(lambda: both.search(tmux("capture-pane", "-p", "-t", "%1")), "the sidebar to show it")
 
     # A second server stands in for the person's terminal, so that keys reach a client of the first.
     tmux("new-session", "-d", "-s", "elsewhere")
