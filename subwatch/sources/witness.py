@@ -146,6 +146,10 @@ class Witnesses:
             witness.since = self._clock.now()
             self._changed[witness] = False
 
+    def touch(self, witness: Witness) -> None:
+        """We have learnt something else of it, such as who started it."""
+        self._changed.setdefault(witness, False)
+
     def take_changed(self) -> dict[Witness, bool]:
         changed = self._changed
         self._changed = {}

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from subwatch.system import appends
 from tests.rig import until
+from tests.systems import needs_posix
 
 
 class Kqueue:
@@ -31,6 +32,7 @@ class Kqueue:
         self.is_closed = True
 
 
+@needs_posix("polling a pipe")
 async def test_an_append_with_no_file_event_is_heard_and_nothing_stays_open(rig, monkeypatch):
     queue = Kqueue()
     flags = {"KQ_EV_ADD": 1, "KQ_EV_CLEAR": 32, "KQ_FILTER_VNODE": -4, "KQ_NOTE_WRITE": 2}

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from subwatch import Tally
+from tests.systems import needs_posix, skip_on_windows
 
 SETTLED = "session.settled"
 
@@ -145,6 +146,8 @@ async def test_an_exit_stops_a_child_even_if_the_sessions_lock_goes_first(rig):
     ],
 )
 async def test_a_shell_holds_its_stretch_and_decides_it(rig, end, cause):
+    if cause == "died":
+        skip_on_windows("asking who holds a lock")
     session = await rig.working()
     shell = session.start_shell("make")
     session.answer("Started.")
@@ -252,6 +255,7 @@ async def test_an_error_ends_a_goal(rig):
     assert (await rig.verdict_after(0, SETTLED)).confirmed
 
 
+@needs_posix("asking who holds a lock")
 async def test_a_child_that_was_silent_when_it_was_killed_spoils_the_answer(rig):
     session = await rig.working()
     session.spawn().call()

@@ -14,10 +14,12 @@ from subwatch.doctor.alone import standing_alone
 from subwatch.sources.codex.source import CodexSource
 from subwatch.system.mounts import mount_of
 from tests.rig import A_DAY, is_waiting
+from tests.systems import needs_posix, spelt
 
 SETTLED = "session.settled"
 
 
+@needs_posix("asking who holds a lock")
 async def test_a_kill_loses_every_open_turn_and_a_resume_begins_anew(rig):
     session = await rig.working()
     session.spawn()
@@ -32,6 +34,7 @@ async def test_a_kill_loses_every_open_turn_and_a_resume_begins_anew(rig):
     assert len({event.pid for event in rig.of(SETTLED)}) == 2
 
 
+@needs_posix("asking who holds a lock")
 async def test_reopening_a_killed_thread_does_not_revive_its_turn(rig):
     session = rig.codex.start()
     session.prompt()
@@ -44,6 +47,7 @@ async def test_reopening_a_killed_thread_does_not_revive_its_turn(rig):
     assert [view.status for view in (await rig.watcher.snapshot()).sessions] == ["idle"]
 
 
+@needs_posix("asking who holds a lock")
 async def test_a_kill_while_the_daemon_is_down_is_told_once(rig):
     session = rig.codex.start()
     session.prompt()
@@ -71,6 +75,7 @@ async def test_a_restart_in_mid_turn_does_not_make_news_of_the_turn_before(rig):
     assert rig.settled == [("success", "Two.")]
 
 
+@needs_posix("asking who holds a lock")
 async def test_codex_exec_starts_with_its_first_line_and_is_always_about_to_work(rig, monkeypatch):
     monkeypatch.setattr("subwatch.sources.codex.locks.arguments_of", lambda pid: ["/bin/codex", "exec", "resume"])
     await rig.open()
@@ -100,11 +105,13 @@ def test_a_read_that_is_cut_short_still_asks_who_wrote_its_lines(rig):
     assert conversation.readers[session.id].is_alive
 
 
+@needs_posix("asking who holds a lock")
 async def test_sigterm_is_an_orderly_exit(rig):
     os.kill((await rig.working()).pid, signal.SIGTERM)
     assert (await rig.verdict_after(0, SETTLED)).outcome == "stopped"
 
 
+@needs_posix("asking who holds a lock")
 async def test_a_host_tracks_a_session_by_the_pid_that_it_spawned(rig):
     await rig.open(only_tracked=True)
     other = rig.codex.start()
@@ -120,6 +127,7 @@ async def test_a_host_tracks_a_session_by_the_pid_that_it_spawned(rig):
     assert (ending.key, rig.settled) == ("job", [("success", "Mine.")])
 
 
+@needs_posix("asking who holds a lock")
 async def test_a_pid_that_holds_several_sessions_is_ambiguous_and_so_is_a_short_prefix(rig):
     first = await rig.working()
     second = rig.codex.start(beside=first)
@@ -187,6 +195,7 @@ async def test_a_holder_that_we_cannot_see_is_unknown_and_not_dead(rig, unseen):
     assert rig.types[-2:] == [SETTLED, "session.ended"]
 
 
+@needs_posix("asking who holds a lock")
 async def test_a_death_that_we_saw_counts_even_where_others_could_hide(rig, monkeypatch):
     monkeypatch.setattr("subwatch.system.flocks._may_be_held_unseen", lambda folder: True)
     (await rig.working()).kill()
@@ -195,6 +204,7 @@ async def test_a_death_that_we_saw_counts_even_where_others_could_hide(rig, monk
     assert (await rig.watcher.snapshot()).sessions == ()
 
 
+@needs_posix("asking who holds a lock")
 async def test_a_lock_that_is_dropped_with_its_file_left_ends_the_session(rig):
     session = await rig.working()
     session._process.stand_in.toggle_lock(session.lock)
@@ -221,6 +231,7 @@ async def test_without_the_folder_of_locks_a_loss_is_unconfirmed(rig):
     assert (ending.outcome, ending.confirmed) == ("lost", False)
 
 
+@needs_posix("asking who holds a lock")
 async def test_it_takes_no_lock_and_opens_neither_those_nor_the_credentials(rig, monkeypatch):
     monkeypatch.setattr("fcntl.flock", lambda *_: pytest.fail("it took a lock"))
     session = rig.codex.start()
@@ -329,8 +340,8 @@ async def test_with_no_folder_named_both_defaults_are_watched(tmp_path, monkeypa
             event = await asyncio.wait_for(anext(aiter(watcher.events())), 10)
             return len(event.claude_dirs), event.codex_dirs
 
-    assert await ready() == (1, (str(tmp_path),))
-    assert await ready(codex_dirs=[tmp_path / "other"]) == (0, (str(tmp_path / "other"),))
+    assert await ready() == (1, (spelt(tmp_path),))
+    assert await ready(codex_dirs=[tmp_path / "other"]) == (0, (spelt(tmp_path / "other"),))
     assert await ready(tmp_path) == (1, ())
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from subwatch.signals import Signal, Terminal
 from subwatch.system.process import probe
+from tests.systems import needs_posix
 
 ASKING = Signal("blocked", "title")
 
@@ -48,6 +49,7 @@ async def at_work(rig, **options):
     return session
 
 
+@needs_posix("asking who holds a lock")
 async def test_a_terminal_that_asks_blocks_its_session_and_adds_nothing_else(rig, board):
     await rig.open(terminals=board)
     session = await at_work(rig)
@@ -64,6 +66,7 @@ async def test_a_terminal_that_asks_blocks_its_session_and_adds_nothing_else(rig
     ("others_cwd", "title", "is_told"),
     [("/elsewhere", None, True), (".", "[ ! ] Action Required | Deploy | shop", True), (".", "Action Required", False)],
 )
+@needs_posix("asking who holds a lock")
 async def test_under_a_shared_server_only_a_session_that_can_be_told_is_blocked(
     rig, board, shared_server, others_cwd, title, is_told
 ):

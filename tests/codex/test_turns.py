@@ -7,6 +7,7 @@ import pytest
 
 from subwatch import Usage
 from tests.rig import append
+from tests.systems import WINDOWS, skip_on_windows
 
 SETTLED = "session.settled"
 
@@ -28,7 +29,8 @@ async def test_an_answer_settles_at_once_with_every_field(rig):
     session.answer("I may not.")
     ending = await rig.verdict_after(0, SETTLED)
     assert (ending.outcome, ending.result, ending.confirmed, ending.denials) == ("success", "I may not.", True, 1)
-    assert (ending.cli, ending.claude_dir, ending.pid, ending.entrypoint) == ("codex", None, session.pid, "codex_exec")
+    assert (ending.cli, ending.claude_dir, ending.entrypoint) == ("codex", None, "codex_exec")
+    assert ending.pid == (None if WINDOWS else session.pid)
     assert (ending.name, ending.cwd, ending.prompt) == ("shop", "/home/dev/shop", "Run the checks.")
     assert ending.usage == Usage(input_tokens=2000, output_tokens=160, cache_read_input_tokens=400)
     assert ending.model == "gpt-5.5"
@@ -77,6 +79,8 @@ def plans(session):
     ],
 )
 async def test_each_way_to_end_has_its_cause(rig, act, cause):
+    if cause == "died":
+        skip_on_windows("asking who holds a lock")
     act(await rig.working())
     ending = await rig.verdict_after(0, SETTLED)
     assert (ending.cause, ending.confirmed) == (cause, True)
@@ -157,7 +161,8 @@ async def test_a_question_blocks_and_the_view_shows_the_call(rig):
     session.write("response_item", type="custom_tool_call", name="exec", call_id="c", input='run({cmd: "make"})')
     await rig.step()
     [view] = (await rig.watcher.snapshot()).sessions
-    assert (view.status, view.prompt, view.last_text, view.branch) == ("working", "Go.", "Let me ask.", "main")
+    assert view.status == ("unknown" if WINDOWS else "working")
+    assert (view.prompt, view.last_text, view.branch) == ("Go.", "Let me ask.", "main")
     assert (view.call.input["cmd"], view.context_tokens) == ("make", 1200)
 
 

@@ -120,3 +120,15 @@ def test_a_daemon_that_had_no_descriptors_for_the_whole_of_a_session_reports_it(
     daemon.expect("watcher.warning")
     resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, limits)
     assert [event["result"] for event in daemon.expect("session.settled")] == ["Done."]
+
+
+async def test_a_session_that_appears_while_its_process_cannot_be_looked_at_gets_its_launchers_key(rig):
+    watcher = await rig.open()
+    watcher.track("job", pid=os.getpid())
+    await rig.step()
+    session = rig.claude.start()
+    session.prompt()
+    with processes_denied():
+        await rig.step(1)
+    await rig.step(6)
+    assert [session.key for session in (await watcher.snapshot()).sessions] == ["job"]

@@ -57,6 +57,8 @@ class Tracker:
         self.step()
         for witness in list(self._unprobed):
             self._probe(witness)
+            if witness.lineage:  # Only now can it get the key of the process that spawned it.
+                self._around.witnesses.touch(witness)
 
     def step(self) -> None:
         self._apply(self.records.read_batch())
