@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from subwatch.errors import (
         AmbiguousTarget,
         CursorPruned,
+        EntriesMissing,
         FellBehind,
         JournalError,
+        StreamError,
         SubwatchError,
         UnknownTarget,
         WaitTimeout,
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
         SessionSettled,
         SessionStarted,
         SessionStatus,
+        SessionUnheard,
         SubagentCompleted,
         SubagentStalled,
         SubagentStarted,
@@ -44,22 +47,28 @@ if TYPE_CHECKING:
         WatcherWarning,
         parse_event,
     )
-    from subwatch.views import Explanation, SessionView, Snapshot, SubagentView
+    from subwatch.fleet.blocking import BlockingFleet
+    from subwatch.fleet.fleet import Fleet
+    from subwatch.views import Explanation, MachineView, SessionView, Snapshot, SubagentView
     from subwatch.watcher import Watcher
 
 __all__ = [
     "AmbiguousTarget",
+    "BlockingFleet",
     "BlockingWatcher",
     "Cause",
     "Citation",
     "CursorPruned",
     "Ending",
+    "EntriesMissing",
     "Error",
     "Event",
     "Explanation",
     "FellBehind",
+    "Fleet",
     "Journal",
     "JournalError",
+    "MachineView",
     "OpenCall",
     "Outcome",
     "Pending",
@@ -72,8 +81,10 @@ __all__ = [
     "SessionSettled",
     "SessionStarted",
     "SessionStatus",
+    "SessionUnheard",
     "SessionView",
     "Snapshot",
+    "StreamError",
     "SubagentCompleted",
     "SubagentStalled",
     "SubagentStarted",
@@ -99,13 +110,17 @@ _MODULES = {
     "errors": (
         "AmbiguousTarget",
         "CursorPruned",
+        "EntriesMissing",
         "FellBehind",
         "JournalError",
+        "StreamError",
         "SubwatchError",
         "UnknownTarget",
         "WaitTimeout",
     ),
-    "views": ("Explanation", "SessionView", "Snapshot", "SubagentView"),
+    "fleet.blocking": ("BlockingFleet",),
+    "fleet.fleet": ("Fleet",),
+    "views": ("Explanation", "MachineView", "SessionView", "Snapshot", "SubagentView"),
     "watcher": ("Watcher",),
 }
 

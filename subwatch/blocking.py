@@ -69,65 +69,16 @@ class _Runner:
             yield from events.drain()
 
 
-def _init(constructor: Callable[_P, Watcher]) -> Callable[Concatenate["BlockingWatcher", _P], None]:
-    def __init__(self: "BlockingWatcher", /, *args: _P.args, **kwargs: _P.kwargs) -> None:
-        self._watcher, self._runner = constructor(*args, **kwargs), None
+class Blocking:
+    """The base of a class that runs an asynchronous one, `_inner`, on a thread of its own."""
 
-    return __init__
-
-
-def _called(method: Callable[Concatenate[Watcher, _P], _T]) -> Callable[Concatenate["BlockingWatcher", _P], _T]:
-    @functools.wraps(method)
-    def blocking(self: "BlockingWatcher", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        result: _T = self._open_runner().call(lambda: method(self._watcher, *args, **kwargs))
-        return result
-
-    return blocking
-
-
-def _awaited(
-    method: Callable[Concatenate[Watcher, _P], Coroutine[Any, Any, _T]],
-) -> Callable[Concatenate["BlockingWatcher", _P], _T]:
-    return _called(method)  # type: ignore[arg-type]
-
-
-def _iterated(
-    method: Callable[Concatenate[Watcher, _P], AsyncIterator[_T]],
-) -> Callable[Concatenate["BlockingWatcher", _P], Iterator[_T]]:
-    @functools.wraps(method)
-    def blocking(self: "BlockingWatcher", /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[_T]:
-        return self._open_runner().iterate(_called(method)(self, *args, **kwargs))
-
-    return blocking
-
-
-class BlockingWatcher:
-    """`Watcher`'s arguments and methods, used with plain `with` and `for`. Safe from any thread."""
-
-    _watcher: Watcher
-    _runner: _Runner | None
-
-    __init__ = _init(Watcher)
-
-    events = _iterated(Watcher.events)
-    follow = _iterated(Watcher.follow)
-    warn = _awaited(Watcher.warn)
-    mark = _called(Watcher.mark)
-    wait = _awaited(Watcher.wait)
-    track = _called(Watcher.track)
-    untrack = _called(Watcher.untrack)
-    report_gone = _awaited(Watcher.report_gone)
-    attach_terminal = _awaited(Watcher.attach_terminal)
-    catch_up = _awaited(Watcher.catch_up)
-    snapshot = _awaited(Watcher.snapshot)
-    snapshots = _iterated(Watcher.snapshots)
-    explain = _awaited(Watcher.explain)
-    history = _awaited(Watcher.history)
+    _inner: Any
+    _runner: _Runner | None = None
 
     def __enter__(self) -> Self:
         runner = _Runner()
         try:
-            runner.call(self._watcher.__aenter__)
+            runner.call(self._inner.__aenter__)
         except BaseException:
             runner.close()
             raise
@@ -139,11 +90,62 @@ class BlockingWatcher:
         if runner.is_inherited:  # The parent closes it.
             return
         try:
-            runner.call(self._watcher.__aexit__)
+            runner.call(self._inner.__aexit__)
         finally:
             runner.close()
 
     def _open_runner(self) -> _Runner:
         if self._runner is None:
-            raise SubwatchError("this BlockingWatcher is not open; use it in `with`")
+            raise SubwatchError(f"this {type(self).__name__} is not open; use it in `with`")
         return self._runner
+
+
+def _init(constructor: Callable[_P, Watcher]) -> Callable[Concatenate[Blocking, _P], None]:
+    def __init__(self: Blocking, /, *args: _P.args, **kwargs: _P.kwargs) -> None:
+        self._inner = constructor(*args, **kwargs)
+
+    return __init__
+
+
+def called(method: Callable[Concatenate[Any, _P], _T]) -> Callable[Concatenate[Blocking, _P], _T]:
+    @functools.wraps(method)
+    def blocking(self: Blocking, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        result: _T = self._open_runner().call(lambda: method(self._inner, *args, **kwargs))
+        return result
+
+    return blocking
+
+
+def awaited(method: Callable[Concatenate[Any, _P], Coroutine[Any, Any, _T]]) -> Callable[Concatenate[Blocking, _P], _T]:
+    return called(method)  # type: ignore[arg-type]
+
+
+def iterated(
+    method: Callable[Concatenate[Any, _P], AsyncIterator[_T]],
+) -> Callable[Concatenate[Blocking, _P], Iterator[_T]]:
+    @functools.wraps(method)
+    def blocking(self: Blocking, /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[_T]:
+        return self._open_runner().iterate(called(method)(self, *args, **kwargs))
+
+    return blocking
+
+
+class BlockingWatcher(Blocking):
+    """`Watcher`'s arguments and methods, used with plain `with` and `for`. Safe from any thread."""
+
+    __init__ = _init(Watcher)
+
+    events = iterated(Watcher.events)
+    follow = iterated(Watcher.follow)
+    warn = awaited(Watcher.warn)
+    mark = called(Watcher.mark)
+    wait = awaited(Watcher.wait)
+    track = called(Watcher.track)
+    untrack = called(Watcher.untrack)
+    report_gone = awaited(Watcher.report_gone)
+    attach_terminal = awaited(Watcher.attach_terminal)
+    catch_up = awaited(Watcher.catch_up)
+    snapshot = awaited(Watcher.snapshot)
+    snapshots = iterated(Watcher.snapshots)
+    explain = awaited(Watcher.explain)
+    history = awaited(Watcher.history)

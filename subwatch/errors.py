@@ -31,6 +31,14 @@ class CursorPruned(JournalError):
         self.oldest = oldest
 
 
+class StreamError(SubwatchError):
+    """The stream cannot be read. That says nothing of the work."""
+
+
+class EntriesMissing(StreamError):
+    """Entries that a reader had yet to get were trimmed, or the server has lost them."""
+
+
 class WaitTimeout(SubwatchError, TimeoutError):
     """`finished` has the events of the targets that finished, and `pending` says how each other one stands.
 

@@ -200,6 +200,15 @@ class SessionEnded(SessionEvent):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SessionUnheard(SessionEvent):
+    """A wait on a stream returns this when the session's daemon has gone. Never a verdict: the work may be going on."""
+
+    type: Literal["session.unheard"] = "session.unheard"
+    daemon: Literal["stopped", "silent"]
+    heard_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ending(SessionEvent):
     """The base of every event that carries a verdict."""
 
@@ -316,7 +325,7 @@ AboutSession = (
     | SubagentStalled
     | SubagentCompleted
 )
-Event = AboutSession | WatcherReady | WatcherWarning | ProcessEnded | TerminalStatus
+Event = AboutSession | SessionUnheard | WatcherReady | WatcherWarning | ProcessEnded | TerminalStatus
 
 
 def parse_event(line: str | bytes) -> Event:

@@ -10,6 +10,8 @@ def make_mark(wall: float) -> str:
 
 
 def read_mark(mark: str | None) -> datetime | None:
+    if isinstance(mark, str) and mark.startswith("stream-"):
+        raise ValueError(f"{mark!r} is a stream's mark, so it needs a Fleet or --from")
     try:
         return None if mark is None else datetime.strptime(mark, _FORMAT).replace(tzinfo=UTC)
     except (TypeError, ValueError):

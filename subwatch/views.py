@@ -7,6 +7,8 @@ from typing import Literal
 from subwatch.events import Cause, Citation, Cli, Error, OpenCall, Outcome, Pending, SessionSettled, Usage
 from subwatch.signals import Status, Terminal
 
+DaemonState = Literal["running", "stopped", "silent"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class WorkView:
@@ -66,11 +68,22 @@ class SessionView(WorkView):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MachineView:
+    """A machine that publishes to a stream."""
+
+    machine: str
+    daemon: DaemonState
+    heard_at: datetime = field(compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Snapshot:
     time: datetime
     sessions: tuple[SessionView, ...]
     terminals: tuple[Terminal, ...]
     """Wrapped terminals that hold none of those sessions."""
+    machines: tuple[MachineView, ...] = ()
+    """Only a stream's snapshot has any."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,9 +22,11 @@ from subwatch.queries.conditions import Match, Until, WaitCondition
 from subwatch.queries.explain import explain
 from subwatch.queries.history import HistoryProgress, history
 from subwatch.queries.misses import describe_miss
+from subwatch.queries.roster import Roster
+from subwatch.queries.scoreboard import Progress, Scoreboard
 from subwatch.queries.snapshot import snapshot, snapshots
 from subwatch.queries.targets import Target
-from subwatch.queries.waits import Progress, Wait, follow
+from subwatch.queries.waits import Wait, follow
 from subwatch.results.storage import Storage
 from subwatch.signals import SignalSource, TerminalBoard
 from subwatch.sources.all import folders_meant, source_maker
@@ -136,7 +138,7 @@ class Watcher:
     ) -> list[Event]:
         """The event that ended each target, in the order given. With `first`, return as soon as there is one."""
         condition = WaitCondition(until, read_mark(after), blocked)
-        return await Wait(self._loop, condition, first, progress).run(targets, timeout)
+        return await Wait(self._loop, Scoreboard(targets, first=first, timeout=timeout), condition, progress).run()
 
     # The host's own knowledge
 
@@ -207,6 +209,11 @@ class Watcher:
         if not isinstance(since, datetime):
             raise ValueError(f"`since` is a datetime, not {since!r}")
         return await history(self._loop, since.astimezone(), progress)
+
+
+def roster_of(watcher: Watcher) -> Roster:
+    """For `subwatch run --publish`, which reports the live sessions. It is no method, since hosts want `snapshot`."""
+    return Roster(watcher._loop)
 
 
 async def _unknown(loop: Loop, target: Target) -> UnknownTarget:

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import inspect
+import shutil
 import signal
 
 import pytest
@@ -42,6 +43,7 @@ def _nobodys_home(tmp_path_factory, monkeypatch):
         "XDG_STATE_HOME",
         "CLAUDE_CODE_CHILD_SESSION",
         "SUBWATCH_PUBLISH",
+        "SUBWATCH_FROM",
         "FORCE_COLOR",
     ):
         monkeypatch.delenv(name, raising=False)
@@ -65,6 +67,19 @@ def rig(tmp_path):
 def program(tmp_path):
     with contextlib.ExitStack() as stack:
         yield Program(tmp_path, stack)
+
+
+@pytest.fixture
+def server(tmp_path):
+    from tests.server import Server
+
+    if not shutil.which("redis-server"):
+        pytest.skip("needs redis-server")
+    server = Server(tmp_path)
+    server.start()
+    with server.client:
+        yield server
+    server.kill()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -12,6 +12,7 @@ import subwatch
 ROOT = Path(subwatch.__file__).parent
 TYPES = {"events", "signals", "views", "errors", "marks", "text", "spending", "logs"}
 SEAM = {"sources.seam", "sources.witness"}
+NO_LOOP = ("conditions", "naming", "scoreboard")
 CLIS = ("claude", "codex")
 MAY_IMPORT = {
     **dict.fromkeys(TYPES, TYPES),
@@ -25,7 +26,9 @@ MAY_IMPORT = {
     "watcher": TYPES | {"system", "clock", "results", "loop", "queries", "sources.all", "sources.values"},
     "blocking": TYPES | {"watcher", "results.subscription"},
     "terminal": TYPES | {"system"},
-    "daemon": TYPES | {"watcher", "system", "results.storage", "sources.witness"},
+    "fleet": TYPES | {"blocking", "results.index", "results.live"} | {f"queries.{name}" for name in NO_LOOP},
+    "daemon": TYPES
+    | {"watcher", "system", "fleet.layout", "fleet.server", "queries.roster", "results.storage", "sources.witness"},
     "doctor": TYPES | {"system", "clock", "warnings", "sources", "daemon"},
     "testing": {"system"},
 }

@@ -30,7 +30,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - name: Install the programs that the tests drive (Linux)
         if: runner.os == 'Linux'
-        run: sudo apt-get update -qq && sudo apt-get install -y -qq redis-server tmux zsh
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq redis-server tmux zsh && sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install the programs that the tests drive (macOS)
         if: runner.os == 'macOS'
         run: brew install redis tmux

@@ -11,13 +11,14 @@ from typing import get_args
 import click
 
 from subwatch.cli.options import Dirs, EventTypes, folders, json_output
-from subwatch.cli.running import reporting_errors
+from subwatch.cli.remote import Remote, from_stream
+from subwatch.cli.running import reporting_errors, run
 from subwatch.cli.selection import Selection, Target
 from subwatch.cli.times import Since
 from subwatch.daemon.search import Search
 from subwatch.daemon.store import FILE, Store
 from subwatch.errors import JournalError
-from subwatch.events import Outcome, parse_event
+from subwatch.events import Outcome, moment, parse_event
 from subwatch.text import plain
 
 _POLL = 0.1
@@ -36,9 +37,11 @@ _POLL = 0.1
 @click.option("--follow", is_flag=True, help="Go on printing events as they come.")
 @json_output
 @folders
+@from_stream
 def command(
     dirs: Dirs,
     state_dir: Path,
+    remote: Remote | None,
     targets: tuple[str, ...],
     since: int | datetime | None,
     types: tuple[str, ...],
@@ -56,12 +59,28 @@ def command(
     named = [*map(Target, targets), *([Target(session, shortest_prefix=1)] if session else [])]
     for_a_person = sys.stdout.isatty() and not as_json
     show = _in_words() if for_a_person else print
-    with reporting_errors():
-        for line in _lines(state_dir, since, Selection(named, types, outcomes), follow):
-            show(line)
+    selection = Selection(named, types, outcomes)
+    if remote:
+        run(_show_stream(remote, since, selection, follow, show))
+    else:
+        with reporting_errors():
+            for line in _lines(state_dir, since, selection, follow):
+                show(line)
     for target in named:
         if for_a_person and not target.seen:
-            click.echo(f"The journal has no event about {plain(target.text)}.")
+            click.echo(f"The {'stream' if remote else 'journal'} has no event about {plain(target.text)}.")
+
+
+async def _show_stream(
+    remote: Remote, since: int | datetime | None, selection: Selection, follow: bool, show: Callable[[str], None]
+) -> None:
+    if since and isinstance(since, int):
+        raise click.BadParameter("each machine has a `seq` of its own, so give a time", param_hint="--since")
+    async with remote.fleet() as fleet:
+        async for event in fleet.events(since=since if isinstance(since, datetime) else moment(0), follow=follow):
+            if selection.admits(json.loads(line := event.to_json())):
+                show(line)
+                sys.stdout.flush()
 
 
 def _lines(state_dir: Path, since: int | datetime | None, selection: Selection, follow: bool) -> Iterator[str]:

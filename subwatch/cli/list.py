@@ -2,40 +2,57 @@
 
 import asyncio
 import contextlib
+import functools
 import sys
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from subwatch.cli import running
 from subwatch.cli.options import Dirs, folders, json_output, note_missing
+from subwatch.cli.remote import Remote, from_stream
+from subwatch.errors import StreamError
 from subwatch.events import WatcherWarning, to_json
-from subwatch.terminal import Board
 from subwatch.text import plain
 from subwatch.views import Snapshot
-from subwatch.watcher import Watcher
+
+if TYPE_CHECKING:
+    from subwatch.fleet.fleet import Fleet
+    from subwatch.watcher import Watcher
 
 _REDRAW = 1.0
+
+_Open = Callable[[Callable[[str], None]], contextlib.AbstractAsyncContextManager["Watcher | Fleet"]]
+"""Takes the function that is to get the warnings."""
 
 
 @click.command("list")
 @json_output
 @click.option("--watch", is_flag=True, help="Keep the list up to date until Ctrl-C.")
 @folders
-def command(dirs: Dirs, state_dir: Path, as_json: bool, watch: bool) -> None:
+@from_stream
+def command(dirs: Dirs, state_dir: Path, remote: Remote | None, as_json: bool, watch: bool) -> None:
     """Show the live sessions, their subagents and wrapped terminals."""
-    note_missing(dirs)
-    watcher = Watcher(*dirs.claude, codex_dirs=dirs.codex, terminals=Board(state_dir))
+    opening: _Open = remote.fleet if remote else functools.partial(_watching, _watcher(dirs, state_dir))
     full_screen = watch and not as_json and sys.stdout.isatty()
     if not watch:
         running.collect_garbage_seldom()
-    running.run(_fill_screen(watcher) if full_screen else _print(watcher, as_json, watch))
+    running.run(_fill_screen(opening) if full_screen else _print(opening, as_json, watch))
 
 
-async def _print(watcher: Watcher, as_json: bool, watch: bool) -> None:
+def _watcher(dirs: Dirs, state_dir: Path) -> "Watcher":
+    from subwatch.terminal import Board  # A stream needs neither.
+    from subwatch.watcher import Watcher
+
+    note_missing(dirs)
+    return Watcher(*dirs.claude, codex_dirs=dirs.codex, terminals=Board(state_dir))
+
+
+async def _print(opening: _Open, as_json: bool, watch: bool) -> None:
     show = _print_json if as_json else _print_in_words
-    async with _watching(watcher, _to_stderr):
+    async with opening(_to_stderr) as watcher:
         if not watch:
             show(await watcher.snapshot())
             return
@@ -56,7 +73,7 @@ def _print_in_words(snapshot: Snapshot) -> None:
     render.print_lines(console, listing.lines(snapshot, console.width))
 
 
-async def _fill_screen(watcher: Watcher) -> None:
+async def _fill_screen(opening: _Open) -> None:
     """The latest warning keeps the top line. All are printed once the screen is given back."""
     from rich.console import Group
     from rich.live import Live
@@ -72,16 +89,17 @@ async def _fill_screen(watcher: Watcher) -> None:
         rows = listing.lines(snapshot, console.width, console.height - len(top))
         live.update(Group(*top, *rows), refresh=True)
 
-    async def keep_time() -> None:
+    async def keep_time(watcher: "Watcher | Fleet") -> None:
         """Ages grow, and a window may be resized, while no session changes."""
         while True:
             await asyncio.sleep(_REDRAW)
-            draw(await watcher.snapshot())
+            with contextlib.suppress(StreamError):  # `snapshots` warns of an outage, and outlasts it.
+                draw(await watcher.snapshot())
 
     try:
-        async with _watching(watcher, warnings.append):
+        async with opening(warnings.append) as watcher:
             with live:
-                ticking = asyncio.create_task(keep_time())
+                ticking = asyncio.create_task(keep_time(watcher))
                 try:
                     async for snapshot in watcher.snapshots():
                         draw(snapshot)
@@ -93,7 +111,7 @@ async def _fill_screen(watcher: Watcher) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _watching(watcher: Watcher, warn: Callable[[str], None]) -> AsyncIterator[None]:
+async def _watching(watcher: "Watcher", warn: Callable[[str], None]) -> AsyncIterator["Watcher"]:
     """Open the watcher, and pass on its warnings."""
 
     async def listen() -> None:
@@ -103,7 +121,7 @@ async def _watching(watcher: Watcher, warn: Callable[[str], None]) -> AsyncItera
 
     async with watcher:
         listening = asyncio.create_task(listen())
-        yield
+        yield watcher
     await listening
 
 

@@ -14,7 +14,7 @@ from subwatch.events import Outcome
 from subwatch.signals import Terminal
 from subwatch.terminal import describe
 from subwatch.text import age
-from subwatch.views import SessionView, Snapshot, SubagentView, WorkView
+from subwatch.views import MachineView, SessionView, Snapshot, SubagentView, WorkView
 
 _BLOCKED, _IN_TROUBLE, _AT_WORK, _AT_REST = range(4)
 _LEAST_NAME = 8
@@ -25,7 +25,7 @@ _WIDEST_DESCRIPTION = 40
 
 @dataclass(frozen=True)
 class _Entry:
-    kind: Literal["session", "terminal"]
+    kind: Literal["session", "terminal", "machine"]
     rank: int
     lines: list[Text]
     subagents: Sequence[SubagentView] = ()
@@ -35,6 +35,7 @@ def lines(snapshot: Snapshot, width: int, height: int | None = None) -> list[Tex
     """At most `height` of them. If that leaves any out, the last says what is hidden."""
     entries = [_session(session, snapshot.time, width) for session in snapshot.sessions]
     entries += [_terminal(terminal, snapshot.time, width) for terminal in snapshot.terminals]
+    entries += [_machine(each, snapshot.time) for each in snapshot.machines if each.daemon == "silent"]
     entries.sort(key=lambda entry: entry.rank)
     if not entries:
         return [Text("Nothing is running.")]
@@ -58,7 +59,8 @@ def lines(snapshot: Snapshot, width: int, height: int | None = None) -> list[Tex
 def _session(session: SessionView, now: datetime, width: int) -> _Entry:
     label = render.session_label(session.key, session.name, session.session_id)
     held = f" {age((now - session.status_since).total_seconds())}" if session.status_since else ""
-    standing = Text.assemble("  ", (session.cli, "dim"), "  ", render.state(session.status), held)
+    machine = render.on_machine(session.machine, before=" ")
+    standing = Text.assemble(machine, "  ", (session.cli, "dim"), "  ", render.state(session.status), held)
     head = Text.assemble((render.short(label, max(width - standing.cell_len, _LEAST_NAME)), "bold"), standing)
     details = list(_details(session, now, width - 2))
     extras = [_context(session), render.estimate(session.estimated_cost_usd)]
@@ -102,7 +104,8 @@ def _context(work: WorkView) -> str:
 def _rank(session: SessionView) -> int:
     if session.status == "blocked":
         return _BLOCKED
-    if any(agent.state == "stalled" for agent in _all(session.subagents)):
+    is_unheard = session.status == "unknown" and session.reason
+    if is_unheard or any(agent.state == "stalled" for agent in _all(session.subagents)):
         return _IN_TROUBLE
     if not _is_at_rest(session):
         return _AT_WORK
@@ -111,7 +114,7 @@ def _rank(session: SessionView) -> int:
 
 
 def _is_at_rest(session: SessionView) -> bool:
-    if session.status != "unknown":
+    if session.status != "unknown" or session.reason:
         return session.status == "idle"
     # An older headless CLI states no status, at work or not.
     at_work = session.tool or session.pending or not all(map(_is_finished, _all(session.subagents)))
@@ -146,6 +149,11 @@ def _details(session: SessionView, now: datetime, width: int) -> Iterator[Text]:
             yield Text(said)
     elif session.status != "blocked" and (said := render.quoted(session.last_text, width)):
         yield Text(said, "dim")
+
+
+def _machine(machine: MachineView, now: datetime) -> _Entry:
+    silence = f"  its daemon has been silent for {age((now - machine.heard_at).total_seconds())}"
+    return _Entry("machine", _IN_TROUBLE, [render.one_line((f"@{render.short(machine.machine, 24)}", "bold"), silence)])
 
 
 # Subagents

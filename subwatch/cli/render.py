@@ -1,6 +1,7 @@
 """Events and states in words, for a person. All that comes from the CLI's files goes through `plain`."""
 
 import os
+import socket
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 
@@ -131,6 +132,12 @@ def session_label(key: str | None, name: str | None, session_id: str) -> str:
     return short(key or name or short_id(session_id), 24)
 
 
+def on_machine(machine: str | None, *, before: str = "", after: str = "") -> Text:
+    """As in `@web-2`. Nothing for this machine."""
+    is_elsewhere = machine and machine != socket.gethostname()
+    return Text(f"{before}@{short(machine, 24)}{after}" if is_elsewhere else "", "dim")
+
+
 def verdict(
     word: str, cause: events.Cause | None, error: events.Error | None, confirmed: bool, denials: int = 0
 ) -> Text:
@@ -200,9 +207,9 @@ def event_line(event: events.Event, *, quote: bool = True) -> Text:
 
 def _who(event: events.Event) -> Text:
     if not isinstance(event, events.SessionEvent):
-        return Text(f"{'subwatch':<17} ", "bold")
+        return Text.assemble((f"{'subwatch':<17} ", "bold"), on_machine(event.machine, after=" "))
     label = session_label(event.key, event.name, event.session_id)
-    return Text.assemble((f"{event.cli:<6} ", "dim"), (f"{label:<10} ", "bold"))
+    return Text.assemble((f"{event.cli:<6} ", "dim"), (f"{label:<10} ", "bold"), on_machine(event.machine, after=" "))
 
 
 def _what(event: events.Event) -> list[str | Text]:
@@ -228,6 +235,10 @@ def _what(event: events.Event) -> list[str | Text]:
             return [f"ran {short(event.command, 24)}; no turn ran, so there is no new result"]
         case events.SessionEnded():
             return ["ended", f", {dollars(event.cost_usd)} in all" if event.cost_usd else ""]
+        case events.SessionUnheard():
+            gone = "stopped at" if event.daemon == "stopped" else "has been silent since"
+            when = clock_time(event.heard_at, event.time)
+            return [Text("unknown", "yellow"), f": its daemon {gone} {when}, and the work may be going on"]
         case events.SubagentStarted():
             return [_agent(event), "started"]
         case events.SubagentStalled():

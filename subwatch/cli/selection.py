@@ -19,20 +19,21 @@ class Target:
         self.seen = False
         self._name = Name(text, shortest_prefix=shortest_prefix)
         self._agent_id = text
-        self._pids: set[int] = set()
+        self._pids: set[tuple[str | None, int | None]] = set()
         """Its session's live processes. They stay the target when `/clear` or a new name changes their events."""
 
     def covers(self, event: Stored) -> bool:
         if event.get("tool_use_id") == self.text:
             self._agent_id = event["agent_id"]
         pid = event.get("pid")
+        process = event.get("machine"), pid
         if event["type"] == "session.started":
-            self._pids.discard(pid)  # A pid can be used again.
-        is_session = pid in self._pids or self._names_session(event)
+            self._pids.discard(process)  # A pid can be used again.
+        is_session = process in self._pids or self._names_session(event)
         if is_session and pid and event["type"].startswith(("session.", "subagent.")):
-            self._pids.add(pid)
+            self._pids.add(process)
         if event["type"] == "session.ended":
-            self._pids.discard(pid)
+            self._pids.discard(process)
         covered = is_session or event.get("agent_id") == self._agent_id
         self.seen |= covered
         return covered

@@ -4,21 +4,30 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from subwatch import events
-from subwatch.cli import asking, running
+from subwatch.cli import running
 from subwatch.cli.options import Dirs, Seconds, folders, json_output, note_missing
-from subwatch.errors import WaitTimeout
+from subwatch.cli.remote import Remote, from_stream
+from subwatch.errors import StreamError, WaitTimeout
 from subwatch.marks import read_mark
 from subwatch.queries.conditions import Until
 from subwatch.spending import load_prices
 from subwatch.text import plain
-from subwatch.watcher import Watcher
 
-FAILED, UNCONFIRMED, BLOCKED, NO_TURN, TIMEOUT = 1, 3, 4, 5, 124
+if TYPE_CHECKING:
+    from subwatch.fleet.fleet import Fleet
+    from subwatch.watcher import Watcher
+
+FAILED = 1
+UNCONFIRMED = 3
+BLOCKED = 4
+NO_TURN = 5
+UNHEARD = 6
+TIMEOUT = 124
 
 _Show = Callable[[list[events.Event], dict[str | int, str]], None]
 """Takes the events that have just come, and how each target that is still pending stands."""
@@ -39,7 +48,10 @@ _Show = Callable[[list[events.Event], dict[str | int, str]], None]
 @click.option("--blocked", is_flag=True, help="Also return when the session is asking a person.")
 @json_output
 @folders
-def command(dirs: Dirs, state_dir: Path, targets: tuple[str, ...], as_json: bool, **options: Any) -> None:
+@from_stream
+def command(
+    dirs: Dirs, state_dir: Path, remote: Remote | None, targets: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
     """Wait until subagents or sessions have finished, and print how.
 
     A TARGET is an agent id or the tool-use id that launched it, or a session's id, id prefix, name, pid or key.
@@ -48,20 +60,22 @@ def command(dirs: Dirs, state_dir: Path, targets: tuple[str, ...], as_json: bool
     Exit status:
       0    all succeeded             4    blocked on a person
       1    any other outcome         5    no turn ran, as for /compact
-      2    wrong usage               124  timed out
-      3    a success is unconfirmed
+      2    wrong usage               6    --from cannot tell; it may go on
+      3    a success is unconfirmed  124  timed out
     """
-    try:
-        read_mark(options["after"])
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--after") from None
+    opening = remote.fleet() if remote else _watcher(targets, dirs, state_dir)
+    _check_mark(options["after"], remote)
     if not all(targets):
         raise click.UsageError("a TARGET is empty")
     with _screen(as_json) as show:
-        outcome = running.run(_wait(asking.watcher_for(targets, dirs, state_dir), targets, show, options))
+        outcome = running.run(_wait(opening, targets, show, options))
+    if isinstance(outcome, StreamError):
+        click.echo(f"Error: {plain(str(outcome))}", err=True)
+        sys.exit(UNHEARD)
     if isinstance(outcome, WaitTimeout):
         click.echo("\n".join(map(plain, str(outcome).split("\n"))), err=True)
-        note_missing(dirs)
+        if not remote:
+            note_missing(dirs)
         sys.exit(TIMEOUT)
     if any(isinstance(event, events.ProcessEnded) for event in outcome):
         click.echo(
@@ -70,12 +84,30 @@ def command(dirs: Dirs, state_dir: Path, targets: tuple[str, ...], as_json: bool
     sys.exit(exit_status(outcome))
 
 
+def _watcher(targets: tuple[str, ...], dirs: Dirs, state_dir: Path) -> AbstractAsyncContextManager["Watcher"]:
+    from subwatch.cli import asking  # A stream needs none of the sources.
+
+    return asking.watcher_for(targets, dirs, state_dir)
+
+
+def _check_mark(mark: str | None, remote: Remote | None) -> None:
+    try:
+        if remote and mark is not None:
+            from subwatch.fleet.reader import Mark
+
+            Mark.read(mark)
+        else:
+            read_mark(mark)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--after") from None
+
+
 async def _wait(
-    opening: AbstractAsyncContextManager[Watcher],
+    opening: AbstractAsyncContextManager["Watcher | Fleet"],
     targets: tuple[str, ...],
     show: _Show,
     options: dict[str, Any],
-) -> list[events.Event] | WaitTimeout:
+) -> list[events.Event] | WaitTimeout | StreamError:
     shown: set[str | int] = set()
 
     def progress(finished: dict[str | int, events.Event], pending: dict[str | int, str]) -> None:
@@ -84,20 +116,22 @@ async def _wait(
         if pending:
             load_prices()
 
-    async with opening as watcher:
-        try:
+    try:
+        async with opening as watcher:
             return await watcher.wait(*targets, progress=progress, **options)
-        except WaitTimeout as timeout:
-            return timeout
+    except (WaitTimeout, StreamError) as unfinished:
+        return unfinished
 
 
 def exit_status(endings: list[events.Event]) -> int:
     """That of the target which most needs attention."""
     statuses = set(map(_status, endings))
-    return next((status for status in (BLOCKED, FAILED, NO_TURN, UNCONFIRMED) if status in statuses), 0)
+    return next((status for status in (BLOCKED, UNHEARD, FAILED, NO_TURN, UNCONFIRMED) if status in statuses), 0)
 
 
 def _status(event: events.Event) -> int:
+    if isinstance(event, events.SessionUnheard):
+        return UNHEARD
     if isinstance(event, events.SessionCommand):
         return NO_TURN
     if isinstance(event, events.Ending) and event.outcome == "success":

@@ -18,6 +18,7 @@ _FIELDS = (
     "agent_id", "run", "agent_type", "description", "parent_agent_id", "tool_use_id", "transcript",
     "outcome", "cause", "confirmed", "error_kind", "resets_at", "prompt", "model", "duration", "denials", "cost_usd",
 )  # fmt: skip
+_SECRET = ("SUBWATCH_PUBLISH", "SUBWATCH_FROM")
 _LONGEST_VALUE = 4096
 
 
@@ -29,6 +30,9 @@ class Action:
     timeout: float
     name = "exec"
     quick_tries = 4
+
+    async def open(self, watcher: object, journal: object) -> None:
+        pass
 
     def wants(self, event: Event) -> bool:
         if self.outcomes and isinstance(event, Ending) and event.outcome not in self.outcomes:
@@ -61,7 +65,7 @@ def _environment(line: str) -> dict[str, str]:
     fields = json.loads(line)
     error = fields.get("error") or {}
     fields |= {"error_kind": error.get("kind"), "resets_at": error.get("resets_at")}
-    inherited = {name: value for name, value in os.environ.items() if name != "SUBWATCH_PUBLISH"}
+    inherited = {name: value for name, value in os.environ.items() if name not in _SECRET}
     return inherited | {f"SUBWATCH_{name.upper()}": _as_variable(name, fields.get(name)) for name in _FIELDS}
 
 

@@ -29,6 +29,9 @@ class Sink(Protocol):
     def quick_tries(self) -> int | None:
         """How often to try an event before it is set aside, so that others go on. None: they wait for it."""
 
+    async def open(self, watcher: Watcher, journal: Journal) -> None:
+        """Called before the first event."""
+
     def wants(self, event: Event) -> bool: ...
 
     async def send(self, event: Event) -> None:
@@ -55,6 +58,7 @@ class Delivery:
 
     async def run(self, watcher: Watcher) -> None:
         """Return once the watcher has closed and its last event is dealt with."""
+        await self._sink.open(watcher, self._journal)
         tasks = [asyncio.create_task(work(watcher)) for work in (self._deliver, self._retry)]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

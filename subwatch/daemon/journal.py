@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from subwatch.daemon import lock, store, upkeep
-from subwatch.daemon.notes import to_store
+from subwatch.daemon.notes import IDENTITY, to_store
 from subwatch.daemon.reader import JournalReader
 from subwatch.daemon.storable import storable
 from subwatch.errors import JournalError
@@ -90,6 +90,12 @@ class Journal(JournalReader):
         """Drop what is kept for a reader that will not come back, so that it holds no events."""
         self._write_now("DELETE FROM notes WHERE instr(name, ?) = 1", store.retry_prefix(name))
         self._write_now("DELETE FROM cursors WHERE name = ?", name)
+
+    async def identity(self) -> str:
+        """A random word that this journal keeps for life, so that a stream's readers know a restarted daemon."""
+        if not self._store.notes(IDENTITY):
+            await self.keep_note(IDENTITY, os.urandom(12).hex())
+        return str(self._store.notes(IDENTITY)[0])
 
     def set_aside(self, name: str) -> dict[int, int]:
         return self._store.set_aside(name)

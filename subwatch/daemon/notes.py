@@ -15,6 +15,7 @@ from subwatch.sources.witness import Sighting, Visit
 T = TypeVar("T")
 
 KEYS = "key/"
+IDENTITY = "identity"
 
 
 def key_name(key: str) -> str:

@@ -1,27 +1,19 @@
 """`--publish`: append each event to a Redis or Valkey stream."""
 
-import os
-import re
-import socket
-import ssl
-from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
+import asyncio
+import contextlib
 
-import redis.asyncio
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
-
+from subwatch.daemon.beacon import Beacon
 from subwatch.daemon.delivery import DeliveryFailed
-from subwatch.events import Event
+from subwatch.daemon.journal import Journal
+from subwatch.daemon.server_clock import ServerClock
+from subwatch.events import Event, event_id
+from subwatch.fleet.layout import Position
+from subwatch.fleet.server import Server
+from subwatch.watcher import Watcher, roster_of
 
-_TIMEOUT = 10.0
-_FORMS = (
-    "expected redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], rediss://… or unix://…, "
-    "with any special character in the password percent-encoded"
-)
-_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
-# Some versions of redis-py take the first word of the answer for the name of an exception, and leave it out.
-_CLUSTER = re.compile(r"^(MOVED |ASK )?\d+ \S*:\d+$|cluster is down|slot not served|in cluster mode", re.IGNORECASE)
-_HUNG_UP = re.compile("closed by server|reset by peer|broken pipe|connection lost|timeout reading", re.IGNORECASE)
+_LAST_WORD = 1.0
+"""How long a daemon that stops may take to say so."""
 
 
 class Stream:
@@ -30,80 +22,38 @@ class Stream:
 
     def __init__(self, url: str, stream: str) -> None:
         """Raises `ValueError`, without quoting the URL: it may hold a password."""
-        try:
-            parts = urlsplit(url)
-        except ValueError:
-            raise ValueError(_FORMS) from None
-        if fault := _fault_in(parts):
-            raise ValueError(fault)
-        self._tls = parts.scheme == "rediss"
-        try:
-            self._client = redis.asyncio.from_url(
-                url,
-                socket_timeout=_TIMEOUT,
-                socket_connect_timeout=_TIMEOUT,
-                retry=Retry(NoBackoff(), 0),
-                **({"ssl_check_hostname": True} if self._tls else {}),  # Before version 6, redis-py would not.
-            )
-            pool = self._client.connection_pool
-            pool.connection_class(**pool.connection_kwargs)
-        except Exception:  # The options are passed on as they are, so anything can be raised.
-            raise ValueError("an option after the `?` is unknown, or has a value that does not fit it") from None
-        self._secrets = [unquote(parts.password or ""), *parse_qs(parts.query).get("password", [])]
-        self._stream, self._machine = stream, socket.gethostname()
+        self._server = Server(url, stream)
+        self._clock = ServerClock(self._server)
+        self._beacon: Beacon | None = None
+
+    async def open(self, watcher: Watcher, journal: Journal) -> None:
+        roster = roster_of(watcher)
+        # Two daemons can share a machine's name, and two machines can be cloned from one disk.
+        daemon = event_id(await journal.identity(), roster.machine)
+        self._beacon = Beacon(daemon, self._server, self._clock, roster, journal)
+        self._beating = asyncio.create_task(self._beacon.run(watcher))
 
     def wants(self, event: Event) -> bool:
         return True
 
     async def send(self, event: Event) -> None:
+        beacon = self._beacon
+        machine = event.machine or (beacon.machine if beacon else "")
+        fields = {"id": event.id, "type": event.type, "machine": machine, "event": event.to_json()}
         try:
-            await self._client.xadd(
-                self._stream, {"id": event.id, "type": event.type, "machine": self._machine, "event": event.to_json()}
-            )
+            if beacon and (offset := await self._clock.offset()) is not None:
+                fields |= {"daemon": beacon.daemon, "offset": f"{offset:.6f}"}
+            entry_id = await self._server.client.xadd(self._server.stream, fields)  # type: ignore[arg-type]
+            position = Position.read(entry_id)  # type: ignore[arg-type]
         except Exception as error:  # What answers may be no Redis, and its words can trip the client up in any way.
-            raise DeliveryFailed(self._cause_of(error)) from None
+            raise DeliveryFailed(self._server.cause_of(error)) from None
+        if beacon and event.seq:
+            beacon.note_delivered(event.seq, position)
 
     async def close(self) -> None:
-        await self._client.aclose()
-
-    def _cause_of(self, error: Exception) -> str:
-        beneath = error.__context__  # Early versions of redis-py leave out why a TLS handshake failed.
-        message = str(beneath if isinstance(beneath, ssl.SSLError) else error).rstrip(".") or type(error).__name__
-        for secret in filter(None, self._secrets):  # A server can echo the command that it refuses.
-            message = message.replace(secret, "***")
-        if _CLUSTER.search(message):
-            return f"the server is a node of a cluster, and --publish needs a single server ({message})"
-        if message.startswith("WRONGTYPE"):
-            return f"the server's key {self._stream!r} is not a stream; name another with --stream"
-        if _HUNG_UP.search(message) and not self._tls:
-            return f"{message}; if the server expects TLS, use rediss://"
-        if re.search("wrong.version.number|timeout connecting", message, re.IGNORECASE) and self._tls:
-            return f"{message}; if the server has no TLS, use redis://"
-        return message
-
-
-def _fault_in(url: SplitResult) -> str | None:
-    """Why this URL cannot work. redis-py would pass over some of these, and send events to the wrong place."""
-    options = {name: values[0] for name, values in parse_qs(url.query).items()}
-    if url.scheme == "unix":
-        return None if url.path and not url.hostname else "expected the socket's whole path, as in unix:///run/redis"
-    if url.scheme not in ("redis", "rediss") or "@" in url.path + url.query + url.fragment:
-        return _FORMS
-    try:
-        if url.port == 0:
-            raise ValueError
-    except ValueError:
-        return "the port must be a number from 1 to 65535, and only one server can be named"
-    if not re.fullmatch("/?[0-9]*/?", url.path):
-        return "what follows the host must be the number of a database, as in /0; --stream names the stream"
-    if url.scheme == "redis" and any(name.startswith("ssl") for name in options):
-        return "an `ssl` option needs rediss://"
-    if options.get("ssl_cert_reqs", "required") != "required" or not _is_true(options.get("ssl_check_hostname", "1")):
-        return "the server's certificate is always checked; to trust your own, add ?ssl_ca_certs=FILE"
-    if missing := next((name for name in _FILES if name in options and not os.path.isfile(options[name])), None):
-        return f"`{missing}` names no file"
-    return None
-
-
-def _is_true(word: str) -> bool:
-    return word.lower() in ("1", "true", "yes")
+        if self._beacon:
+            self._beating.cancel()
+            await asyncio.wait([self._beating])
+            with contextlib.suppress(Exception):  # Readers will find it silent instead.
+                await asyncio.wait_for(self._beacon.beat(has_stopped=True), _LAST_WORD)
+        await self._server.client.aclose()

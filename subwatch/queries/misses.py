@@ -4,10 +4,9 @@ import difflib
 
 from subwatch.loop.loop import Loop
 from subwatch.queries.lookup import in_slices
+from subwatch.queries.scoreboard import NEVER_SEEN
 from subwatch.queries.targets import Target
 from subwatch.text import plain
-
-NEVER_SEEN = "never seen"
 
 _MOST_HINTS = 3
 _LONGEST_NAME = 200

@@ -29,7 +29,7 @@ def snapshot(loop: Loop) -> Snapshot:
     live = [(folder, each) for folder in loop.folders for each in folder.attendances.values() if not each.witness.gone]
     views = []
     for folder, attendance in sorted(live, key=lambda pair: pair[1].witness.began):
-        if view := _session(loop, folder, attendance):
+        if view := session_view(loop, folder, attendance):
             around = terminals and folder.source.terminal_of(attendance.witness, terminals.running)
             views.append(replace(view, terminal=wrapped.pop(around.pid, None)) if around else view)
     return Snapshot(time=moment(loop.clock.wall()), sessions=tuple(views), terminals=tuple(wrapped.values()))
@@ -72,7 +72,7 @@ def _differ(one: Snapshot, other: Snapshot) -> bool:
     return (one.sessions, one.terminals) != (other.sessions, other.terminals)
 
 
-def _session(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionView | None:
+def session_view(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionView | None:
     witness = attendance.witness
     publisher = loop.publisher
     follower = folder.followers.get(witness.session_id)

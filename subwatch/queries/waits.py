@@ -7,7 +7,7 @@ fall between "has it finished?" and "tell me when it does".
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 
 from subwatch.errors import SubwatchError, WaitTimeout
@@ -16,39 +16,29 @@ from subwatch.loop.loop import Loop
 from subwatch.queries import lookup
 from subwatch.queries.conditions import Match, WaitCondition
 from subwatch.queries.explain import explain
-from subwatch.queries.misses import NEVER_SEEN, describe_miss
+from subwatch.queries.misses import describe_miss
+from subwatch.queries.scoreboard import NEVER_SEEN, SEARCHING, SHORT_SEARCH, Progress, Scoreboard
 from subwatch.queries.targets import Target
 from subwatch.results.publisher import Published
 from subwatch.results.subscription import Subscription
 
-Progress = Callable[[dict[str | int, Event], dict[str | int, str]], None]
-"""Gets the finished targets with their events, and the pending ones with how they stand."""
-
-_SHORT_SEARCH = 0.5
-"""A search of old sessions may run this long past the timeout, so that a timeout of zero serves as a poll."""
-
 
 class Wait:
-    def __init__(self, loop: Loop, condition: WaitCondition, first: bool, progress: Progress | None) -> None:
+    def __init__(self, loop: Loop, board: Scoreboard, condition: WaitCondition, progress: Progress | None) -> None:
         self._loop = loop
         self._condition = condition
-        self._first = first
+        self._board = board
         self._progress = progress
         self._pending: list[Target] = []
-        self._finished: dict[str | int, Event] = {}
         self._misses: dict[Target, str] = {}
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
 
-    async def run(self, given: Sequence[str | int], timeout: float | None) -> list[Event]:
-        if not given:
-            raise ValueError("name at least one target")
-        if not isinstance(timeout, int | float | None):
-            raise ValueError(f"`timeout` is a number of seconds, not {timeout!r}")
+    async def run(self) -> list[Event]:
         loop = self._loop
         with contextlib.ExitStack() as stack:
-            is_timed_out = stack.enter_context(self._timer(math.inf if timeout is None else timeout))
-            targets = [stack.enter_context(Target(loop, name, self._condition.after)) for name in dict.fromkeys(given)]
+            is_timed_out = stack.enter_context(self._timer(self._board.timeout))
+            targets = [stack.enter_context(Target(loop, name, self._condition.after)) for name in self._board.targets]
             await lookup.look_up(loop, targets)
             self._pending = targets.copy()
             stack.enter_context(loop.publisher.listening(self._hear))
@@ -56,13 +46,13 @@ class Wait:
             searching = asyncio.create_task(self._search(targets))
             stack.callback(searching.cancel)
             await self._until_over(is_timed_out)
-            await asyncio.wait([searching], timeout=0 if self._is_over() else _SHORT_SEARCH)
+            await asyncio.wait([searching], timeout=0 if self._is_over() else SHORT_SEARCH)
             is_too_late = stack.enter_context(self._timer(loop.windows.api_error + 1))
             await self._until_over(lambda: is_too_late() or not any(map(self._is_being_confirmed, self._pending)))
             if not self._is_over():
                 never_seen = frozenset(each.name.given for each in self._pending if self._is_never_seen(each))
-                raise WaitTimeout(self._finished, self._standings(), never_seen)
-        return [self._finished[name] for name in given if name in self._finished]
+                raise WaitTimeout(self._board.finished, self._standings(), never_seen)
+        return self._board.in_order
 
     @contextlib.contextmanager
     def _timer(self, seconds: float) -> Iterator[Callable[[], bool]]:
@@ -97,14 +87,13 @@ class Wait:
     def _is_over(self) -> bool:
         if self._failure:
             raise self._failure
-        blocked = any(isinstance(event, SessionBlocked) for event in self._finished.values())
-        return not self._pending or blocked or (self._first and bool(self._finished))
+        return self._board.is_over
 
     async def _until_over(self, give_up: Callable[[], bool]) -> None:
         while True:
             self._changed.clear()
             if self._progress:
-                self._progress(dict(self._finished), self._standings())
+                self._progress(dict(self._board.finished), self._standings())
             if self._is_over() or give_up():
                 return
             await self._changed.wait()
@@ -119,7 +108,7 @@ class Wait:
                     lookup.hold_live(loop, target)
                 event = _met_by(loop, self._condition, match, published or {})
                 if event:
-                    self._finished[target.name.given] = event
+                    self._board.finished[target.name.given] = event
                     self._pending.remove(target)
                 if event or published is None or not published.keys().isdisjoint(match.session_ids):
                     self._changed.set()
@@ -142,9 +131,7 @@ class Wait:
 
     def _standing(self, target: Target) -> str:
         if not (match := target.match()):
-            return (
-                self._misses.get(target, NEVER_SEEN) if target.was_searched else "pending, looking among old sessions"
-            )
+            return self._misses.get(target, NEVER_SEEN) if target.was_searched else SEARCHING
         otherwise = "its process to exit" if self._condition.until == "ended" and match.live else "a later ending"
         return f"pending, waiting for {explain(self._loop, match).waiting_for or otherwise}"
 

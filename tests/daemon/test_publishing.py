@@ -1,4 +1,3 @@
-import contextlib
 import json
 import shutil
 import socket
@@ -10,60 +9,9 @@ import redis
 from subwatch.daemon.delivery import DeliveryFailed
 from subwatch.daemon.stream import Stream
 from subwatch.events import warning
+from subwatch.fleet.server import Server as FleetServer
 from tests.rig import eventually
-
-PASSWORD, ENCODED = "hunter/2 secret", "hunter%2F2%20secret"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
-class Server:
-    """A real server on loopback, which keeps what it has acknowledged."""
-
-    def __init__(self, folder):
-        self.port = free_port()
-        self._folder = folder
-        self.url = f"redis://:{ENCODED}@127.0.0.1:{self.port}"
-        self.client = redis.Redis("127.0.0.1", self.port, password=PASSWORD, decode_responses=True)
-
-    def start(self, *more):
-        settings = ["--port", str(self.port), "--bind", "127.0.0.1", "--requirepass", PASSWORD, *map(str, more)]
-        durable = ["--appendonly", "yes", "--appendfsync", "always"]
-        self._process = subprocess.Popen(
-            ["redis-server", *settings, *durable], cwd=self._folder, stdout=subprocess.DEVNULL
-        )
-        eventually(self._answers, "the server")
-
-    def _answers(self):
-        with contextlib.suppress(redis.ConnectionError):
-            return self.client.ping()
-
-    def kill(self):
-        self._process.kill()
-        self._process.wait()
-
-    def entries(self, stream="subwatch:events"):
-        try:
-            return [fields for _, fields in self.client.xrange(stream)]
-        except redis.ConnectionError:
-            return None
-
-    def ids(self):
-        return list(dict.fromkeys(entry["id"] for entry in self.entries()))
-
-
-@pytest.fixture
-def server(tmp_path):
-    if not shutil.which("redis-server"):
-        pytest.skip("needs redis-server")
-    server = Server(tmp_path)
-    server.start()
-    with server.client:
-        yield server
-    server.kill()
+from tests.server import ENCODED, PASSWORD, free_port
 
 
 def test_each_event_reaches_a_consumer_group_with_the_machines_name(program, server):
@@ -105,10 +53,10 @@ def test_no_password_reaches_a_log_an_event_or_an_action(program, server, monkey
 
 
 async def test_a_password_that_the_server_echoes_is_hidden(monkeypatch):
-    async def refuse(*_):
+    async def refuse(*_, **__):
         raise redis.ResponseError(f"unknown command AUTH, with args: {PASSWORD}")
 
-    monkeypatch.setattr("redis.asyncio.Redis.xadd", refuse)
+    monkeypatch.setattr("redis.asyncio.Redis.execute_command", refuse)
     with pytest.raises(DeliveryFailed, match=r"args: \*\*\*$"):
         await Stream(f"redis://:{ENCODED}@127.0.0.1", "stream").send(warning("kind", "Message.", "", 0))
 
@@ -166,7 +114,7 @@ async def test_a_cluster_node_is_named_as_one(server):
 
 @pytest.mark.parametrize("answer", ["MOVED 3999 127.0.0.1:6381", "3999 127.0.0.1:6381"])
 def test_so_is_one_that_points_to_another(answer):
-    assert "node of a cluster" in Stream("redis://127.0.0.1", "stream")._cause_of(redis.ResponseError(answer))
+    assert "node of a cluster" in FleetServer("redis://127.0.0.1", "stream").cause_of(redis.ResponseError(answer))
 
 
 async def test_a_key_that_is_no_stream_is_named(server):

@@ -10,7 +10,6 @@ import pytest
 
 from subwatch.daemon import delivery
 from subwatch.daemon.delivery import Delivery, DeliveryFailed
-from tests.daemon.test_publishing import server  # noqa: F401
 from tests.rig import eventually, lines_of, until
 from tests.systems import needs_posix
 
@@ -28,7 +27,7 @@ def run_unseen_and_stop(program, daemon):
 
 
 @needs_posix("signals")
-def test_an_ending_just_before_the_stop_is_published(program, server):  # noqa: F811
+def test_an_ending_just_before_the_stop_is_published(program, server):
     run_unseen_and_stop(program, program.daemon("--publish", server.url))
     published = [json.loads(entry["event"]) for entry in server.entries()]
     assert [event["result"] for event in published if event["type"] == "session.settled"] == ["Done."]
@@ -66,6 +65,9 @@ class Flaky:
         self.is_up = False
         self.tries = 0
         self.sent = []
+
+    async def open(self, watcher, journal):
+        pass
 
     def wants(self, event):
         return True
