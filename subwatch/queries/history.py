@@ -35,6 +35,8 @@ async def history(loop: Loop, since: datetime, progress: HistoryProgress | None)
     def collect(followers: list[Follower]) -> None:
         for follower in followers:
             for ending in _settlings(loop, follower.session_id, since):
+                if ending.session_id == follower.session_id:
+                    endings.pop(ending.id, None)  # The session that it began in may have listed it, out of order.
                 endings.setdefault(ending.id, ending)
             follower.holds -= 1
             held.remove(follower)

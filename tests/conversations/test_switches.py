@@ -169,6 +169,46 @@ async def test_a_switch_ends_a_stretch_that_only_a_server_holds(rig, switch):
     await assert_all_agree(rig, old_id)
 
 
+@pytest.mark.parametrize("clears", [1, 2])
+async def test_a_server_from_before_a_clear_does_not_hold_a_late_wait(rig, clears):
+    session = await rig.working()
+    session.start_shell("npm run dev")
+    session.answer("It is up.")
+    for number in range(clears):
+        await rig.step(10)
+        session.clear()
+        await rig.step(10)
+        await rig.turn(session, f"Job {number} is done.")
+
+    assert told(await late_wait(rig, session.session_id)) == told(rig.of("session.settled")[-1])
+
+
+async def test_a_subagent_is_followed_into_a_resumed_session_that_has_work_of_its_own(rig):
+    session = await rig.working()
+    first_id = session.session_id
+    session.answer("First.")
+    await rig.step(10)
+    session.clear()
+    old_id = session.session_id
+    session.prompt("Delegate.")
+    agent = session.spawn(background=True)
+    session.answer("Started.")
+    await rig.step(10)
+    session.switch_to(first_id)
+    await rig.step(3)
+    agent.answer("Checked.")
+    session.answer("All done.")
+    await rig.step(3)
+    session.exit()
+    await rig.step(5)
+
+    live = rig.of("session.settled")
+    assert outline(live) == [("Go.", "success", "First."), ("Delegate.", "success", "All done.")]
+    assert told(*await history(rig)) == told(*live)
+    for session_id in (old_id, first_id):
+        assert told(await late_wait(rig, session_id)) == told(live[-1])
+
+
 async def test_a_session_that_writes_much_in_the_background_has_one_ending(rig):
     await rig.open()
     session, agent = await rig.delegating()

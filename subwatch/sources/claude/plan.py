@@ -79,6 +79,8 @@ class Planner:
             self._copy = yield from home.origins.copy(files)
             self.opening = opening
             earlier += [*self._copy.originals, *filter(None, [opening.came_from])]
+            if opening.is_cleared and self._has_a_shell():  # It may be a server from before the /clear.
+                earlier += yield from home.switches.of_the_same_process(files, opening)
         if files and (untraced := set(strangers) - self._traced):
             holders = yield from home.switches.earlier_holders(files, untraced)
             self._traced |= untraced
@@ -92,6 +94,10 @@ class Planner:
                 yield from home.examine(session_id)
                 home.switches.note_examined(session_id, self._session_id)
         return Plan(self._copy, home.switches.into(self._session_id), self._began_elsewhere, self._began_at)
+
+    def _has_a_shell(self) -> bool:
+        witnesses = self._home.around.witnesses.of(self._session_id)
+        return any(witness.sighting.status == "background" for witness in witnesses)
 
     def _left_for_this(self) -> list[str]:
         """The conversations from which a witness came here."""

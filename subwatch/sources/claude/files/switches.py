@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from subwatch.sources.claude.files import paths
 from subwatch.sources.claude.files.catalog import Catalog, exists
-from subwatch.sources.claude.files.origins import Origins, Steps
+from subwatch.sources.claude.files.origins import Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.departures import Departure
@@ -118,6 +118,16 @@ class Switches:
                 earlier.append((at, other.session_id, shared))
         return {session_id: shared for _, session_id, shared in sorted(earlier)}
 
+    def of_the_same_process(self, files: SessionFiles, opening: Opening) -> Steps[list[str]]:
+        """The earlier sessions whose replies name the same first id as this one's, oldest first."""
+        found = []
+        for other in self._catalog.neighbours(files) if opening.started_as else ():
+            its = self._origins.opening(other)
+            if its and its.at < opening.at and opening.started_as in (other.session_id, its.started_as):
+                found.append((its.at, other.session_id))
+            yield
+        return [session_id for _, session_id in sorted(found)]
+
     def _holding(self, files: SessionFiles, agent_ids: Collection[str]) -> Steps[dict[SessionFiles, frozenset[str]]]:
         found = {}
         for other in self._catalog.neighbours(files) if agent_ids else ():
@@ -163,10 +173,20 @@ class Switches:
         return (yield from _mentions(other, [*departure.agents, *departure.tasks]))
 
     def _resumed_successor(self, files: SessionFiles, departure: Departure) -> Steps[Found | None]:
-        """After /resume, the notice that a subagent has ended goes to the resumed session."""
+        """After /resume, a subagent's later lines go to the resumed session's folder, or else only its notice does."""
+        left_at = max(departure.totals_at, departure.last_line_at)
+        holding = yield from self._holding(files, departure.agents if departure.totals_at else ())
+        went_on = [
+            (written_at, other.session_id)
+            for other, shared in holding.items()
+            for agent_id in shared
+            if left_at < (written_at := modified_at(paths.agent_files(other.subagents, agent_id)[0])) <= departure.until
+        ]
+        if went_on:
+            return Found(min(went_on)[1], left_at)
         for other in self._written_since(files, departure) if departure.lived_on else ():
             if (yield from _mentions(other, departure.lived_on)):
-                return Found(other.session_id, max(departure.totals_at, departure.last_line_at))
+                return Found(other.session_id, left_at)
         return None
 
     def _written_since(self, files: SessionFiles, departure: Departure) -> list[SessionFiles]:
