@@ -144,8 +144,8 @@ class Watcher:
 
     def track(self, key: str, *, session_id: str | None = None, pid: int | None = None) -> None:
         """Know a session under `key`, given its id, the pid that the host spawned for it, or both."""
-        if not key or (session_id is None and pid is None):
-            raise ValueError("track needs a key, and a session_id or a pid")
+        if not (isinstance(key, str) and key) or (session_id is None and pid is None):
+            raise ValueError("track needs a string as its key, and a session_id or a pid")
         if session_id is not None and not (isinstance(session_id, str) and is_id(session_id)):
             raise ValueError(f"{session_id!r} is not a session id")
         if pid is not None and not (isinstance(pid, int) and 0 < pid < 2**31):

@@ -37,6 +37,10 @@ class Tracked:
         """For a process on the tracked session that we cannot see. The host may have given its own, foreign pid."""
         return self.pid is not None and self.pid != witness.sighting.pid
 
+    def gives_way_to(self, witness: Witness) -> bool:
+        """Its own process is over, and this one has come to the session since. If that has a key, it brings it."""
+        return self.exited and not witness.gone and self.since < witness.visits[-1].since
+
     def is_earlier_attempt(self, witness: Witness) -> bool:
         is_named = witness.id in self.earlier or witness.session_id in self.earlier
         return is_named and witness.began < self.since and not self.spawned(witness)
@@ -99,9 +103,10 @@ class Keys:
         found = probe(pid) if pid else None  # First, so that nothing has changed if we cannot look.
         tracked = self.by_key.setdefault(key, Tracked(key))
         self._unsaved.add(key)
+        known = list(known)
+        earlier = self._end_of_last_attempt(tracked, pid, last_ended_at, known)
         if session_id:
             self._give_id(tracked, session_id)
-        earlier = max(tracked.since, last_ended_at or -1, tracked.ended.time.timestamp() if tracked.ended else -1)
         tracked.exited = False
         tracked.ended = None
         self.release(tracked)
@@ -111,6 +116,18 @@ class Keys:
         # A pid that no longer runs may have done its work already, so then only what the key knew is set aside.
         tracked.since = now if tracked.start else earlier
         tracked.earlier = self._earlier_attempts(tracked, session_id, known)
+
+    def _end_of_last_attempt(
+        self, tracked: Tracked, new_pid: int | None, last_ended_at: float | None, known: list[Witness]
+    ) -> float:
+        times = [tracked.since, tracked.ended.time.timestamp() if tracked.ended else None]
+        if not (new_pid and tracked.ended):  # Otherwise what has ended since then may be the new pid's work.
+            times.append(last_ended_at)
+        for witness in known if new_pid is None else ():
+            if witness.session_id in tracked.session_ids:
+                self._exits.probe_one(witness)  # The host may have killed it a moment ago.
+                times.append(witness.gone_at)
+        return max(time for time in times if time is not None)
 
     def _earlier_attempts(self, tracked: Tracked, session_id: str | None, known: Iterable[Witness]) -> tuple[str, ...]:
         """All that the key meant until now, and those on the given session that a running pid is to follow."""
@@ -173,9 +190,10 @@ class Keys:
     # Passing keys on
 
     def assign(self, witness: Witness) -> None:
-        """Give a witness's session its key: that of an id that it has had, or else of the process that spawned it."""
+        """Give a witness's session its key: that of an id that it has had, or of the process that spawned it."""
         by_id = (self._by_id.get(visit.session_id.lower()) for visit in reversed(witness.visits))
-        tracked = next(filter(None, by_id), None) or self._spawner(witness)
+        claimants = [each for each in (*by_id, self._spawner(witness)) if each]
+        tracked = min(claimants, key=lambda each: each.gives_way_to(witness), default=None)
         if not witness.gone:
             self._expecting -= {each for each in self._expecting if each is tracked or each.spawned(witness)}
         if tracked is None or tracked.key is None:

@@ -38,6 +38,7 @@ async def look_up(loop: Loop, targets: Sequence[Target]) -> None:
         _hold_named(loop, target, tracked.session_ids if tracked else [target.name.text])
         if not tracked and not target.is_live_pid and not target.match() and _find_exited(loop, target):
             _hold_named(loop, target, [target.session_id or ""])
+        await _trace_switches(loop, target)
     await read(loop, targets)
     for target in targets:
         is_known = target.match() or target.session_id or target.is_live_pid or target.name.text in loop.keys.by_key
@@ -57,6 +58,26 @@ async def read(loop: Loop, targets: Sequence[Target]) -> None:
         done |= unread
 
 
+async def _trace_switches(loop: Loop, target: Target) -> None:
+    """A process that began before this watcher did may have switched unseen."""
+    match = target.match()
+    if not target.follows_process:
+        return
+    opened_at = loop.ready.time.timestamp() if loop.ready else math.inf
+    tracked = loop.keys.by_key.get(target.name.text)
+    for folder in loop.folders:
+        for session_id in [each for each in match.session_ids if each in folder.followers]:
+            began = max((witness.began for witness in folder.witnesses.of(session_id)), default=None)
+            if session_id in target.itinerary or (began and began > opened_at):
+                continue
+            itinerary = [each async for each in in_slices(loop.clock, folder.source.itinerary(session_id, began))]
+            if len(itinerary) > 1:
+                target.itinerary += itinerary
+            for later in itinerary[itinerary.index(session_id) + 1 :] if tracked and itinerary else ():
+                loop.keys.pass_on(session_id, later)
+                target.hold(folder, later)
+
+
 def _hold_named(loop: Loop, target: Target, session_ids: Iterable[str]) -> None:
     for session_id in (each for given in list(session_ids) for each in spellings(given)):
         if session_id and not target.hold_session(session_id) and not loop.publisher.index.session(session_id):
@@ -73,7 +94,7 @@ def _find_exited(loop: Loop, target: Target) -> bool:
     sightings = [sighting for folder in loop.folders for sighting in folder.source.left_behind()]
     for fit, field, value in clues:
         found: list[tuple[float, str, SessionEvent | None]] = [
-            (each.started_at or 0, each.session_id, None)
+            (each.status_at or each.started_at or 0, each.session_id, None)
             for each in sightings
             if name.fit(Label(each.session_id, name=each.name, pid=each.pid)) is fit
         ]
@@ -81,6 +102,7 @@ def _find_exited(loop: Loop, target: Target) -> bool:
             found.append((stored.time.timestamp(), stored.session_id, stored))
         if found:
             _, target.session_id, last = max(found, key=lambda each: each[0])
+            target.follows_process = True
             target.exited = last if fit is Fit.PID and isinstance(last, SessionEnded) else None
             return True
     return False
@@ -136,11 +158,16 @@ def hold_live(loop: Loop, target: Target) -> None:
                 target.hold(folder, witness.session_id)
 
 
+def grace(loop: Loop) -> float:
+    """How long a question waits for work that had already ended to be confirmed."""
+    return loop.windows.api_error + 1
+
+
 async def until_judged(loop: Loop, followers: Callable[[], Iterable[Follower]]) -> None:
     """Work that ended just before we looked has a short window to sit out. Give it the time."""
     changed = asyncio.Event()
     with loop.publisher.listening(lambda _: changed.set()), contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(loop.windows.api_error + 1):
+        async with asyncio.timeout(grace(loop)):
             while not loop.failure and any(map(loop.is_being_confirmed, followers())):
                 changed.clear()
                 await changed.wait()

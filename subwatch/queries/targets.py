@@ -30,6 +30,10 @@ class Target:
         """Once a prefix, or the journal, has named a session, it means that one even if another comes to fit."""
         self.exited: SessionEvent | None = None
         """The journal's last word on the process, if it was found there by its pid."""
+        self.follows_process = False
+        """It has turned out to be a key, a name or a pid."""
+        self.itinerary: list[str] = []
+        """The conversations that its process was in while no watcher saw it switch."""
         self.was_searched = False
         self.held: dict[Follower, None] = {}
         self._loop = loop
@@ -65,8 +69,8 @@ class Target:
 
     def may_be_touched_by(self, session_ids: Iterable[str]) -> bool:
         """A quick test of whether news of these conversations can change its match. It errs towards yes."""
-        follows_process = bool(self.tracked or self._named or self.session_id)
-        return follows_process or not self._meant or not self._meant.isdisjoint(session_ids)
+        may_move = bool(self.tracked or self._named or self.session_id)
+        return may_move or not self._meant or not self._meant.isdisjoint(session_ids)
 
     def hold(self, folder: Folder, session_id: str, since: float = math.inf) -> None:
         """Have a conversation read, and kept open."""
@@ -125,18 +129,33 @@ class Target:
             match = self._conversations([self._index.home(runs[-1].agent_id).session_id])
             match.runs = runs
             return match
-        if tracked := self._loop.keys.by_key.get(text):
-            return self._by_key(tracked)
-        if self.session_id and (self.exited or not self._is_name_of_later_session()):
+        is_key = text in self._loop.keys.by_key
+        if self.session_id and not is_key and (self.exited or not self._is_name_of_later_session()):
             return self._by_id(self.session_id)
-        if named := self._find_named():
-            return self._by_name(named)
-        if self._process and (spawned := list(filter(self._process.spawned, self._loop.witnesses))):
-            return self._by_pid(spawned)
+        if (found_by_process := self._by_process()) is not None:
+            self.follows_process = True
+            return found_by_process
         if fitting := _latest(self._fitting(Fit.PREFIX)):
             self.session_id = self.only(witness.session_id for witness in fitting)
             return self._by_id(self.session_id)
         return Match()
+
+    def _by_process(self) -> Match | None:
+        if tracked := self._loop.keys.by_key.get(self.name.text):
+            return self._by_key(tracked)
+        if named := self._find_named():
+            return self._by_name(named)
+        if self._process and (spawned := list(filter(self._process.spawned, self._loop.witnesses))):
+            return self._by_pid(spawned)
+        return None
+
+    def _visited(self, witnesses: list[Witness]) -> list[str]:
+        """The conversations that these have been in. The current one is last."""
+        seen = [visit.session_id for witness in witnesses for visit in witness.visits]
+        return [*seen, *self.itinerary, *(witness.session_id for witness in witnesses if not witness.gone)]
+
+    def _witnesses_of(self, session_ids: Iterable[str]) -> list[Witness]:
+        return [each for known in session_ids for folder in self._loop.folders for each in folder.witnesses.of(known)]
 
     def _fitting(self, fit: Fit) -> list[Witness]:
         labels = ((each, Label(each.session_id, name=each.sighting.name)) for each in self._loop.witnesses)
@@ -144,6 +163,8 @@ class Target:
 
     def _by_id(self, given_id: str) -> Match:
         known = [each for each in spellings(given_id) if self._index.session(each) or self._loop.followers_of(each)]
+        if given_id in self.itinerary and given_id == self.session_id:
+            known += self.itinerary
         if exited := self.exited:  # Others may have had the session before and since.
             match = self._conversations(
                 known, lambda each: each.pid in (None, exited.pid) and each.ended_at <= exited.time
@@ -157,9 +178,7 @@ class Target:
 
     def _add_switch(self, match: Match, session_ids: list[str]) -> None:
         """The process has left for another conversation since the mark. Its command, or its exit, ends the wait."""
-        for witness in (
-            each for known in session_ids for folder in self._loop.folders for each in folder.witnesses.of(known)
-        ):
+        for witness in self._witnesses_of(session_ids):
             for left, entered in zip(witness.visits, witness.visits[1:], strict=False):
                 if left.session_id in session_ids and left.until > self.since:
                     there = self._index.results(entered.session_id).events
@@ -173,7 +192,7 @@ class Target:
         """A key that has been tracked again no longer means what earlier attempts did."""
         loop = self._loop
         ids = [each for known in tracked.session_ids for each in spellings(known) if loop.followers_of(each)]
-        witnesses = [each for known in ids for folder in loop.folders for each in folder.witnesses.of(known)]
+        witnesses = self._witnesses_of(ids)
         earlier = [witness for witness in witnesses if tracked.is_earlier_attempt(witness)]
         their_pids = {witness.sighting.pid for witness in earlier} - {None}
         resumed = {witness.session_id for witness in witnesses if witness not in earlier}
@@ -195,7 +214,7 @@ class Target:
             self.only(witness.session_id for witness in live if witness.sighting.pid == pid)
         pids = {witness.sighting.pid for witness in spawned}
         began = min(witness.began for witness in spawned)
-        visited = [visit.session_id for witness in spawned for visit in witness.visits]
+        visited = self._visited(spawned)
 
         def is_theirs(result: SessionResult) -> bool:
             was_handed_on = result.session_id not in visited
@@ -219,6 +238,8 @@ class Target:
             rivals = (each for each in self._loop.witnesses if self.name.fit(Label("", pid=each.sighting.pid)))
             self.only(each.session_id for each in (*named, *(rival for rival in rivals if not rival.gone)))
         if named and (self._named is None or named[-1].began > self._named.began):
+            if self._named or self.session_id:
+                self.itinerary = []  # It was the earlier process's.
             self._named = named[-1]
             self.session_id = None
         return self._named
@@ -232,7 +253,7 @@ class Target:
         return not match.live and not any(each.ended_at.timestamp() > self.since for each in match.results)
 
     def _by_name(self, witness: Witness) -> Match:
-        return self._conversations([visit.session_id for visit in witness.visits])
+        return self._conversations(self._visited([witness]))
 
     def _conversations(self, session_ids: list[str], is_meant: Callable[[SessionResult], bool] | None = None) -> Match:
         """These, and what became of the stretches that they handed on."""

@@ -47,7 +47,7 @@ class Wait:
             stack.callback(searching.cancel)
             await self._until_over(is_timed_out)
             await asyncio.wait([searching], timeout=0 if self._is_over() else SHORT_SEARCH)
-            is_too_late = stack.enter_context(self._timer(loop.windows.api_error + 1))
+            is_too_late = stack.enter_context(self._timer(lookup.grace(loop)))
             await self._until_over(lambda: is_too_late() or not any(map(self._is_being_confirmed, self._pending)))
             if not self._is_over():
                 never_seen = frozenset(each.name.given for each in self._pending if self._is_never_seen(each))

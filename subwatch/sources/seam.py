@@ -152,6 +152,12 @@ class Source(Protocol):
         Empty until it has written enough to tell.
         """
 
+    def itinerary(self, session_id: str, since: float | None) -> Iterator[str | None]:
+        """The conversations that its process has been in since then, in order, as far as the files tell.
+
+        It is asked when no watcher saw the switches. With no time, it begins at this conversation's own start.
+        """
+
     def open(self, session_id: str, since: float) -> Conversation:
         """It need not exist yet. Work that ended before `since` may be passed over, but for the last stretch."""
 

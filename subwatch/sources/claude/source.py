@@ -19,6 +19,7 @@ from subwatch.sources.claude.files.catalog import (
     linked_transcripts,
     mentions,
 )
+from subwatch.sources.claude.files.itinerary import Itineraries
 from subwatch.sources.claude.files.origins import Origins, Steps
 from subwatch.sources.claude.files.paths import ClaudeDir, SessionFiles
 from subwatch.sources.claude.files.switches import Switches
@@ -187,6 +188,10 @@ class ClaudeSource:
         if opening := self._origins.opening(files):
             names += filter(None, (opening.uid, opening.came_from, opening.started_as, session_id))
         return names
+
+    def itinerary(self, session_id: str, since: float | None) -> Iterator[str | None]:
+        if files := self._catalog.first(session_id):
+            yield from (yield from Itineraries(self._catalog, self._origins).through(files, since))
 
     def open(self, session_id: str, since: float) -> ClaudeConversation:
         self._tracker.recall(session_id)

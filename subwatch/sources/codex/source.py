@@ -247,6 +247,10 @@ class CodexSource:
         meta = self._rollouts.meta(session_id) if THREAD_ID.fullmatch(session_id) else None
         return tuple(filter(None, (meta.id, meta.forked_from_id))) if meta else ()
 
+    def itinerary(self, session_id: str, since: float | None) -> Iterator[str | None]:
+        """A rollout does not say which other threads its process held."""
+        return iter(())
+
     def open(self, session_id: str, since: float) -> CodexConversation:
         conversation = CodexConversation(session_id, self._rollouts, self._locks, self._names, self._surroundings)
         self._conversations[session_id] = conversation
