@@ -1,10 +1,12 @@
 """The recipes of docs/recipes.md, on the real CLI: `make recipes`."""
 
+import glob
 import importlib.util
 import json
 import queue
 import re
 import shutil
+import subprocess
 import sys
 import threading
 
@@ -13,7 +15,9 @@ import pytest
 from canary.claude.calls import FORBIDDEN, agent, shell
 from canary.replies import Fail, Say, cue
 from canary.waiting import PATIENCE, comes_true, until
+from tests.containers import container_under, install_docker
 from tests.recipes import EXAMPLES, command_with, install_notifier
+from tests.server import Server
 
 
 class Recipe:
@@ -56,6 +60,34 @@ def test_a_fan_out_retries_when_the_limit_lifts(sandbox):
     assert status == 0
     refused, retried = (sent.time for sent in box.model.sent if sent.part == "limited")
     assert retried >= int(refused) + 8
+
+
+@pytest.mark.parametrize(
+    ("way", "if_killed"), [("folder", "lost (died, unconfirmed)"), ("stream", "unknown: the daemon of job-")]
+)
+def test_of_two_containers_one_finishes_and_one_is_killed(sandbox, tmp_path, way, if_killed):
+    box = sandbox({"spared": [Say("Reviewed.", after="spared")], "killed": [Say("Never.", after="killed")]})
+    install_docker(box.root / "bin", inherits=list(box.environment))
+    shutil.copy(EXAMPLES / "with_daemon.sh", box.root / "bin")
+    server = Server(tmp_path)
+    server.start()
+    try:
+        box.environment["SUBWATCH_PUBLISH"] = server.url
+        jobs = {}
+        for part in ("spared", "killed"):
+            jobs[part] = box.start(sys.executable, EXAMPLES / "container.py", way, "image", stderr=subprocess.PIPE)
+            jobs[part].stdin.write(cue(part))
+            jobs[part].stdin.close()
+        until(lambda: all(map(box.gates.is_reached, jobs)), "both jobs to begin")
+        written = f"{box.sockets}/*" if way == "folder" else f"{box.home}/*/.claude"
+        until(lambda: len(glob.glob(f"{written}/projects/*/*.jsonl")) == 2, "both prompts to be written")
+        container_under(jobs["killed"].pid)[1].kill()
+        box.gates.open("spared")
+        assert jobs["spared"].stdout.read() == "Reviewed.\n"
+        assert jobs["killed"].stderr.read().splitlines()[-1].startswith(if_killed)
+    finally:
+        server.client.close()
+        server.kill()
 
 
 def test_a_fan_out_stops_a_job_at_its_deadline(sandbox):

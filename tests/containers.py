@@ -22,7 +22,7 @@ parser.add_argument("image")
 parser.add_argument("command", nargs=argparse.REMAINDER)
 given = parser.parse_args()
 volumes = dict(reversed(volume.split(":")) for volume in given.v)
-environment = {{"PATH": os.environ["PATH"], "HOME": tempfile.mkdtemp(dir=os.environ["HOME"])}}
+environment = {{name: os.environ[name] for name in INHERITS}} | {{"HOME": tempfile.mkdtemp(dir=os.environ["HOME"])}}
 for name, is_given, value in (variable.partition("=") for variable in given.e):
     environment[name] = volumes.get(value, value) if is_given else os.environ.get(name, "")
 os.execvpe("unshare", [*{UNSHARE}, *given.command], environment)
@@ -38,8 +38,9 @@ def why_not():
     return f"needs pid namespaces: {tried.stderr.strip()}" if tried.returncode else None
 
 
-def install_docker(folder):
-    (folder / "docker.py").write_text(_DOCKER)
+def install_docker(folder, inherits=("PATH",)):
+    """The variables that a container `inherits` stand for those that its image would set."""
+    (folder / "docker.py").write_text(f"INHERITS = {inherits!r}{_DOCKER}")
     install_program(folder / "docker", f"exec '{sys.executable}' '{folder}/docker.py' \"$@\"")
 
 

@@ -194,7 +194,9 @@ class Target:
         ids = [each for known in tracked.session_ids for each in spellings(known) if loop.followers_of(each)]
         witnesses = self._witnesses_of(ids)
         earlier = [witness for witness in witnesses if tracked.is_earlier_attempt(witness)]
-        their_pids = {witness.sighting.pid for witness in earlier} - {None}
+        later_pids = {witness.sighting.pid for witness in witnesses if witness not in earlier}
+        # In a container, each attempt may have the same pid.
+        their_pids = {witness.sighting.pid for witness in earlier} - {None, *later_pids}
         resumed = {witness.session_id for witness in witnesses if witness not in earlier}
         ids = [known for known in ids if known not in tracked.earlier or known in resumed]
         match = self._conversations(
