@@ -76,8 +76,8 @@ def test_a_pass_ends_although_the_file_grows_faster_than_it_is_read(tmp_path, mo
         lines += chunk.lines()
         append(path, b"new\n\n")
         assert len(lines) <= 2
-    assert lines == [(1, b"one"), (2, b"two")]
-    assert [line for chunk in reader.chunks() for line in chunk.lines()] == [(3, b"new"), (5, b"new")]
+    assert lines == [(1, b"one\n"), (2, b"two\n")]
+    assert [line for chunk in reader.chunks() for line in chunk.lines()] == [(3, b"new\n"), (5, b"new\n")]
 
 
 @needs_posix("symlinks and FIFOs")

@@ -10,13 +10,14 @@ from subwatch.sources.claude.files.origins import Steps
 from subwatch.sources.claude.files.paths import SessionFiles, agent_in
 from subwatch.sources.claude.files.scan import Scan
 from subwatch.sources.claude.files.session_transcript import SessionTranscript
+from subwatch.sources.claude.files.subagents import Subagents
 from subwatch.sources.claude.files.switches import Found, Switch
 from subwatch.sources.claude.lines.pins import NO_TRANSCRIPT, Broken, Pin
 from subwatch.sources.claude.plan import Home, Plan, Planner
 from subwatch.sources.claude.processes.company import Company
 from subwatch.sources.claude.rules.departures import Departure, Handover
 from subwatch.sources.claude.rules.judge import Judge
-from subwatch.sources.claude.rules.ledger import Ledger
+from subwatch.sources.claude.rules.ledger import Ledger, unconfirmed
 from subwatch.sources.witness import Sighting, Witness
 from subwatch.system.files import modified_at
 
@@ -45,7 +46,8 @@ class ClaudeConversation:
         self._plan = plan
         self._elsewhere = plan.elsewhere
         main = SessionTranscript(self._session_id, catalog, plan.copy.uids, plan.arrivals, around.warnings)
-        self._scan = Scan(self._session_id, catalog, main, self._elsewhere, around.warnings)
+        subagents = Subagents(around.warnings, lambda agent_id: bool(unconfirmed(around.declared(agent_id))))
+        self._scan = Scan(self._session_id, catalog, main, subagents, self._elsewhere, around.warnings)
         self._ledger = Ledger(around.windows.wake, plan.own_since, plan.began_in, around.declared)
         self._judge = Judge(self._ledger, around.windows, self._scan.subagents.linked)
         self._has_read = False

@@ -2,6 +2,7 @@
 
 import pytest
 
+from subwatch import Windows
 from tests.rig import edit_json, withheld
 
 SETTLED = "session.settled"
@@ -71,9 +72,11 @@ class TestItHolds:
         await rig.verdict_after(HOLD, SETTLED)
 
     async def test_after_an_error_from_which_the_cli_may_yet_say_that_it_will_go_on(self, rig):
-        (await rig.working(entrypoint="sdk-py")).fail()
-        await rig.step(HOLD - 0.01)
-        assert not rig.settled
+        await rig.open(windows=Windows(last_lines=0.01))  # That window would hold it too.
+        session = rig.claude.start(entrypoint="sdk-py")
+        session.prompt()
+        session.fail()
+        await rig.verdict_after(HOLD, SETTLED)
 
     @anywhere
     @pytest.mark.parametrize("content", ["/review", NOTICE], ids=["a command", "a notice"])

@@ -19,12 +19,13 @@ class Scan:
         session_id: str,
         catalog: Catalog,
         main: SessionTranscript,
+        subagents: Subagents,
         elsewhere: Mapping[str, Collection[str]],
         warnings: Warnings,
     ) -> None:
         """`elsewhere` has the other sessions in whose folders its subagents began, each with those subagents."""
         self.main = main
-        self.subagents = Subagents(warnings)
+        self.subagents = subagents
         self.transcript: str | None = None
         self._session_id = session_id
         self._catalog = catalog

@@ -58,10 +58,10 @@ class SessionTranscript(Transcript):
         )
         return next(holding, None)
 
-    def _parse(self, chunk: Chunk, path: str) -> Iterator[list[Evidence]]:
+    def _parse(self, chunk: Chunk, path: str, *, in_full: bool) -> Iterator[list[Evidence]]:
         if not (self._copied or self._arrivals):
             self._note_read(chunk.first_line, chunk.first_line + chunk.line_count - 1)
-            yield from super()._parse(chunk, path)
+            yield from super()._parse(chunk, path, in_full=in_full)
             return
         found: list[Evidence] = []
         for number, line in chunk.lines():

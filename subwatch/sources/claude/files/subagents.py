@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,8 +39,10 @@ class _Folder:
 
 
 class Subagents:
-    def __init__(self, warnings: Warnings) -> None:
+    def __init__(self, warnings: Warnings, has_doubtful_verdict: Callable[[str], bool]) -> None:
+        """Such a verdict may have been told in the midst of a subagent's work, and it still ends that run."""
         self._warnings = warnings
+        self._has_doubtful_verdict = has_doubtful_verdict
         self._folders: dict[str, _Folder] = {}
         self._open: dict[str, Transcript] = {}
         self._read_until: dict[str, float] = {}
@@ -130,6 +132,7 @@ class Subagents:
         if reader is None:
             has_new_file = True
             reader = Transcript(self._warnings, subagent=True, read_before=self._read_until.pop(agent_id, -math.inf))
+            reader.is_in_full = self._has_doubtful_verdict(agent_id)
             self._open[agent_id] = reader
         if has_new_file:
             self._offer_files(reader, agent_id)

@@ -10,6 +10,7 @@ from subwatch.sources.claude.lines import receipts
 from subwatch.sources.claude.lines.evidence import Evidence, Place
 from subwatch.sources.claude.lines.meta import parse_meta
 from subwatch.sources.claude.lines.pins import Broken
+from subwatch.sources.claude.lines.routine import FEWEST_LINES
 from subwatch.sources.claude.lines.transcript import TranscriptReader
 from subwatch.system.files import is_shortage, read_start, signature
 from subwatch.system.tail import Chunk, Tail
@@ -25,7 +26,7 @@ class _File:
 class Transcript:
     """It can move, be replaced, or go on in a new file. Each line is given out once all the same."""
 
-    __slots__ = ("_files", "_metas", "_read_before", "_reader", "_warnings", "is_missing", "latest")
+    __slots__ = ("_files", "_metas", "_read_before", "_reader", "_warnings", "is_in_full", "is_missing", "latest")
 
     def __init__(self, warnings: Warnings, *, subagent: bool, read_before: float = -math.inf) -> None:
         """`read_before` is the `latest` of an earlier reader of the same files."""
@@ -34,6 +35,8 @@ class Transcript:
         self._files: list[_File] = []
         self._metas: dict[str, tuple[int, int, int] | None] = {}
         self.latest = self._read_before = read_before
+        self.is_in_full = False
+        """Sum up no routine work, since something may end in the midst of it."""
         self.is_missing = False
         """Its newest file has gone from where it was."""
 
@@ -81,14 +84,17 @@ class Transcript:
             if tail.rewinds != rewinds or math.isnan(file.repeats_until):
                 rewinds = tail.rewinds
                 file.repeats_until = self.latest
-            for found in self._parse(chunk, tail.path):
+            for found in self._parse(chunk, tail.path, in_full=self.is_in_full or file.repeats_until > -math.inf):
                 yield self._fresh(file, found)
         if tail.overlong + self._reader.refused > skipped:
             self._warnings.line_too_large(tail.path)
 
-    def _parse(self, chunk: Chunk, path: str) -> Iterator[list[Evidence]]:
-        read = self._reader.read
-        yield [each for number, line in chunk.lines() for each in read(line, path, number, chunk.written_at)]
+    def _parse(self, chunk: Chunk, path: str, *, in_full: bool) -> Iterator[list[Evidence]]:
+        reader = self._reader
+        if in_full or chunk.line_count < FEWEST_LINES:
+            yield [each for number, line in chunk.lines() for each in reader.read(line, path, number, chunk.written_at)]
+        else:
+            yield reader.read_many(chunk.lines(), path, chunk.written_at)
 
     def _fresh(self, file: _File, found: list[Evidence]) -> list[Evidence]:
         if file.repeats_until > -math.inf:

@@ -1,6 +1,7 @@
 """Each line names the one before it, as its own process knows the conversation. That can show a second process."""
 
 from collections import deque
+from collections.abc import Iterable
 
 from subwatch.sources.claude.lines.fields import Fields
 
@@ -23,6 +24,10 @@ class Chain:
             return False
         self.may_change_hands()
         return line.type == "assistant" or line.tool_use_result is not None
+
+    def may_cross(self, lines: Iterable[Fields]) -> bool:
+        """Does any of these go on from a loose end?"""
+        return not {line.parent_uuid for line in lines}.isdisjoint(filter(None, self._loose_ends))
 
     def may_change_hands(self) -> None:
         """The last line could be another process's first."""

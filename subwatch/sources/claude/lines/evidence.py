@@ -3,10 +3,11 @@
 The kinds that nearly every line makes are tuples or structs, which are quicker to make than frozen dataclasses.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct
 
 from subwatch.events import Citation, Error, PendingKind
 from subwatch.sources.claude.lines.fields import Tokens, value_of
@@ -74,7 +75,7 @@ class Reply(Struct, gc=False):
     text: str | None
     calls: tuple[Call, ...] = ()
     stop: Literal["final", "more", "unknown"] = "unknown"
-    usage: Tokens = field(default_factory=Tokens)
+    usage: Tokens = NO_TOKENS
     model: str | None = None
     branch: str | None = None
 
@@ -90,6 +91,23 @@ class ToolResult(Struct, gc=False):
     answer: str | None = None
     denied: bool = False
     may_go_on: bool = False
+
+
+class Step(Protocol):
+    """A reply whose calls have all had plain results."""
+
+    model: str | None
+    tokens: Tokens
+    replied_at: float
+    said: str | None
+
+
+class Routine(NamedTuple):
+    """Steps that stand between two others which are read in full. See `routine`."""
+
+    place: Place
+    steps: Sequence[Step]
+    line_count: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +181,7 @@ class Structured:
 Note = Halt | GoalCheck | TurnOver | Crossing | Shortfall | Structured
 """What the CLI notes about a turn, beside its conversation."""
 
-Line = Reply | ToolResult | Prompt | ApiError | Interrupt | TurnLimit | Note
+Line = Reply | ToolResult | Routine | Prompt | ApiError | Interrupt | TurnLimit | Note
 
 
 @dataclass(frozen=True, slots=True)

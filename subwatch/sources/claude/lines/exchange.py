@@ -29,6 +29,23 @@ _NO_DENIAL = (None, "interrupted", "cancelled")
 _MAY_ANSWER = frozenset({"SendUserMessage", "StructuredOutput"})
 
 
+def name_of_reply(line: Fields, message: Message) -> object:
+    """Lines with different names are of different replies."""
+    return line.request_ref or (line.request_id, message.id)
+
+
+def is_routine_result(tool: str, line: Fields) -> bool:
+    """Can we tell without reading it that the result neither bears on background work nor ends the turn?"""
+    if line.tool_ends_turn or line.mcp_meta or tool in _MAY_ANSWER:
+        return False
+    details = line.tool_use_result
+    if type(details) is not Details:
+        return not calls.may_show_work(tool)
+    if details.background_task_id or details.detached_tool_call:
+        return False
+    return tool in calls.SHELL_TOOLS or not calls.may_show_work(tool)
+
+
 class Exchange:
     """Groups lines into replies, and matches each result to its call."""
 
@@ -83,7 +100,7 @@ class Exchange:
             elif block.type in _SERVER_CALLS:
                 calls_server = True
         tokens = NO_TOKENS if self.is_copy else message.usage or NO_TOKENS
-        name = line.request_ref or (line.request_id, message.id)
+        name = name_of_reply(line, message)
         if name != self._name or (self._has_results and not self._can_follow_results(line, message, tokens, made)):
             self._begin(name, place)
         self._tokens = tokens
@@ -129,22 +146,11 @@ class Exchange:
         call = self._calls.pop(block.tool_use_id, None)
         denied = line.tool_denial_kind not in _NO_DENIAL and line.tool_call_ended is None
         self._has_results = True
-        if call is None or not self._is_routine(call, line):
+        if call is None or not is_routine_result(call.tool, line):
             return self._read_result(calls.Result(place, call, block, line, data, self._report), denied)
         if self._session and not block.is_error:
-            self._session.left_no_work(call.id, call.tool)
+            self._session.left_no_work([(call.id, call.tool)])
         return [ToolResult(place, call.id, None if self._calls else self._ending, denied)]
-
-    def _is_routine(self, call: Call, line: Fields) -> bool:
-        """Can we tell without reading it that the result neither bears on background work nor ends the turn?"""
-        if line.tool_ends_turn or line.mcp_meta or call.tool in _MAY_ANSWER:
-            return False
-        details = line.tool_use_result
-        if not isinstance(details, Details):
-            return not calls.may_show_work(call.tool)
-        if details.background_task_id or details.detached_tool_call:
-            return False
-        return call.tool in calls.SHELL_TOOLS or not calls.may_show_work(call.tool)
 
     def _read_result(self, result: calls.Result, denied: bool) -> list[Evidence]:
         work = list(calls.work_in(result))

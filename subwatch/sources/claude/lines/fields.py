@@ -20,7 +20,7 @@ class CacheWrites(Struct, gc=False):
     ephemeral_1h_input_tokens: Count = 0
 
 
-class Tokens(Struct, gc=False):
+class Tokens(Struct, gc=False, frozen=True):
     """What a reply used, or one of the requests that the server made for it."""
 
     input_tokens: Count = 0

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -265,10 +265,10 @@ class SessionLines:
             self._detached.add(result.call_id)
             yield result.launch(result.call_id, "task")
         elif not found and result.tool not in (None, "SendMessage", *AGENT_TOOLS) and not result.is_error:
-            self.left_no_work(result.call_id, result.tool or "")
+            self.left_no_work([(result.call_id, result.tool or "")])
 
-    def left_no_work(self, call_id: str, tool: str) -> None:
-        self._plain_calls.append((call_id, tool))
+    def left_no_work(self, calls: Iterable[tuple[str, str]]) -> None:
+        self._plain_calls.extend(calls)
 
     def notified(self, text: str, place: Place) -> Iterator[Evidence]:
         """The session is given a notification."""
@@ -278,7 +278,7 @@ class SessionLines:
             for ended in self._detached & {call_id} if call_id else set(self._detached):
                 self._detached.remove(ended)
                 yield _over(ended, place)
-        elif tool := next((tool for known, tool in self._plain_calls if known == call_id), None):
+        elif tool := dict(self._plain_calls).get(call_id or ""):
             self._report(Broken(Pin.LAUNCH, f"work that a call of {word(tool)} left", place.file))
 
 

@@ -1,11 +1,13 @@
 """The lines of a transcript, a session's or a subagent's. This is the way in; each kind of line has its reader."""
 
+import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from subwatch.events import Error, moment
-from subwatch.sources.claude.lines import receipts
+from subwatch.sources.claude.lines import receipts, routine
 from subwatch.sources.claude.lines.chain import Chain
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
@@ -18,6 +20,7 @@ from subwatch.sources.claude.lines.evidence import (
     Prompt,
     Queued,
     Resumed,
+    Routine,
     Structured,
     Totals,
     TurnLimit,
@@ -36,6 +39,7 @@ _HALTS = ("hook_stopped_continuation", "hook_deferred_tool")
 _ATTACHMENTS = frozenset(
     {*_HALTS, "goal_status", "max_turns_reached", "queued_command", "session_cron_carry", "structured_output"}
 )
+_FORK = "fork-context-ref"
 _OUT_OF_ORDER = 2.0
 _MOST_TIMES = 50_000
 
@@ -74,7 +78,49 @@ class TranscriptReader:
 
     def read(self, data: bytes, file: str, number: int, written_at: float) -> Sequence[Evidence]:
         """`written_at` stands in for a timestamp that is missing."""
-        line = fields_of(data)
+        return self._read_line(fields_of(data), data, file, number, written_at)
+
+    def read_many(self, lines: Sequence[tuple[int, bytes]], file: str, written_at: float) -> list[Evidence]:
+        """The same for several lines, each with its number, but with routine work summed up."""
+        decoded = [fields_of(data) for _, data in lines]
+        found: list[Evidence] = []
+
+        def read_in_full(start: int, stop: int) -> None:
+            for line, (number, data) in zip(decoded[start:stop], lines[start:stop], strict=True):
+                found.extend(self._read_line(line, data, file, number, written_at))
+
+        done = 0
+        for row in routine.rows(decoded, _is_ignored):
+            read_in_full(done, row[1].start)
+            done = row[1].start
+            if self._may_sum_up(row, list(filter(None, decoded[row[0].start : row[-1].start + 1]))):
+                found.append(self._sum_up(row[1:-1], Place(file, None, row[-2].times[-1], entrypoint=self._writer)))
+                done = row[-1].start
+        read_in_full(done, len(lines))
+        return found
+
+    def _may_sum_up(self, row: list[routine.Step], lines: list[Fields]) -> bool:
+        """Is it all one process's own new work? Its first step has just been read."""
+        if self._exchange.is_copy or not {line.entrypoint for line in lines} <= {None, self._writer}:
+            return False
+        if not (self._session and self._times):
+            return True
+        if self._session.goal.is_set or any(line.is_sidechain for line in lines):
+            return False
+        if self._chains[self._writer].may_cross(lines):
+            return False
+        return self._times.are_in_order([at for step in row[1:] for at in step.times])
+
+    def _sum_up(self, steps: list[routine.Step], place: Place) -> Routine:
+        times = [at for step in steps for at in step.times]
+        if self._session and self._times:
+            self._times.add(times)
+            self._session.left_no_work(call for step in steps for call in step.tools.items())
+        return Routine(place, steps, len(times))
+
+    def _read_line(
+        self, line: Fields | None, data: bytes, file: str, number: int, written_at: float
+    ) -> Sequence[Evidence]:
         if line is None:
             self.refused += 1
             return ()
@@ -98,7 +144,7 @@ class TranscriptReader:
             return ()
         at = timestamp(line.timestamp)
         self._at = at or self._at
-        if kind == "attachment" and not (line.attachment and line.attachment.type in _ATTACHMENTS):
+        if kind == "attachment" and _is_ignored(line):
             return ()
         place = Place(file, number, at or written_at, line.uuid or f"{file}:{number}", self._writer)
         if kind not in _ROLES:
@@ -122,7 +168,7 @@ class TranscriptReader:
         return found
 
     def _skip(self, line: Fields, file: str) -> None:
-        if line.type == "fork-context-ref":
+        if line.type == _FORK:
             self._exchange.is_copy = True
         elif self._session and line.type in SETTINGS:
             self._session.resume_sign.restated(line)
@@ -243,6 +289,22 @@ class _Times:
         if at > self._newest:
             self._newest = at
         return False
+
+    def are_in_order(self, times: list[float]) -> bool:
+        """Then none of them repeats."""
+        newest = itertools.accumulate(times, max, initial=self._newest)
+        return bool(max(map(operator.sub, newest, times)) <= _OUT_OF_ORDER)
+
+    def add(self, times: list[float]) -> None:
+        self._seen.update(times)
+        self._newest = max(self._newest, *times)
+
+
+def _is_ignored(line: Fields) -> bool:
+    """For a line with no message."""
+    if line.type == "attachment":
+        return not (line.attachment and line.attachment.type in _ATTACHMENTS)
+    return line.type not in _KINDS and line.type not in SETTINGS and line.type != _FORK
 
 
 def _blocks(message: Message) -> list[Block] | None:

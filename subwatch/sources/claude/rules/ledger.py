@@ -25,6 +25,7 @@ from subwatch.sources.claude.lines.evidence import (
     Receipt,
     Reply,
     Resumed,
+    Routine,
     Submitted,
     Totals,
 )
@@ -184,7 +185,7 @@ class Ledger:
         place = evidence.place
         if isinstance(evidence, Line):
             log = self._writing(place)
-            self._position += 1
+            self._position += evidence.line_count if type(evidence) is Routine else 1
             log.submitted = self.submitted
             log.add_line(evidence, self._position, now)
             self._note_time(log, place.at)
@@ -263,8 +264,9 @@ class Ledger:
             self._describe(agent, evidence, now)
 
     def _meet(self, agent_id: str) -> Agent:
-        unconfirmed = [event for event in self._declared(agent_id) if event.cause and not event.confirmed]
-        agent = self.agents[agent_id] = Agent(agent_id, self._own_since(agent_id), unconfirmed)
+        agent = self.agents[agent_id] = Agent(
+            agent_id, self._own_since(agent_id), unconfirmed(self._declared(agent_id))
+        )
         self.missing.pop(agent_id, None)
         return agent
 
@@ -426,6 +428,10 @@ class Ledger:
             if (heard.at <= until or heard.at == math.inf)
             and heard.at >= (turn.prompted_at if heard.receipt.status in _BREAKING_OFF else done_from)
         ]
+
+
+def unconfirmed(verdicts: Sequence[SubagentCompleted]) -> list[SubagentCompleted]:
+    return [event for event in verdicts if event.cause and not event.confirmed]
 
 
 def _skill_of(agent_id: str) -> str:

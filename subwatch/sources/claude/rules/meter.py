@@ -19,16 +19,18 @@ class Meter:
     cost_usd: float | None = 0.0
 
     def add_reply(self, reply: Reply) -> None:
+        self.add(reply.model, reply.usage, reply.place.at)
+
+    def add(self, model: str | None, tokens: Tokens, at: float) -> None:
         """The server may have made several requests for one reply, and each has its own price."""
-        tokens = reply.usage
         self._count(tokens)
         if not tokens.iterations or len(tokens.iterations) == 1:
-            self._charge(reply.model, tokens, reply.place.at)
+            self._charge(model, tokens, at)
             return
         for request in tokens.iterations:
             if request.type == "advisor_message":  # The reply's own counts leave it out.
                 self._count(request)
-            self._charge(request.model or reply.model, request, reply.place.at)
+            self._charge(request.model or model, request, at)
 
     def _count(self, tokens: Tokens) -> None:
         self.input += tokens.input_tokens

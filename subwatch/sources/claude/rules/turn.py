@@ -17,6 +17,7 @@ from subwatch.sources.claude.lines.evidence import (
     Place,
     Prompt,
     Reply,
+    Routine,
     Shortfall,
     Structured,
     ToolResult,
@@ -145,6 +146,8 @@ class Turn:
             self._reply(line)
         elif type(line) is ToolResult:
             self._result(line)
+        elif type(line) is Routine:
+            self._routine(line)
         elif isinstance(line, Prompt | ApiError | Interrupt | TurnLimit):
             self._break_off(line)
         else:
@@ -157,6 +160,16 @@ class Turn:
         if result.answer is not None:
             self.answer = result.answer
             self.final = not result.may_go_on
+
+    def _routine(self, routine: Routine) -> None:
+        """The reply that follows sets all else."""
+        if self._last_reply:
+            self._meter.add_reply(self._last_reply)
+            self._last_reply = None
+        for step in routine.steps:
+            self._meter.add(step.model, step.tokens, step.replied_at)
+            if step.said is not None:
+                self.last_said = step.said
 
     def _note(self, line: Line) -> None:
         match line:
