@@ -9,7 +9,7 @@ Until then it keeps the ruling, for those who ask how the work stands, and says 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from subwatch.clock.findings import Finding, HandedOn, Judgement, in_order
@@ -77,6 +77,17 @@ class StabilityClock:
         self.has_looked = has_looked
         self.stretches = []
         self._deadline = NEVER
+
+    def interim(self, wall: float, put_runs: Callable[["StabilityClock"], None]) -> list[Finding]:
+        """A judgement of some runs alone, whose files have just been read. All other rulings stand."""
+        self.wall = wall
+        self.has_looked = True
+        put_runs(self)
+        if not any(isinstance(found.event, SubagentCompleted) for found in self._findings):
+            return []
+        findings = in_order(self._findings)
+        self._findings = []
+        return findings
 
     # What a source says
 

@@ -1,6 +1,6 @@
 """A conversation and its clock, side by side: read, judge, and look once more before a verdict."""
 
-from subwatch.clock.findings import Judgement
+from subwatch.clock.findings import Finding, Judgement
 from subwatch.clock.stability import StabilityClock
 from subwatch.sources.seam import Conversation, Surroundings
 
@@ -46,6 +46,12 @@ class Reading:
             if clock.stopwatch() > stop_at:
                 break
         return None
+
+    def backlog_findings(self) -> list[Finding]:
+        """When files grow faster than they can be read, the endings that are proved need not wait for the rest."""
+        if not self.has_read_through:
+            return []
+        return self.judge.interim(self._around.clock.wall(), self.conversation.judge_backlog)
 
     def _judge(self) -> Judgement:
         clock = self._around.clock

@@ -15,6 +15,8 @@ from subwatch.results.subscription import BACKLOG, Subscribers
 
 _Event = TypeVar("_Event", bound=Event)
 
+_READ_AT_ONCE = 500
+
 
 class Entry(NamedTuple):
     """An event for the index. It is also sent if it `is_news`."""
@@ -62,7 +64,8 @@ class Publisher:
         """The sessions that have had a key. Their events are sent from then on."""
         self._withheld: dict[str, list[AboutSession]] = {}
         """The news of other sessions, in case they are tracked yet."""
-        self._last_seq: int | None = None
+        self._last_stored: list[Event] = []
+        """The events of the last commit that had any. A reader that keeps up need not parse them again."""
         self._listeners: dict[Callable[[Published], None], None] = {}
         self._is_closed = False
         self.failure: BaseException | None = None
@@ -166,7 +169,7 @@ class Publisher:
         self._events = []
         self.changes = Changes()
         sent = await self.storage.append(events, changes)
-        self._last_seq = sent[-1].seq if sent else self._last_seq
+        self._last_stored = sent or self._last_stored
         return sent
 
     def _index(self, report: Report, sent: dict[str, AboutSession]) -> Iterator[Entry]:
@@ -196,7 +199,7 @@ class Publisher:
         with self.listening(lambda _: more.set()):
             while True:
                 more.clear()
-                events = self.storage.read(since) if since != self._last_seq else []
+                events = self._stored_after(since)
                 for event in events:
                     since = event.seq or since
                     yield self.screen(event)
@@ -208,6 +211,12 @@ class Publisher:
                     return
                 else:
                     await more.wait()
+
+    def _stored_after(self, since: int) -> list[Event]:
+        first_seq = self._last_stored[0].seq if self._last_stored else None
+        if first_seq is not None and first_seq - 1 <= since < first_seq + len(self._last_stored):
+            return self._last_stored[since - first_seq + 1 :][:_READ_AT_ONCE]
+        return self.storage.read(since)
 
     def close(self, failure: BaseException | None) -> None:
         self._is_closed = True

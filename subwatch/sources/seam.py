@@ -81,6 +81,9 @@ class Conversation(Protocol):
     def judge(self, clock: StabilityClock) -> None:
         """Put the open runs and stretches before the clock, each with a ruling, and let go of those that it ends."""
 
+    def judge_backlog(self, clock: StabilityClock) -> None:
+        """In the middle of a long `read`, put before the clock any runs whose ending nothing unread can overturn."""
+
     def who(self, witness: Witness | None) -> Who:
         """Whose conversation it is: by this witness, and by the lines for whatever that leaves out."""
 

@@ -1,5 +1,6 @@
 """What keeps the cost of a long or busy session down changes no verdict."""
 
+from subwatch.sources.claude import conversation
 from subwatch.sources.claude.files import subagents
 from subwatch.system import tail
 
@@ -31,13 +32,21 @@ async def test_in_a_large_folder_a_subagent_is_found_by_its_launch_though_no_eve
     assert rig.verdicts == [("success", "One."), ("success", "Two.")]
 
 
-async def test_a_backlog_that_is_read_in_slices_gives_each_verdict_in_order_and_settles_once(rig, monkeypatch):
+async def test_a_backlog_gives_its_first_verdicts_before_it_has_all_been_read_and_settles_once(rig, monkeypatch):
+    monkeypatch.setattr(conversation, "_BACKLOG", 10)
     monkeypatch.setattr(tail, "CHUNK", 2000)
     session = await rig.working()
     for number in range(40):
         session.spawn().answer(str(number))
     session.answer("All done.")
     monkeypatch.setattr("subwatch.loop.reading.SLICE", 0)
-    await rig.step(5)
+    judged = []
+
+    def count(published):
+        judged.append(sum(entry.event.type == "subagent.completed" for each in published.values() for entry in each))
+
+    with rig.watcher._loop.publisher.listening(count):
+        await rig.step(5)
     assert rig.verdicts == [("success", str(number)) for number in range(40)]
     assert rig.settled == [("success", "All done.")]
+    assert max(judged) < 20

@@ -22,6 +22,8 @@ from subwatch.sources.witness import Sighting, Witness
 from subwatch.system.files import modified_at
 
 _SAME_MOMENT = 0.02
+_BACKLOG = 100
+"""Once a pass has read so many subagents, their verdicts do not wait for its end."""
 
 
 class ClaudeConversation:
@@ -248,6 +250,13 @@ class ClaudeConversation:
         if clock.has_looked:
             for entered in company.entered:
                 self._home.switches.note_examined(self._session_id, entered)
+
+    def judge_backlog(self, clock: StabilityClock) -> None:
+        witnesses = self._around.witnesses.of(self._session_id)
+        is_attended = any(witness.is_in(self._session_id) for witness in witnesses)
+        if len(self._scan.read_through) >= _BACKLOG and is_attended and self._has_read:
+            self._judge.judge_backlog(self._scan.read_through, self._company().speaker, clock)
+            self._scan.read_through.clear()
 
     def _company(self) -> Company:
         clock = self._around.clock

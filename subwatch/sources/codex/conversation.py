@@ -102,6 +102,9 @@ class CodexConversation:
 
     # Who is there
 
+    def judge_backlog(self, clock: StabilityClock) -> None:
+        """Codex runs only a few subagents at a time, so no backlog of them builds up."""
+
     def who(self, witness: Witness | None) -> Who:
         thread = self._root.thread
         return Who(

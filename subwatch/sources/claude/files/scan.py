@@ -27,6 +27,8 @@ class Scan:
         self.main = main
         self.subagents = subagents
         self.transcript: str | None = None
+        self.read_through: list[str] = []
+        """The subagents whose files this pass has read to their end, after the session's own transcript."""
         self._session_id = session_id
         self._catalog = catalog
         self._elsewhere = elsewhere
@@ -84,6 +86,8 @@ class Scan:
     def read(self) -> Iterator[Piece]:
         """What is new. It can be paused between any two pieces."""
         while self._survey_due or self._main_due or self.subagents.is_due:
+            if self._survey_due or self._main_due:
+                self.read_through.clear()
             self._warnings.version = self.main.version
             if self._survey_due:
                 self._survey()
@@ -107,9 +111,13 @@ class Scan:
 
     def _read_subagent(self) -> Iterator[Piece]:
         link_targets = len(self.subagents.link_targets)
+        agent_id = None
         for piece in self.subagents.read():
             self._expect(piece)
+            agent_id = piece.agent_id
             yield piece
+        if agent_id:
+            self.read_through.append(agent_id)
         self._survey_due |= link_targets != len(self.subagents.link_targets)
         if self.subagents.lost_a_file:
             self.subagents.lost_a_file = False

@@ -1,7 +1,7 @@
 """The way into the rules: one judgement of a conversation's ledger."""
 
 import math
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 
 from subwatch.clock.stability import StabilityClock
 from subwatch.clock.windows import Windows
@@ -48,6 +48,11 @@ class Judge:
             handovers += self._stretches[log].judge(presences, clock)
         clock.look_again(presences.look_again)
         return handovers
+
+    def judge_backlog(self, agent_ids: Iterable[str], witnessed: Witnessed, clock: StabilityClock) -> None:
+        self._runs.judge_proved(
+            agent_ids, Presences(self._ledger, witnessed, self._windows, clock.now, clock.wall), clock
+        )
 
     def is_routine(self, agent_id: str, path: str) -> bool:
         """Is it the transcript of a run with no receipt? Then no line in it can bring a verdict at once."""

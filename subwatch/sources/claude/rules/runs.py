@@ -1,7 +1,7 @@
 """Apply the rules to each subagent's open run, and put the ruling before the clock."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from subwatch.clock.rulings import AT_ONCE, NEVER, Ruling, Run
@@ -44,12 +44,19 @@ class Runs:
         # Newest first, so that a child is judged before the parent that waits for it.
         for agent in sorted(due, key=lambda agent: -agent.turns[0].first.at):
             self._plainly_working.discard(agent.id)
-            while agent.turns and self._put(agent, presences, clock):
+            while agent.turns and self._put(agent, *self.assess(agent, presences), presences, clock):
                 pass
 
-    def _put(self, agent: Agent, presences: Presences, clock: StabilityClock) -> bool:
+    def judge_proved(self, agent_ids: Iterable[str], presences: Presences, clock: StabilityClock) -> None:
+        """Only those of these that launched nothing, and whose answer the CLI's notice has confirmed."""
+        for agent in filter(None, map(self._ledger.open.get, agent_ids)):
+            facts, ruling = self.assess(agent, presences)
+            is_proved = ruling.rule == "answer-and-receipt" and ruling.due == AT_ONCE and facts.has_notice
+            if is_proved and not facts.turn.launches:
+                self._put(agent, facts, ruling, presences, clock)
+
+    def _put(self, agent: Agent, facts: RunFacts, ruling: Ruling, presences: Presences, clock: StabilityClock) -> bool:
         """Put its first open run before the clock. Returns whether that has ended."""
-        facts, ruling = self.assess(agent, presences)
         is_by_receipt = facts.heard is not None and ruling.rule not in ("held", "process-gone", "lost-notice")
         if facts.process.leaves_doubt(ruling) and not is_by_receipt:
             ruling = replace(ruling, confirmed=False)
