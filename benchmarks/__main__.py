@@ -29,6 +29,7 @@ from benchmarks import (
     scanner,
     snapshots,
     start,
+    stream,
 )
 from benchmarks.harness import Row, Wrong
 
@@ -58,6 +59,8 @@ CASES: dict[str, Callable[[float], list[Row]]] = {
     "codex-load": codex.measure_load,
     "codex-history": codex.measure_history,
     "scanner": scanner.measure,
+    "stream-old": stream.measure_old_entries,
+    "stream-daemons": stream.measure_daemons,
 }
 
 

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,12 +117,12 @@ def _children_cpu_seconds() -> float:
 class Daemon:
     """`subwatch run`, with a new journal unless a state folder is given."""
 
-    def __init__(self, cli: Simulated, state: Path | None = None) -> None:
+    def __init__(self, cli: Simulated, state: Path | None = None, options: Sequence[str] = ()) -> None:
         self.completed: dict[str, Verdict] = {}
         self.settled: list[Verdict] = []
         self.counts: Counter[str] = Counter()
         self._state = state or Path(tempfile.mkdtemp(dir=cli.folder.parent))
-        self._argv = _argv("run", cli, self._state)
+        self._argv = [*_argv("run", cli, self._state), *options]
 
     def __enter__(self) -> "Daemon":
         self.began = time.perf_counter()

@@ -13,6 +13,7 @@ from subwatch.errors import SubwatchError
 from subwatch.events import event_id, to_json
 from subwatch.fleet.layout import BEAT_EVERY, Beat, Position, Report, beats_key, decode, reports_key
 from subwatch.fleet.server import Server
+from subwatch.logs import log
 from subwatch.queries.roster import Roster
 from subwatch.watcher import Watcher
 
@@ -65,8 +66,12 @@ class Beacon:
                     if self._delivered and not has_warned:
                         has_warned = True
                         await self._warn(watcher, error)
-                except Exception:  # It is out of reach, which the delivery reports. The next beat tries again.
+                except Exception as error:  # The next beat tries again. The delivery tells of an outage.
                     self._is_stored = False
+                    self._is_stale = True
+                    if self._delivered and not has_warned and not self._server.is_outage(error):
+                        has_warned = True
+                        log.exception("heartbeat failed")
                 await asyncio.sleep(_REST)
 
     async def beat(self, *, has_stopped: bool = False) -> None:
@@ -85,7 +90,7 @@ class Beacon:
             at=now,
             has_stopped=has_stopped,
             is_behind=is_behind,
-            sessions=len(self._report.sessions) if self._report.at else 1,
+            sessions=len(self._report.sessions) if self._report.at else 1,  # The last run may have left some.
             report=event_id(self._report.at),
         )
         await self._store(beat)

@@ -75,6 +75,10 @@ class Entry:
         return self.daemon != self.machine
 
     @cached_property
+    def lower_case(self) -> bytes:
+        return self.json.lower()
+
+    @cached_property
     def event(self) -> Event | None:
         """None if it cannot be read, as when a later release wrote it."""
         try:

@@ -167,6 +167,7 @@ class Replay:
         here = [process for process in live if who.session_id in process.holds]
         fitting = [each for each in here if (each.who.pid, each.who.machine) == (who.pid, who.machine)]
         if not is_start:
+            fitting += [each for each in here if who.pid and each.who.pid == who.pid]  # Two daemons share a folder.
             its_own = [process for process in live if process.daemon == daemon]
             fitting += [each for each in here if each in its_own and None in (each.who.pid, who.pid)]
             if who.pid and who.cli == "claude":  # It has switched. A Codex process is a witness for each thread.

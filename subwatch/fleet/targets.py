@@ -35,16 +35,21 @@ class Trail:
         self._words = {_spelled(name.text or str(name.pid))}
         """An entry that has none of these in its JSON is not worth parsing."""
 
-    def take(self, entries: Sequence[Entry]) -> None:
-        """They may come in any order."""
-        lowered = [(entry, entry.json.lower()) for entry in entries]
-        while True:
-            leads = len(self._session_ids), len(self._pids)
-            for entry, text in lowered:
-                if any(word in text for word in self._words):
+    @property
+    def leads(self) -> int:
+        """How many sessions and processes it follows."""
+        return len(self._session_ids) + len(self._pids)
+
+    def take(self, entries: Sequence[Entry]) -> bool:
+        """They may come in any order. Returns whether any was new, and of interest."""
+        known = len(self.entries)
+        leads = None
+        while leads != self.leads:
+            leads = self.leads
+            for entry in entries:
+                if any(word in entry.lower_case for word in self._words):
                     self._consider(entry)
-            if leads == (len(self._session_ids), len(self._pids)):
-                return
+        return len(self.entries) > known
 
     def reported(self, daemons: Daemons) -> list[Reported]:
         found = []

@@ -41,7 +41,10 @@ class Wait:
         self._shown: object = None
         self._is_searching = mark is None
         """After a mark, the reports say all that is needed of the past."""
-        self._needs_search = False
+        self._in_search: set[Target] = set()
+        """Those whose last ending may lie further back than we have read."""
+        self._touched = set(self._pending)
+        """Those that must be judged again."""
 
     async def run(self) -> list[Event]:
         deadline = time.monotonic() + self._board.timeout
@@ -68,17 +71,19 @@ class Wait:
             cursor = await self._catch_up(cursor)
             self._judge(start)
             now = time.monotonic()
-            if self._board.is_over or now >= deadline + SHORT_SEARCH * self._needs_search:
+            if self._board.is_over or now >= deadline + (SHORT_SEARCH if self._in_search else 0):
                 return
-            if not self._needs_search:
+            if not self._in_search:
                 await reader.until_more(cursor, min(polled_at + POLL, deadline) - now)
             elif (older := await anext(past, None)) is None:
                 self._is_searching = False
+                self._touched.update(self._in_search)
             else:
-                self._take(older)
+                await self._take_older(older, cursor)
             if time.monotonic() >= polled_at + POLL:
                 await self._daemons.refresh()
                 polled_at = time.monotonic()
+                self._touched.update(self._pending)
 
     async def _catch_up(self, cursor: Cursor) -> Cursor:
         while True:
@@ -90,12 +95,23 @@ class Wait:
 
     def _take(self, entries: Sequence[Entry]) -> None:
         self._daemons.note(entries)
-        for target in self._pending:
-            target.trail.take(entries)
+        self._touched.update(target for target in self._pending if target.trail.take(entries))
+
+    async def _take_older(self, older: Sequence[Entry], cursor: Cursor) -> None:
+        """They may lead to a process whose later entries, under another id or name, we have already passed over."""
+        leads = {target: target.trail.leads for target in self._pending}
+        self._take(older)
+        if any(target.trail.leads > before and _has_loose_end(target) for target, before in leads.items()):
+            async for page in self._reader.back_from(cursor.position):
+                self._take(page)
+                if page and page[-1].position <= older[0].position:
+                    break
 
     def _judge(self, start: Extent) -> None:
-        self._needs_search = False
-        for target in self._pending.copy():
+        touched = [target for target in self._pending if target in self._touched]
+        self._touched.clear()
+        for target in touched:
+            self._in_search.discard(target)
             match, replay = target.match()
             match.is_current = not self._is_searching or _has_last_ending(match, target)
             fresh = {entry.id for entry in target.trail.entries.values() if _is_fresh(entry, start)}
@@ -104,7 +120,8 @@ class Wait:
             elif unheard := next((each for each in target.processes if target.is_unheard(replay, each)), None):
                 self._finish(target, self._unheard(replay, unheard))
             else:
-                self._needs_search |= not match.is_current
+                if not match.is_current:
+                    self._in_search.add(target)
                 self._standings[target.name.given] = self._standing(target, match, start)
         shown = dict(self._board.finished), dict(self._standings)
         if self._progress and shown != self._shown:
@@ -149,6 +166,11 @@ def _has_last_ending(match: Match, target: Target) -> bool:
     is_reported = any(process.is_live and process.is_reported for process in target.processes)
     has_settled = any(isinstance(result, SessionSettled) for result in match.results)
     return bool(match.runs) or has_settled or is_reported
+
+
+def _has_loose_end(target: Target) -> bool:
+    target.match()
+    return any(process.is_live and not process.is_reported for process in target.processes)
 
 
 def _is_fresh(entry: Entry, start: Extent) -> bool:

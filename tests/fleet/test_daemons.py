@@ -96,6 +96,19 @@ async def test_a_server_that_loses_everything_is_found_out_and_told_again(server
         await with_status(fleet, "working")
 
 
+async def test_no_results_keeps_conversation_text_out_of_the_reports_too(server, program):
+    program.daemon("--publish", server.url, "--no-results")
+    session = program.claude.start()
+    async with Fleet(server.url) as fleet:
+        session.prompt("secret")
+        session.answer("secret")
+        await fleet.wait(session.session_id)
+        session.prompt("secret")
+        session.spawn("secret").ask_permission("Bash", command="secret")
+        await shown(fleet, lambda now: now.sessions and now.sessions[0].calls and now.sessions[0].subagents)
+    assert "secret" not in str([server.entries(), server.client.hgetall(f"{STREAM}:sessions")])
+
+
 def test_a_user_who_may_only_append_still_publishes(server, program):
     server.client.execute_command("ACL", "SETUSER", "sender", "on", ">word", f"~{STREAM}", "+xadd", "+@connection")
     daemon = program.daemon("--publish", f"redis://sender:word@127.0.0.1:{server.port}")

@@ -77,6 +77,21 @@ async def test_an_ending_is_found_however_far_back_it_lies(server):
         assert (await fleet.wait(SESSION))[0].result == "Last."
 
 
+async def test_so_is_the_exit_of_a_process_that_had_left_for_another_id(server):
+    cleared = {"session_id": "cleared", "name": None}
+    store(server, started(), settled(), *others(PAGE), status("working", **cleared), ended(**cleared), daemon="one")
+    store(server, *others(PAGE), daemon="one")
+    async with Fleet(server.url) as fleet:
+        assert (await fleet.wait(SESSION, timeout=10))[0].result == "Done."
+
+
+async def test_two_daemons_that_share_a_folder_tell_of_one_process(server):
+    for event, machine in zip((started(), status("idle"), settled(), ended()), "abba", strict=True):
+        store(server, event, machine=machine, daemon=f"daemon-{machine}")
+    async with Fleet(server.url) as fleet:
+        assert (await fleet.wait(SESSION, timeout=10))[0].result == "Done."
+
+
 def test_repeats_are_dropped_and_strangers_get_one_warning(server):
     first = started()
     last = settled()

@@ -130,7 +130,7 @@ async def test_a_question_a_turn_and_an_exit_are_each_returned_when_asked_for(se
         assert (await waiting)[0].type == "session.settled"
 
 
-async def test_a_name_on_two_machines_is_ambiguous_and_their_pids_are_kept_apart(server, machine):
+async def test_a_name_on_two_machines_is_ambiguous_and_their_ids_are_not(server, machine):
     first = machine("web-1").working(name="shop")
     second = machine("web-2").working(name="shop")
     async with Fleet(server.url) as fleet:
