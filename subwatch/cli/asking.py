@@ -22,9 +22,7 @@ async def watcher_for(targets: Sequence[str], dirs: Dirs, state_dir: Path) -> As
         with contextlib.suppress(JournalError):  # The files alone answer for most targets.
             if (state_dir / FILE).exists() and not (store := stack.enter_context(Store(state_dir))).is_blank:
                 journal = _AnothersJournal(store, targets)
-        yield await stack.enter_async_context(
-            Watcher(*dirs.claude, codex_dirs=dirs.codex, journal=journal, only_tracked=True)
-        )
+        yield await stack.enter_async_context(dirs.watcher(journal=journal, only_tracked=True))
 
 
 class _AnothersJournal(Storage):

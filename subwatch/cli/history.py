@@ -15,7 +15,6 @@ from subwatch.cli import running
 from subwatch.cli.options import Dirs, folders, json_output, note_missing
 from subwatch.cli.times import Since
 from subwatch.events import Outcome, SessionSettled
-from subwatch.watcher import Watcher
 
 PROGRESS_AFTER = 0.5
 
@@ -66,7 +65,7 @@ def _print_table(endings: list[SessionSettled], since: datetime, *, is_filtered:
 
 async def _read(dirs: Dirs, since: datetime) -> list[SessionSettled]:
     with progress_bar() as progress:
-        async with Watcher(*dirs.claude, codex_dirs=dirs.codex, only_tracked=True) as watcher:
+        async with dirs.watcher(only_tracked=True) as watcher:
             return await watcher.history(since, progress=progress)
 
 

@@ -44,10 +44,9 @@ def command(dirs: Dirs, state_dir: Path, remote: Remote | None, as_json: bool, w
 
 def _watcher(dirs: Dirs, state_dir: Path) -> "Watcher":
     from subwatch.terminal import Board  # A stream needs neither.
-    from subwatch.watcher import Watcher
 
     note_missing(dirs)
-    return Watcher(*dirs.claude, codex_dirs=dirs.codex, terminals=Board(state_dir))
+    return dirs.watcher(terminals=Board(state_dir))
 
 
 async def _print(opening: _Open, as_json: bool, watch: bool) -> None:

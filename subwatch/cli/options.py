@@ -13,6 +13,7 @@ import platformdirs
 
 if TYPE_CHECKING:
     from subwatch.events import Cli
+    from subwatch.watcher import Watcher
 
 
 class _Folder(click.Path):
@@ -55,6 +56,11 @@ class Dirs(NamedTuple):
     @property
     def are_defaults(self) -> bool:
         return not (self.claude or self.codex)
+
+    def watcher(self, **options: Any) -> "Watcher":
+        from subwatch.watcher import Watcher
+
+        return Watcher(*self.claude, codex_dirs=self.codex, **options)
 
     def meant(self) -> list[tuple["Cli", str]]:
         from subwatch.sources.all import folders_meant

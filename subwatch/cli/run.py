@@ -18,7 +18,6 @@ from subwatch.events import Outcome
 from subwatch.signals import Terminal
 from subwatch.spending import load_prices
 from subwatch.terminal import Board
-from subwatch.watcher import Watcher
 
 
 @click.command("run")
@@ -94,9 +93,7 @@ def command(
     with running.reporting_errors(), Journal(state_dir) as journal:
         for name in forgotten:
             journal.forget(name)
-        watcher = Watcher(
-            *dirs.claude,
-            codex_dirs=dirs.codex,
+        watcher = dirs.watcher(
             journal=journal,
             machine=machine,
             results=not no_results,

@@ -93,13 +93,13 @@ class Witnessed(Attendance):
         return self.witness.gone is not None and self.witness.gone_at is None
 
     def update(
-        self, who: Who, judge: StabilityClock | None, questions: Callable[[], tuple[OpenCall, ...]]
+        self, who: Who, stability: StabilityClock | None, questions: Callable[[], tuple[OpenCall, ...]]
     ) -> Iterator[Entry]:
         """Its start and its changes of status, as far as they are due."""
         if self.witness.gone:
             yield from self.start(who)
             return
-        has_changed = self.status.update(judge)
+        has_changed = self.status.update(stability)
         yield from self.start(who)
         status, reason = self.reported
         since = self.status.since
@@ -107,7 +107,7 @@ class Witnessed(Attendance):
             is_stated = since == self.witness.sighting.status_at
             stamp = self._stamp(who, "status", status, reason, since if is_stated else (since, self._clock.now()))
             yield self._entry(SessionStatus(**stamp, status=status, reason=reason))
-        if judge and (calls := self.status.new_question(questions)) is not None:
+        if stability and (calls := self.status.new_question(questions)) is not None:
             stamp = self._stamp(who, "blocked", reason, since, calls[0].id if calls else None)
             yield self._entry(SessionBlocked(**stamp, reason=reason, calls=calls))
 

@@ -47,9 +47,9 @@ class Follower:
         self._needed_since = horizon
 
     @property
-    def judge(self) -> StabilityClock | None:
+    def stability(self) -> StabilityClock | None:
         """Its clock, once that has been shown all that was written before we came."""
-        return self.reading.judge if self.reading and self.reading.has_read_through else None
+        return self.reading.stability if self.reading and self.reading.has_read_through else None
 
     @property
     def is_attended(self) -> bool:
@@ -64,7 +64,9 @@ class Follower:
     def may_write(self) -> bool:
         """Is it at work, and not merely waiting for a person or keeping a shell open?"""
         statuses = (attendance.witness.sighting.status for attendance in self.roll.present)
-        return bool(self.judge and self.judge.runs) or any(each not in ("blocked", "background") for each in statuses)
+        return bool(self.stability and self.stability.runs) or any(
+            each not in ("blocked", "background") for each in statuses
+        )
 
     @property
     def folders(self) -> dict[str, int]:
@@ -114,13 +116,13 @@ class Follower:
         report = self.roll.frame(reading, found, is_judged=judgement is not None)
         if judgement:
             report.handed_on = judgement.handed_on
-            for stretch, _ in reading.judge.stretches:
+            for stretch, _ in reading.stability.stretches:
                 self.news.note_open(stretch)
         for handed_on in report.handed_on:
             self.shared.keys.pass_on(self.session_id, handed_on.session_id)
             self.successors.append(handed_on.session_id)
         self.owes_verdict = not report.is_current
-        has_open_work = bool(reading.judge.stretches or reading.judge.runs)
+        has_open_work = bool(reading.stability.stretches or reading.stability.runs)
         self.is_busy = self.owes_verdict or has_open_work or any(each.busy for each in report.activities.values())
         self.shared.publisher.add_report(report)
         self._save(report)
@@ -129,7 +131,7 @@ class Follower:
         attendance = self.roll.attendance_of(found.who, written_at)
         self.roll.note_settled(found)
         event = found.event
-        is_news = self.news.is_news(found)
+        is_news = self.news.admit(found)
         if is_news and not attendance.is_announced:
             attendance.is_announced = not self.shared.publisher.was_sent(event)
         if is_news and (attendance.was_missed or found.at < self.shared.down_until):

@@ -281,7 +281,7 @@ class Loop:
             follower.recover()
             deadline = math.inf  # It stays busy, so the tick tries again.
         if deadline is None or deadline <= self.clock.now():
-            self.queue.put_back(follower, urgent=follower.judge is not None or follower.holds > 0)
+            self.queue.put_back(follower, urgent=follower.stability is not None or follower.holds > 0)
         else:
             self.queue.schedule(follower, deadline)
         folder.note_rescanned(follower)

@@ -11,7 +11,7 @@ SLICE = 0.008
 class Reading:
     def __init__(self, session_id: str, conversation: Conversation, around: Surroundings) -> None:
         self.conversation = conversation
-        self.judge = StabilityClock(around.windows)
+        self.stability = StabilityClock(around.windows)
         self.began = around.clock.now()
         self.has_read_through = False
         self._session_id = session_id
@@ -51,7 +51,7 @@ class Reading:
         """When files grow faster than they can be read, the endings that are proved need not wait for the rest."""
         if not self.has_read_through:
             return []
-        return self.judge.interim(self._around.clock.wall(), self.conversation.judge_backlog)
+        return self.stability.interim(self._around.clock.wall(), self.conversation.judge_backlog)
 
     def _judge(self) -> Judgement:
         clock = self._around.clock
@@ -59,11 +59,11 @@ class Reading:
         self._look_began = None
         # A window counts only up to the start of the look: we may have been stopped for a minute since.
         now = clock.now() if look_began is None else look_began
-        self.judge.begin(now, clock.wall(), has_looked=look_began is not None)
-        self.conversation.judge(self.judge)
+        self.stability.begin(now, clock.wall(), has_looked=look_began is not None)
+        self.conversation.judge(self.stability)
         witnesses = self._around.witnesses.of(self._session_id)
         is_blocked = any(each.is_in(self._session_id) and each.sighting.status == "blocked" for each in witnesses)
-        return self.judge.finish(is_blocked=is_blocked)
+        return self.stability.finish(is_blocked=is_blocked)
 
     def _count_gone(self) -> int:
         """How many processes have left this conversation."""

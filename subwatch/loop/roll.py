@@ -61,9 +61,9 @@ class Roll:
     def frame(self, reading: Reading, found: list[tuple[Attendance, Entry]], *, is_judged: bool) -> Report:
         """Without `is_judged`, the reading is still under way, and only statuses can be told."""
         self.due = math.inf
-        judge = reading.judge
+        stability = reading.stability
         written_at = reading.conversation.written_at if found or not self.present else 0.0
-        at_work = {self.attendance_of(work.who, written_at) for work in judge.open_work}
+        at_work = {self.attendance_of(work.who, written_at) for work in stability.open_work}
         present: list[Attendance] = [*self.present]
         if is_judged and not (present or self.unseen) and written_at > self._accounted_until:
             self.attendance_of(reading.conversation.who(None), written_at)  # It came and went with no work.
@@ -105,7 +105,7 @@ class Roll:
         who = self._who(attendance, reading)
         if isinstance(attendance, Witnessed):
             questions = functools.partial(reading.conversation.questions, attendance.witness)
-            yield from attendance.update(who, reading.judge if reading.has_read_through else None, questions)
+            yield from attendance.update(who, reading.stability if reading.has_read_through else None, questions)
             self.due = min(self.due, math.inf if attendance.witness.gone else attendance.status.due)
         else:
             yield from attendance.start(who)
@@ -124,7 +124,9 @@ class Roll:
         is_onlooker = self._around.clock.now() >= witness.prompt_due
         if not is_onlooker and not witness.sighting.prompted:
             self.due = min(self.due, witness.prompt_due)
-        return Activity(self._session_id, witness.began, is_busy, reading.judge.is_answered, is_onlooker=is_onlooker)
+        return Activity(
+            self._session_id, witness.began, is_busy, reading.stability.is_answered, is_onlooker=is_onlooker
+        )
 
     def _end(self, attendance: Attendance, reading: Reading, report: Report, last_entry: Entry | None) -> None:
         clock = self._around.clock

@@ -50,12 +50,12 @@ class StatusReporter:
     def has_settled(self) -> bool:
         return self._settled_in == (self._witness.sighting.status, self._witness.sighting.status_at)
 
-    def update(self, judge: StabilityClock | None) -> bool:
-        """Returns whether the reported status has changed. `judge` is None until the files have been read."""
+    def update(self, stability: StabilityClock | None) -> bool:
+        """Returns whether the reported status has changed. `stability` is None until the files have been read."""
         now = self._clock.now()
         guesses = (now + delay for scanner in self.scanners if (delay := scanner.steady_in) is not None)
         self.due = min(guesses, default=math.inf)
-        current, counts_from = self._current(judge)
+        current, counts_from = self._current(stability)
         if current == self.reported:
             return False
         if self.reported is None:
@@ -99,7 +99,7 @@ class StatusReporter:
     def _scanned(self) -> bool:
         return any(scanner.signal for scanner in self.scanners)
 
-    def _current(self, judge: StabilityClock | None) -> tuple[Reported, float]:
+    def _current(self, stability: StabilityClock | None) -> tuple[Reported, float]:
         """The status, and the time from which it counts. A stated status flashes; a terminal's counts at once."""
         sighting = self._witness.sighting
         stated = Signal(sighting.status or "unknown", "stated", sighting.reason)
@@ -108,7 +108,7 @@ class StatusReporter:
         if self._witness.hides_approvals and sighting.status != "unknown":
             asking = strongest(*(each for each in shown if each and each.status == "blocked"))
             signal = asking if asking and sighting.status == "working" else strongest(stated)
-        if judge and judge.is_answered and not (signal and signal.status == "blocked"):
+        if stability and stability.is_answered and not (signal and signal.status == "blocked"):
             return Reported("background"), -math.inf
         if signal is None:
             return Reported("unknown"), -math.inf
@@ -117,8 +117,8 @@ class StatusReporter:
             return Reported(signal.status, reason), -math.inf
         if self.has_settled:
             return Reported(signal.status), -math.inf
-        if self.reported == Reported("background") and (judge is None or judge.stretches or judge.runs):
+        if self.reported == Reported("background") and (stability is None or stability.stretches or stability.runs):
             return Reported("background"), -math.inf  # Until the files show that nothing is pending any more.
         # After a teammate's turn `idle` lasts about a second, until its message arrives.
-        window = self._windows.wake if judge and judge.runs else self._windows.idle
+        window = self._windows.wake if stability and stability.runs else self._windows.idle
         return Reported(signal.status), self._witness.since + window

@@ -35,21 +35,21 @@ def explain(loop: Loop, match: Match) -> Explanation:
 
 def _explain_run(loop: Loop, followers: list[Follower], agent_id: str) -> Explanation | None:
     for follower in followers:
-        if follower.judge and (run := follower.judge.runs.get(agent_id)):
+        if follower.stability and (run := follower.stability.runs.get(agent_id)):
             return _unless_asking(loop, [follower], _open(loop, *run), agent_id)
     return None
 
 
 def _explain_session(loop: Loop, followers: list[Follower]) -> Explanation | None:
     for follower in followers:
-        if follower.judge and follower.judge.stretches:
-            stretch, ruling = follower.judge.stretches[-1]
+        if follower.stability and follower.stability.stretches:
+            stretch, ruling = follower.stability.stretches[-1]
             found = _open(loop, stretch, replace(ruling, due=math.inf) if ruling.in_progress else ruling)
-        elif follower.judge and follower.judge.runs:
+        elif follower.stability and follower.stability.runs:
             found = _bare(follower.session_id, "subagents-running", "its subagents")
         else:
             continue
-        last_lines = ((run, run.evidence[0]) for run, _ in follower.judge.runs.values() if run.evidence)
+        last_lines = ((run, run.evidence[0]) for run, _ in follower.stability.runs.values() if run.evidence)
         runs = [replace(line, what=f"subagent {run.agent_id} has no verdict") for run, line in last_lines]
         return _unless_asking(loop, [follower], replace(found, evidence=(*found.evidence, *runs)))
     return None

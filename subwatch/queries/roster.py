@@ -37,8 +37,8 @@ class Roster:
         if not (view and process and session):
             return None
         answers = (each for each in reversed(session.recent) if isinstance(each, SessionAnswered))
-        judge = folder.followers[witness.session_id].judge
-        brought = [each for stretch, _ in (judge.stretches if judge else ()) for each in stretch.began_in]
+        stability = folder.followers[witness.session_id].stability
+        brought = [each for stretch, _ in (stability.stretches if stability else ()) for each in stretch.began_in]
         left = [visit.session_id for visit in witness.visits[:-1] if self._is_unsettled(visit.session_id)]
         return LiveSession(
             view=view,

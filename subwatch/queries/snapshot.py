@@ -80,13 +80,13 @@ def session_view(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionVi
     process = publisher.index.process(witness.id)
     if not (follower and follower.reading and session and process and publisher.sends(witness.session_id)):
         return None
-    judge = follower.reading.judge
+    stability = follower.reading.stability
     last = _last_settled(loop, attendance)
-    stretch = next((work for work, _ in judge.stretches if work.who.witness_id == witness.id), None)
+    stretch = next((work for work, _ in stability.stretches if work.who.witness_id == witness.id), None)
     shown = stretch or (last and session.recent_work.get(last.id))
-    open_runs = (run.spending for run, _ in judge.runs.values()) if stretch else ()
+    open_runs = (run.spending for run, _ in stability.runs.values()) if stretch else ()
     work = _work(loop, shown, functools.reduce(Spending.plus, open_runs, shown.spending)) if shown else {}
-    is_held_or_settled = isinstance(shown, Stretch) and (judge.is_answered or stretch is None)
+    is_held_or_settled = isinstance(shown, Stretch) and (stability.is_answered or stretch is None)
     pending = shown.pending if isinstance(shown, Stretch) and is_held_or_settled else ()
     if stretch is None and witness.sighting.status == "idle":
         pending = ()  # The standing work that the last stretch left may have ended since.
@@ -103,7 +103,7 @@ def session_view(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionVi
         calls=process.blocked.calls if process.blocked else (),
         pending=pending,
         last=last,
-        subagents=tuple(_tree(loop, session, judge)),
+        subagents=tuple(_tree(loop, session, stability)),
         terminal=None,
     )
 
@@ -133,7 +133,7 @@ def _work(loop: Loop, work: Work, spending: Spending) -> dict[str, Any]:
     return fields | {"call": call and replace(call, description=None, input=None)}
 
 
-def _tree(loop: Loop, session: SessionResults, judge: StabilityClock) -> Iterator[SubagentView]:
+def _tree(loop: Loop, session: SessionResults, stability: StabilityClock) -> Iterator[SubagentView]:
     """Each joins its parent if that began before it, so parents that name each other make no loop."""
     finished = {event.agent_id: event for event in session.recent if isinstance(event, SubagentCompleted)}
     runs: list[RunEvent] = sorted((finished | session.running).values(), key=lambda run: (run.started_at, run.agent_id))
@@ -141,13 +141,13 @@ def _tree(loop: Loop, session: SessionResults, judge: StabilityClock) -> Iterato
     earlier = {run.agent_id for run in runs}
     for run in reversed(runs):
         earlier.remove(run.agent_id)
-        view = _subagent(loop, session, judge, run, tuple(reversed(children.pop(run.agent_id, []))))
+        view = _subagent(loop, session, stability, run, tuple(reversed(children.pop(run.agent_id, []))))
         children.setdefault(run.parent_agent_id if run.parent_agent_id in earlier else None, []).append(view)
     return reversed(children.get(None, []))
 
 
 def _subagent(
-    loop: Loop, session: SessionResults, judge: StabilityClock, event: RunEvent, children: tuple[SubagentView, ...]
+    loop: Loop, session: SessionResults, stability: StabilityClock, event: RunEvent, children: tuple[SubagentView, ...]
 ) -> SubagentView:
     state: Any = "running"
     elapsed = round(max(0.0, loop.clock.wall() - event.started_at.timestamp()), 3)
@@ -155,9 +155,9 @@ def _subagent(
     if isinstance(event, SubagentCompleted):
         state = event.outcome
         elapsed = event.duration
-    elif open_run := judge.runs.get(event.agent_id):
+    elif open_run := stability.runs.get(event.agent_id):
         work = open_run.work
-        state = _state(loop, judge, open_run.work, open_run.ruling.rule)
+        state = _state(loop, stability, open_run.work, open_run.ruling.rule)
     fields = _work(loop, work, work.spending) if work else {}
     if isinstance(event, SubagentCompleted):
         fields["call"] = None
@@ -175,10 +175,10 @@ def _subagent(
     )
 
 
-def _state(loop: Loop, judge: StabilityClock, run: Run, rule: str) -> str:
+def _state(loop: Loop, stability: StabilityClock, run: Run, rule: str) -> str:
     if rule == "held":
         return "waiting"
     if run.is_answered:
         return "answered"
     is_still_quiet = run.seen + loop.windows.stall <= loop.clock.now()
-    return "stalled" if run.agent_id in judge.stalled and is_still_quiet else "running"
+    return "stalled" if run.agent_id in stability.stalled and is_still_quiet else "running"

@@ -55,6 +55,12 @@ class ProcessResults:
         return self.status if isinstance(self.status, SessionBlocked) and not self.ended else None
 
 
+class Placed(NamedTuple):
+    position: float
+    """In the transcript. Infinity for a result that is known only from the journal, or that has no place there."""
+    result: SessionResult | HandedOn
+
+
 @dataclass(slots=True, eq=False)
 class SessionResults:
     session_id: str
@@ -62,8 +68,7 @@ class SessionResults:
     """Its files have been read, and no process that has gone still owes a verdict."""
     processes: dict[str, ProcessResults] = field(default_factory=dict)
     """Those that are or were in it, by their ids."""
-    results: dict[str, tuple[float, SessionResult | HandedOn]] = field(default_factory=dict)
-    """Each with its position in the transcript."""
+    results: dict[str, Placed] = field(default_factory=dict)
     by_first_line: dict[str, list[SessionResult | HandedOn]] = field(default_factory=dict)
     """What has become of each stretch. A conversation that handed one on looks here."""
     last_settled: SessionSettled | None = None
@@ -124,7 +129,7 @@ class ResultIndex:
         """A stretch that went on in another conversation has the results that it got there."""
         found = Results([], [], [])
         if session := self._sessions.get(session_id):
-            for _, result in sorted(session.results.values(), key=lambda pair: pair[0]):
+            for _, result in sorted(session.results.values(), key=lambda placed: placed.position):
                 if isinstance(result, HandedOn):
                     found.events.extend(self._follow(result, found))
                 else:
@@ -155,18 +160,20 @@ class ResultIndex:
     def home(self, agent_id: str) -> SessionResults:
         return self._homes[agent_id]
 
-    def known(self, session_id: str, event: AboutSession) -> AboutSession | HandedOn | None:
+    def first_version(self, session_id: str, event: AboutSession) -> AboutSession | HandedOn | None:
         """The version of this verdict that came first."""
         if isinstance(event, SubagentCompleted):
             return next((run for run in self.runs(event.agent_id) if run.id == event.id), None)
         session = self._sessions.get(session_id)
-        return session.results[event.id][1] if session and event.id in session.results else None
+        return session.results[event.id].result if session and event.id in session.results else None
 
-    def has(self, session: SessionResults, event: AboutSession) -> bool:
+    def was_given_by(self, session: SessionResults, event: AboutSession) -> bool:
         """Has this conversation given this verdict before? It does when it is read again."""
         if isinstance(event, SubagentCompleted):
-            return self._homes.get(event.agent_id) is session and self.known(session.session_id, event) is not None
-        return event.id in session.results and session.results[event.id][0] < math.inf
+            return (
+                self._homes.get(event.agent_id) is session and self.first_version(session.session_id, event) is not None
+            )
+        return event.id in session.results and session.results[event.id].position < math.inf
 
     # Adding
 
@@ -196,7 +203,7 @@ class ResultIndex:
                 self._add_result(session, event.id, event, work.position, work.first_line)
                 session.last_settled = event if isinstance(event, SessionSettled) else session.last_settled
             case SessionSettled() | SessionAnswered() | SessionCommand():
-                session.results.setdefault(event.id, (math.inf, event))
+                session.results.setdefault(event.id, Placed(math.inf, event))
         session.add_recent(event, work)
 
     def hand_on(self, session: SessionResults, stretch: HandedOn) -> None:
@@ -211,7 +218,7 @@ class ResultIndex:
     def _add_result(
         self, session: SessionResults, name: str, result: SessionResult | HandedOn, position: float, first_line: str
     ) -> None:
-        session.results[name] = position, result
+        session.results[name] = Placed(position, result)
         session.by_first_line.setdefault(first_line, []).append(result)
 
     def _add_run(self, session: SessionResults, event: RunEvent) -> None:

@@ -26,21 +26,23 @@ class News:
         """Did an earlier watcher tell of this run's start?"""
         self._started: set[tuple[str, int]] = set()
 
-    def is_news(self, found: Finding) -> bool:
-        """Show it each finding of one conversation, in order."""
+    def admit(self, found: Finding) -> bool:
+        """Take note of a finding, and return whether it is news. Show it each of one conversation's, in order."""
         event = found.event
         is_news = found.lasts_until >= self.horizon
         if isinstance(event, SubagentStarted) and is_news:
             self._started.add((event.agent_id, event.run))
             # A newer run may be that of a prompt which has yet to be written, and so be of the next stretch.
-            self.owes_settling |= found.at < self.horizon and found.lasts_until == math.inf
+            if found.at < self.horizon and found.lasts_until == math.inf:
+                self.owes_settling = True
         elif isinstance(event, SubagentCompleted):
             is_news = is_news or (event.agent_id, event.run) in self._started or self._was_started(event)
             self._started.discard((event.agent_id, event.run))
         elif isinstance(event, SessionSettled) and isinstance(found.work, Stretch):
             was_current = found.work.followed_at >= self.horizon and found.work.followed_at > self.owed_from
-            is_news |= self.owes_settling and was_current
-            self.owes_settling &= not was_current
+            if self.owes_settling and was_current:
+                self.owes_settling = False
+                return True
         return is_news
 
     def note_open(self, stretch: Stretch) -> None:

@@ -178,7 +178,7 @@ class Publisher:
         for process_id, activity in report.activities.items():
             self.index.attend(session, process_id, activity)
         for entry in report.entries:
-            if self.index.has(session, entry.event):
+            if self.index.was_given_by(session, entry.event):
                 continue
             event = sent.get(entry.event.id) or self._as_first_given(report.session_id, entry.event)
             self.index.add(session, event, entry.process_id, entry.work)
@@ -190,7 +190,7 @@ class Publisher:
         """A verdict that is found again stays as it was first given."""
         if not isinstance(event, SessionResult | SubagentCompleted | SessionEnded):
             return event
-        first = self.index.known(session_id, event) or self.storage.event(event.id)
+        first = self.index.first_version(session_id, event) or self.storage.event(event.id)
         return self.screen(first) if isinstance(first, type(event)) else event
 
     async def stored_events(self, since: int) -> AsyncIterator[Event]:

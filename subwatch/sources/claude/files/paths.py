@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 WORKFLOW_JOURNAL = "journal.jsonl"
@@ -14,10 +13,6 @@ _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _AGENT_FILE = re.compile(r"agent-(.+?)\.(jsonl|meta\.json)")
 _HELPERS = ("acompact-", "aprompt_suggestion-", "aside_question-")
 _LONGEST_PROJECT = 200
-
-
-def default_claude_dir() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
 
 
 def record_pid(name: str) -> int | None:
