@@ -116,8 +116,8 @@ def test_only_the_clock_declares_an_ending():
     assert callers_of("SubagentCompleted", "SessionSettled", "SessionAnswered") == {"clock.stability"}
 
 
-def test_one_place_decides_what_is_news():
-    assert callers_of("is_news") == {"loop.follower"}
+def test_one_place_decides_what_admit():
+    assert callers_of("admit") == {"loop.follower"}
     assert not any("horizon" in ast.unparse(tree) for tree in under("sources", "clock").values())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from subwatch.clock.rulings import Run, Stretch, Work
 from subwatch.clock.stability import StabilityClock
-from subwatch.events import SessionSettled, SubagentCompleted, moment
+from subwatch.events import Pending, SessionSettled, SubagentCompleted, moment
 from subwatch.loop.attendance import Witnessed
 from subwatch.loop.folder import Folder
 from subwatch.loop.loop import Loop
@@ -90,6 +90,8 @@ def session_view(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionVi
     pending = shown.pending if isinstance(shown, Stretch) and is_held_or_settled else ()
     if stretch is None and witness.sighting.status == "idle":
         pending = ()  # The standing work that the last stretch left may have ended since.
+    if witness.sighting.status == "background" and not pending:
+        pending = (Pending(kind="shell"),)  # It was started in another conversation, or by an earlier stretch.
     if not publisher.keeps_conversation:
         pending = tuple(replace(each, description=None) for each in pending)
     status, reason = attendance.reported

@@ -138,3 +138,14 @@ async def test_a_miss_names_the_exited_session_that_had_that_name(rig):
     for asked in ("billing", "biling"):
         with pytest.raises(WaitTimeout, match=session.session_id):
             await rig.soon(rig.watcher.wait(asked, timeout=0))
+
+
+async def test_a_server_that_outlives_a_clear_is_still_pending(rig):
+    session = await rig.working()
+    session.start_shell()
+    session.answer()
+    await rig.step(3)
+    session.clear()
+    await rig.step(3)
+    [view] = (await rig.watcher.snapshot()).sessions
+    assert (view.status, [each.kind for each in view.pending]) == ("background", ["shell"])

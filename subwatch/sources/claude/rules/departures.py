@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from subwatch.sources.claude.lines.evidence import Launch, Moved, Place
 from subwatch.sources.claude.rules.ledger import Agent, Ledger
-from subwatch.sources.claude.rules.presence import Presence, Witnessed
+from subwatch.sources.claude.rules.presence import Presence, PresenceOf
 from subwatch.sources.claude.rules.receipts import FLAG
 from subwatch.sources.claude.rules.session_log import Break, Onward, SessionLog, SessionTurn
 
@@ -51,7 +51,7 @@ class Departures:
         self._ledger = ledger
         self._examined: set[Break] = set()
 
-    def find(self, witnessed: Witnessed) -> Iterator[Departure]:
+    def find(self, witnessed: PresenceOf) -> Iterator[Departure]:
         """Each that has yet to be looked into, oldest first. Deal with one before asking for the next."""
         for log in self._ledger.logs:
             came_at = -math.inf
@@ -79,7 +79,7 @@ class Departures:
         return Handover(between.onward, departure.last_line_at, standing, since)
 
     def _departure(
-        self, log: SessionLog, between: Break | None, turn: SessionTurn | None, came_at: float, witnessed: Witnessed
+        self, log: SessionLog, between: Break | None, turn: SessionTurn | None, came_at: float, witnessed: PresenceOf
     ) -> Iterator[Departure]:
         open_agents = self._ledger.open_in(log)
         last = turn or next((agent.turns[-1] for agent in open_agents), None) or log.last_settled

@@ -9,7 +9,7 @@ from subwatch.events import OpenCall
 from subwatch.sources.claude.rules.common import as_open_call
 from subwatch.sources.claude.rules.departures import Departure, Departures, Handover
 from subwatch.sources.claude.rules.ledger import Ledger
-from subwatch.sources.claude.rules.presence import Presences, Witnessed
+from subwatch.sources.claude.rules.presence import PresenceOf, Presences
 from subwatch.sources.claude.rules.runs import Runs
 from subwatch.sources.claude.rules.session_log import SessionLog
 from subwatch.sources.claude.rules.stretches import Stretches
@@ -30,7 +30,7 @@ class Judge:
         if handover := self.departures.go_on(departure, session_id, at):
             self._handovers.append(handover)
 
-    def judge(self, witnessed: Witnessed, witnesses_state: Hashable, clock: StabilityClock) -> list[Handover]:
+    def judge(self, witnessed: PresenceOf, witnesses_state: Hashable, clock: StabilityClock) -> list[Handover]:
         """Put the runs and then the stretches before the clock. Returns what has gone on in other conversations."""
         ledger = self._ledger
         handovers = self._handovers
@@ -49,7 +49,7 @@ class Judge:
         clock.look_again(presences.look_again)
         return handovers
 
-    def judge_backlog(self, agent_ids: Iterable[str], witnessed: Witnessed, clock: StabilityClock) -> None:
+    def judge_backlog(self, agent_ids: Iterable[str], witnessed: PresenceOf, clock: StabilityClock) -> None:
         self._runs.judge_proved(
             agent_ids, Presences(self._ledger, witnessed, self._windows, clock.now, clock.wall), clock
         )

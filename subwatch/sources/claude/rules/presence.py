@@ -68,14 +68,14 @@ class Presence:
         return ()
 
 
-Witnessed = Callable[[Turn, SessionLog], Presence]
+PresenceOf = Callable[[Turn, SessionLog], Presence]
 """What the witnesses alone say of the process that wrote a turn."""
 
 
 class Presences:
     """Good for one judgement."""
 
-    def __init__(self, ledger: Ledger, witnessed: Witnessed, windows: Windows, now: float, wall: float) -> None:
+    def __init__(self, ledger: Ledger, witnessed: PresenceOf, windows: Windows, now: float, wall: float) -> None:
         self.witnessed = witnessed
         self.look_again = NEVER
         """A process has gone, and is taken to be still there until a look at this time."""

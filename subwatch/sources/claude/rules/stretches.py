@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from subwatch.clock.findings import HandedOn
 from subwatch.clock.rulings import AT_ONCE, NEVER, Ruling, Stretch
@@ -22,6 +23,13 @@ from subwatch.sources.claude.rules.session_rules import StretchFacts, ending_of,
 from subwatch.sources.claude.rules.work import Gathered, Standing, due_at
 
 
+class _WakeUp(NamedTuple):
+    due_at: float
+    """On the wall clock."""
+    give_up: float
+    """In awake time."""
+
+
 class Stretches:
     def __init__(self, ledger: Ledger, log: SessionLog, runs: Runs, windows: Windows) -> None:
         self._ledger = ledger
@@ -33,8 +41,7 @@ class Stretches:
         self._standing = Standing()
         self._held_by_status: str | None = None
         """The last line of a turn that only the status has held, since it told of a shell."""
-        self._give_up_at: dict[str, tuple[float, float]] = {}
-        """For each wake-up: when it is due, and the awake time at which it will be too late."""
+        self._wake_ups: dict[str, _WakeUp] = {}
         self._handovers: list[Handover] = []
 
     def judge(self, presences: Presences, clock: StabilityClock) -> list[Handover]:
@@ -76,7 +83,10 @@ class Stretches:
         log = self._log
         turns = log.turns
         oldest_open = min((agent.turns[0].first.at for agent in self._ledger.open_in(log)), default=math.inf)
-        while self._stand_in() or turns:
+        while True:
+            self._add_turn_for_orphan_run()
+            if not turns:
+                return
             turn = turns[0]
             following = turns[1] if len(turns) > 1 else None
             until = turn.ended_by.until if turn.ended_by else following.first.at if following else math.inf
@@ -88,19 +98,21 @@ class Stretches:
             if not clock.has_looked and (until < math.inf or log.runs):
                 clock.look_again(AT_ONCE)
                 return
-            apart = self._gather(bounds, until)
-            if apart is None and until == math.inf:
+            split_at = self._gather(bounds, until)
+            is_split = split_at is not None  # A run began when all was over, and so begins the next stretch.
+            if not is_split and until == math.inf:
                 return
-            onward = turn.ended_by.onward if turn.ended_by and apart is None else None
-            if apart is None and following and not onward and bounds.takes_turn(following):
+            ended_by = None if is_split else turn.ended_by
+            onward = ended_by.onward if ended_by else None
+            if not is_split and following and not onward and bounds.takes_turn(following):
                 following.take_in(turns.popleft())
                 continue
-            process = presences.of(turn, log) if turn.ended_by and apart is None else presences.witnessed(turn, log)
-            facts = self._weigh_earlier(bounds, apart or until, replace(process, exit=None) if onward else process)
+            process = presences.of(turn, log) if ended_by else presences.witnessed(turn, log)
+            facts = self._weigh_earlier(bounds, split_at or until, replace(process, exit=None) if onward else process)
             if onward and self._hand_over(facts, onward, clock):
                 continue
             ruling = rule_on_session(facts) if facts.exit else ending_of(facts, "next-request")
-            self._put(facts, ruling, clock, apart or until)
+            self._put(facts, ruling, clock, split_at or until)
 
     def _hand_over(self, facts: StretchFacts, onward: Onward, clock: StabilityClock) -> bool:
         """Its process has switched. Returns whether the stretch goes on there, since a turn or finite work is open."""
@@ -116,18 +128,18 @@ class Stretches:
         self._close(facts, onward.at)
         return True
 
-    def _stand_in(self) -> bool:
+    def _add_turn_for_orphan_run(self) -> None:
         """Subagents can work with no turn of the session's: a skill that was cut off, or one that a person resumed."""
         log = self._log
         done = log.runs[-1] if log.runs else None
         if done is None or not (log.last_settled or done.serves_command):
-            return False
+            return
         if log.turns:
             first = log.turns[0]
             is_its_skill = first.opener == "skill" and not done.cut_off
             came_before = done.started_at + STAMP_SKEW < first.first.at <= first.last.at
             if is_its_skill or first.stands_in or not came_before:
-                return False
+                return
         place = Place(done.event.transcript or "", None, done.started_at, done.event.id, log.entrypoint)
         position = log.last_settled.position + 1e-3 if log.last_settled else 0
         turn = SessionTurn(first=place, last=place, seen=done.seen, opener="aside", stands_in=True, position=position)
@@ -144,7 +156,6 @@ class Stretches:
         turn.awaits_reply = False
         turn.ended_by = log.break_after(done.started_at) if done.cut_off else None
         log.turns.appendleft(turn)
-        return True
 
     def _gather(self, bounds: Bounds, until: float) -> float | None:
         """Take in the work that began before `until`. If a run began when all was over, stop at its start."""
@@ -226,7 +237,7 @@ class Stretches:
             return StretchFacts(turn=turn, process=process, windows=self._windows, open_runs=len(agents))
         own_tasks = (task for task in (*self._work.tasks, *log.tasks) if task not in self._standing)
         launches = [task.launch for task in own_tasks if task.end is None]
-        awaited = [launch for launch in launches if now < self._give_up_at.get(launch.task, (0, NEVER))[1]]
+        awaited = [launch for launch in launches if now < self._give_up_on(launch)]
         pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
@@ -280,16 +291,19 @@ class Stretches:
     def _time_wake_ups(self, clock: StabilityClock) -> None:
         """Each deadline is set once, in awake time, so that a machine that has slept gives the CLI its chance."""
         spoke_at = self._log.turns[-1].last.at
-        known = self._give_up_at
-        self._give_up_at = {}
+        known = self._wake_ups
+        self._wake_ups = {}
         for task in self._work.tasks:
             if task.end is None and (due := due_at(task, spoke_at)) < math.inf:
-                timed = known.get(task.launch.task)
-                if timed is None or timed[0] != due:
-                    timed = due, clock.now + due + self._windows.overdue - clock.wall
-                self._give_up_at[task.launch.task] = timed
-                if timed[1] > clock.now:
-                    clock.look_again(timed[1])
+                wake_up = known.get(task.launch.task)
+                if wake_up is None or wake_up.due_at != due:
+                    wake_up = _WakeUp(due, give_up=clock.now + due + self._windows.overdue - clock.wall)
+                self._wake_ups[task.launch.task] = wake_up
+                if wake_up.give_up > clock.now:
+                    clock.look_again(wake_up.give_up)
+
+    def _give_up_on(self, launch: Launch) -> float:
+        return self._wake_ups[launch.task].give_up if launch.task in self._wake_ups else NEVER
 
     # What the clock is given
 
