@@ -34,6 +34,8 @@ class Judgement(NamedTuple):
     handed_on: list[HandedOn]
     deadline: float
     """When to judge again. If that is not in the future, a verdict is waiting for the last look."""
+    is_partial: bool = False
+    """It is a part of a long history. More follows, and then a judgement of how things stand now."""
 
 
 def in_order(findings: list[Finding]) -> list[Finding]:

@@ -113,9 +113,10 @@ class Follower:
         written_at = reading.conversation.written_at if findings else 0.0
         found = [self._entry(finding, written_at) for finding in findings]
         self.roll.note_handed_on(judgement.handed_on if judgement else [], findings)
-        report = self.roll.frame(reading, found, is_judged=judgement is not None)
-        if judgement:
-            report.handed_on = judgement.handed_on
+        is_judged = judgement is not None and not judgement.is_partial
+        report = self.roll.frame(reading, found, is_judged=is_judged)
+        report.handed_on = judgement.handed_on if judgement else []
+        if is_judged:
             for stretch, _ in reading.stability.stretches:
                 self.news.note_open(stretch)
         for handed_on in report.handed_on:

@@ -78,8 +78,11 @@ class Conversation(Protocol):
     def read(self, stop_at: float) -> bool:
         """Read what is new, until that time on the clock's stopwatch. True when it is up to date."""
 
-    def judge(self, clock: StabilityClock) -> None:
-        """Put the open runs and stretches before the clock, each with a ruling, and let go of those that it ends."""
+    def judge(self, clock: StabilityClock) -> Iterator[None]:
+        """Put the open runs and stretches before the clock, each with a ruling, and let go of those that it ends.
+
+        It is paused only before it is first up to date. Nothing is read meanwhile, but witnesses may change.
+        """
 
     def judge_backlog(self, clock: StabilityClock) -> None:
         """In the middle of a long `read`, put before the clock any runs whose ending nothing unread can overturn."""

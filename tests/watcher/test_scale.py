@@ -1,5 +1,9 @@
 """What keeps the cost of a long or busy session down changes no verdict."""
 
+import pytest
+
+from subwatch.clock.stability import StabilityClock
+from subwatch.results.publisher import Publisher
 from subwatch.sources.claude import conversation
 from subwatch.sources.claude.files import subagents
 from subwatch.system import tail
@@ -50,3 +54,47 @@ async def test_a_backlog_gives_its_first_verdicts_before_it_has_all_been_read_an
     assert rig.verdicts == [("success", str(number)) for number in range(40)]
     assert rig.settled == [("success", "All done.")]
     assert max(judged) < 20
+
+
+@pytest.mark.parametrize("part", [3, 1000])
+async def test_a_long_history_is_judged_and_sent_in_parts_and_in_order(rig, monkeypatch, part):
+    monkeypatch.setattr("subwatch.loop.reading._PART", part)
+    await rig.restart()
+    await rig.close()
+    session = rig.claude.start()
+    for number in range(10):
+        session.prompt()
+        session.spawn().answer(str(number))
+        session.answer(str(number))
+    session.exit()
+    rig.events.clear()
+    sizes = []
+    add_report = Publisher.add_report
+    monkeypatch.setattr(
+        Publisher, "add_report", lambda self, report: sizes.append(len(report.entries)) or add_report(self, report)
+    )
+    await rig.restart()
+    work = ["subagent.started", "subagent.completed", "session.settled"] * 10
+    assert [kind for kind in rig.types if kind != "watcher.ready"] == ["session.started", *work, "session.ended"]
+    assert rig.settled == rig.verdicts == [("success", str(number)) for number in range(10)]
+    assert max(sizes) <= part + 1
+
+
+async def test_what_is_written_while_a_history_is_judged_is_not_missed(rig, monkeypatch):
+    monkeypatch.setattr("subwatch.loop.reading._PART", 1)
+    session = rig.claude.start()
+    session.prompt()
+    for _ in range(5):
+        session.spawn().answer("Part.")
+    finish = StabilityClock.finish
+
+    def end_meanwhile(clock, **options):
+        monkeypatch.setattr(StabilityClock, "finish", finish)
+        session.answer("Done.")
+        session.exit()
+        return finish(clock, **options)
+
+    monkeypatch.setattr(StabilityClock, "finish", end_meanwhile)
+    await rig.open()
+    assert rig.settled == [("success", "Done.")]
+    assert rig.types[-1] == "session.ended"

@@ -232,13 +232,13 @@ class ClaudeConversation:
 
     # Judging
 
-    def judge(self, clock: StabilityClock) -> None:
+    def judge(self, clock: StabilityClock) -> Steps[None]:
         witnesses = self._around.witnesses.of(self._session_id)
         for witness in witnesses:
             if witness.is_in(self._session_id):
                 self._check_unlisted(witness, clock)
         company = self._company()
-        for handover in self._judge.judge(company.speaker, company.state, clock):
+        for handover in (yield from self._judge.judge(company.speaker, company.state, clock)):
             self._hand_over(handover)
         for command in self._ledger.take_commands():
             who = company.speaker_at(command.place, self._ledger.log_of(command.place)).who

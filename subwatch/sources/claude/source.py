@@ -213,4 +213,4 @@ class ClaudeSource:
             yield
         judge = StabilityClock(self._around.windows)
         judge.begin(clock.now(), clock.wall(), has_looked=True)
-        conversation.judge(judge)
+        yield from conversation.judge(judge)

@@ -93,9 +93,10 @@ class CodexConversation:
                 if meta and meta.role == "subagent" and meta.session_id == self._id:
                     yield thread_id
 
-    def judge(self, clock: StabilityClock) -> None:
+    def judge(self, clock: StabilityClock) -> Iterator[None]:
         self._names.read()
         self._jobs.judge(clock)
+        yield
         for witness in self._surroundings.witnesses.of(self._id):
             if witness.gone is None:
                 self._speak_for(witness, clock)

@@ -53,7 +53,7 @@ class Reader:
     def judge(self, process, now, *, has_looked=True):
         """`process` is the witness of every turn."""
         self.clock.begin(now, now, has_looked=has_looked)
-        self.rules.judge(lambda turn, log: process, process.gone, self.clock)
+        list(self.rules.judge(lambda turn, log: process, process.gone, self.clock))
         return self.clock.finish(is_blocked=process.status == "blocked")
 
 

@@ -1,7 +1,7 @@
 """The way into the rules: one judgement of a conversation's ledger."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Generator, Hashable, Iterable
 
 from subwatch.clock.stability import StabilityClock
 from subwatch.clock.windows import Windows
@@ -30,7 +30,9 @@ class Judge:
         if handover := self.departures.go_on(departure, session_id, at):
             self._handovers.append(handover)
 
-    def judge(self, witnessed: PresenceOf, witnesses_state: Hashable, clock: StabilityClock) -> list[Handover]:
+    def judge(
+        self, witnessed: PresenceOf, witnesses_state: Hashable, clock: StabilityClock
+    ) -> Generator[None, None, list[Handover]]:
         """Put the runs and then the stretches before the clock. Returns what has gone on in other conversations."""
         ledger = self._ledger
         handovers = self._handovers
@@ -40,12 +42,12 @@ class Judge:
         for log in ledger.logs:
             presences.reconcile(log)
         processes = witnesses_state, [len(log.breaks) for log in ledger.logs]
-        self._runs.judge(presences, clock, processes_changed=processes != self._processes)
+        yield from self._runs.judge(presences, clock, processes_changed=processes != self._processes)
         self._processes = processes
         for log in ledger.logs:
             if log not in self._stretches:
                 self._stretches[log] = Stretches(ledger, log, self._runs, self._windows)
-            handovers += self._stretches[log].judge(presences, clock)
+            handovers += yield from self._stretches[log].judge(presences, clock)
         clock.look_again(presences.look_again)
         return handovers
 

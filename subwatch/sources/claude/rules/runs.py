@@ -1,7 +1,7 @@
 """Apply the rules to each subagent's open run, and put the ruling before the clock."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from subwatch.clock.rulings import AT_ONCE, NEVER, Ruling, Run
@@ -30,7 +30,7 @@ class Runs:
         self._plainly_working: set[str] = set()
         """Those that the table's last row fitted, with no receipt. Only news can change that."""
 
-    def judge(self, presences: Presences, clock: StabilityClock, *, processes_changed: bool) -> None:
+    def judge(self, presences: Presences, clock: StabilityClock, *, processes_changed: bool) -> Iterator[None]:
         ledger = self._ledger
         self._plainly_working = set() if processes_changed else self._plainly_working - ledger.changed
         ledger.changed.clear()
@@ -45,7 +45,7 @@ class Runs:
         for agent in sorted(due, key=lambda agent: -agent.turns[0].first.at):
             self._plainly_working.discard(agent.id)
             while agent.turns and self._put(agent, *self.assess(agent, presences), presences, clock):
-                pass
+                yield
 
     def judge_proved(self, agent_ids: Iterable[str], presences: Presences, clock: StabilityClock) -> None:
         """Only those of these that launched nothing, and whose answer the CLI's notice has confirmed."""

@@ -1,7 +1,7 @@
 """Gather one entrypoint's turns, runs and tasks into stretches of work, and put the ruling on each before the clock."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -44,11 +44,11 @@ class Stretches:
         self._wake_ups: dict[str, _WakeUp] = {}
         self._handovers: list[Handover] = []
 
-    def judge(self, presences: Presences, clock: StabilityClock) -> list[Handover]:
+    def judge(self, presences: Presences, clock: StabilityClock) -> Generator[None, None, list[Handover]]:
         """Returns what its stretches have left to other conversations."""
         self._handovers = []
         self._log.runs.sort(key=lambda done: -done.started_at)
-        self._settle_earlier(presences, clock)
+        yield from self._settle_earlier(presences, clock)
         if self._log.turns:
             self._put_current(presences, clock)
         return self._handovers
@@ -78,7 +78,7 @@ class Stretches:
 
     # Stretches that something has followed
 
-    def _settle_earlier(self, presences: Presences, clock: StabilityClock) -> None:
+    def _settle_earlier(self, presences: Presences, clock: StabilityClock) -> Iterator[None]:
         """Settle each stretch that something has followed: a prompt, a later process, or work of no turn's."""
         log = self._log
         turns = log.turns
@@ -106,6 +106,7 @@ class Stretches:
             onward = ended_by.onward if ended_by else None
             if not is_split and following and not onward and bounds.takes_turn(following):
                 following.take_in(turns.popleft())
+                yield
                 continue
             process = presences.of(turn, log) if ended_by else presences.witnessed(turn, log)
             facts = self._weigh_earlier(bounds, split_at or until, replace(process, exit=None) if onward else process)
@@ -113,6 +114,7 @@ class Stretches:
                 continue
             ruling = rule_on_session(facts) if facts.exit else ending_of(facts, "next-request")
             self._put(facts, ruling, clock, split_at or until)
+            yield
 
     def _hand_over(self, facts: StretchFacts, onward: Onward, clock: StabilityClock) -> bool:
         """Its process has switched. Returns whether the stretch goes on there, since a turn or finite work is open."""
