@@ -138,6 +138,8 @@ def _fields(play: Play, truth: Truth) -> Json:
         "usage": sum((Usage(**sent.reply.usage) for sent in replies), Usage()),
         "model": replies[-1].model if replies else ANY,
     }
+    if step.cause == "died" and not play.box.writes_usage_at_once():
+        del fields["usage"]
     if truth.prompt:
         fields["prompt"] = truth.prompt.text
     return fields | step.has

@@ -85,6 +85,10 @@ class Sandbox:
         """The session that the latest process is in, if that process could carry work into another."""
         return None
 
+    def writes_usage_at_once(self) -> bool:
+        """Or else only when a reply's calls have returned, so that a kill loses it."""
+        return True
+
     def after_a_death(self) -> None:
         """Do whatever it takes for a watcher that comes later to learn of it."""
 

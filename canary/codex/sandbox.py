@@ -94,6 +94,9 @@ class CodexSandbox(Sandbox):
     def part_of(self, run: SubagentCompleted) -> str | None:
         return self.model.parts.get(run.agent_id)
 
+    def writes_usage_at_once(self) -> bool:
+        return "token_usage_record" in self.written()
+
     def wind_down(self) -> None:
         """The shared app-server would keep a thread for another minute."""
         for server in self._servers():

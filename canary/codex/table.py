@@ -218,9 +218,8 @@ TABLE = {
         [ASK, Reach("a"), Release("main"), Completes("a", "exited", has=EXITED), Settles("exited", has=EXITED)],
         modes=EXEC,
     ),
-    "shell": alone(
-        [SERVER, STARTED], Answers("shell"), Release("server"), Settles("answered", "Started."), modes=APP_SERVER
-    ),
+    # An older app-server writes no end for a shell, so those rows are for the terminal.
+    "shell": alone([SERVER, STARTED], Answers("shell"), Release("server"), Settles("answered", "Started."), modes=SOLO),
     "shell-fails": alone(
         [shell("hold a; false", background=True), STARTED],
         Answers("shell"),
@@ -236,7 +235,7 @@ TABLE = {
             Ask("two"),
             Settles("answered", "Done.", has={"pending": ["shell"]}),
         ],
-        modes=APP_SERVER,
+        modes=SOLO,
     ),
     "goal": Scenario(
         {"main": [Say("Nearly."), shell("hold a"), GOAL_IS_MET, DONE]},
