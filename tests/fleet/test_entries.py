@@ -153,3 +153,21 @@ async def test_a_key_that_is_no_stream_is_named(server):
 def test_what_makes_no_sense_on_a_stream_is_refused(server, arguments, said):
     done = ask(server, *arguments)
     assert (done.returncode, said in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("arguments", [["mark"], ["list"], ["wait", "shop", "--timeout=0"]])
+def test_a_command_with_no_stream_imports_none_of_this(program, monkeypatch, arguments):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    imported = program.call(*arguments).stderr
+    assert ("subwatch.cli.remote" in imported, "subwatch.fleet" in imported, "redis" in imported) == (
+        True,
+        False,
+        False,
+    )
+
+
+async def test_one_fleet_serves_more_waits_than_a_usual_pool_has_connections(server):
+    async with Fleet(server.url) as fleet:
+        waits = [await begun(fleet, f"job-{number}") for number in range(120)]
+        store(server, *(settled(str(number), session_id=f"job-{number}", pid=None) for number in range(120)))
+        assert [(await each)[0].result for each in waits] == list(map(str, range(120)))
