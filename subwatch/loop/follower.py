@@ -132,7 +132,7 @@ class Follower:
         attendance = self.roll.attendance_of(found.who, written_at)
         self.roll.note_settled(found)
         event = found.event
-        is_news = self.news.admit(found)
+        is_news = self.news.admit(found, was_missed=attendance.was_missed)
         if is_news and not attendance.is_announced:
             attendance.is_announced = not self.shared.publisher.was_sent(event)
         if is_news and (attendance.was_missed or found.at < self.shared.down_until):

@@ -1,7 +1,6 @@
 """The index of results: every event that is known, sent or not, once each and by what it is about."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -136,22 +135,22 @@ class ResultIndex:
                     found.events.append(result)
         return found
 
-    def _follow(self, handed_on: HandedOn, found: Results, visited: tuple[str, ...] = ()) -> Iterator[SessionResult]:
-        if handed_on.session_id in visited:
-            return  # It has come back to a conversation that it had left.
-        visited = (*visited, handed_on.session_id)
-        found.successors.append(handed_on.session_id)
-        found.awaited.append(handed_on.session_id)
-        there = self._sessions.get(handed_on.session_id)
-        outcomes = there.by_first_line.get(handed_on.first_line, ()) if there else ()
-        for result in outcomes:
-            if isinstance(result, HandedOn):
-                yield from self._follow(result, found, visited)
-            else:
-                yield result
-        went_further = (each for each in outcomes if isinstance(each, HandedOn) and each.session_id not in visited)
-        if any(went_further) or any(isinstance(result, SessionSettled) for result in outcomes):
-            found.awaited.remove(handed_on.session_id)
+    def _follow(self, handed_on: HandedOn, found: Results) -> list[SessionResult]:
+        """A stretch can be handed on many times, and can come back to a conversation that it had left."""
+        reached = [handed_on.session_id]
+        last_reached = []
+        results: list[SessionResult] = []
+        for session_id in reached:
+            there = self._sessions.get(session_id)
+            outcomes = there.by_first_line.get(handed_on.first_line, []) if there else []
+            results += [each for each in outcomes if not isinstance(each, HandedOn)]
+            further = [each.session_id for each in outcomes if isinstance(each, HandedOn)]
+            reached += [each for each in further if each not in reached]
+            last_reached += [] if further else [session_id]
+        found.successors.extend(reached)
+        if not any(isinstance(result, SessionSettled) for result in results):
+            found.awaited.extend(last_reached or reached)
+        return results
 
     def runs(self, target: str) -> list[RunEvent]:
         """Those of the subagent with this id, or that this tool call launched."""

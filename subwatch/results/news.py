@@ -26,8 +26,11 @@ class News:
         """Did an earlier watcher tell of this run's start?"""
         self._started: set[tuple[str, int]] = set()
 
-    def admit(self, found: Finding) -> bool:
-        """Take note of a finding, and return whether it is news. Show it each of one conversation's, in order."""
+    def admit(self, found: Finding, *, was_missed: bool = False) -> bool:
+        """Take note of a finding, and return whether it is news. Show it each of one conversation's, in order.
+
+        If its process `was_missed`, it is not the work that we have seen going on.
+        """
         event = found.event
         is_news = found.lasts_until >= self.horizon
         if isinstance(event, SubagentStarted) and is_news:
@@ -40,7 +43,7 @@ class News:
             self._started.discard((event.agent_id, event.run))
         elif isinstance(event, SessionSettled) and isinstance(found.work, Stretch):
             was_current = found.work.followed_at >= self.horizon and found.work.followed_at > self.owed_from
-            if self.owes_settling and was_current:
+            if self.owes_settling and was_current and not was_missed:
                 self.owes_settling = False
                 return True
         return is_news

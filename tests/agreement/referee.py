@@ -36,14 +36,17 @@ class Referee:
     def check_stream(self, who, events):
         """Returns the work whose endings are among the events."""
         ended = set()
+        confirmed = set()
         ids = set()
         for event in events:
             if isinstance(event, SubagentCompleted | SessionSettled):
                 work = self.check_ending(who, event)
-                if event.id in ids or (work in ended and event.confirmed):
+                # Where the files cannot tell, a guess may have come before the true ending.
+                is_repeat = (event.confirmed and work in confirmed) or (work and work in ended and not work.is_unclear)
+                if event.id in ids or is_repeat:
                     raise Disagreement(who, f"{self.show(event)}, twice")
-                if work in ended and work and not work.is_unclear:
-                    raise Disagreement(who, f"{self.show(event)}, twice")
+                if event.confirmed:
+                    confirmed.add(work)
                 ended.add(work)
                 ids.add(event.id)
             elif event.type == "watcher.warning" and not any(one.is_unclear for one in self.world.conversations):

@@ -231,7 +231,8 @@ class Trial:
     def _is_over(self, subject):
         """A process that has been started on a session is waited for, though it has yet to be prompted."""
         holders = self.world.holders(subject) if isinstance(subject, Conversation) else []
-        if not all(work.verdict for work in work_of(subject)):
+        is_unclear = any(work.is_unclear for work in work_of(subject))  # Then it may be taken for any other work.
+        if not all(work.verdict for work in (self.world.all_work.values() if is_unclear else work_of(subject))):
             return False
         return not any(cli.began_at >= work_of(subject)[-1].ended_at for cli in holders)
 

@@ -22,6 +22,8 @@ from tests.agreement.truth import (
 
 START_UP = 0.3
 """The real CLI takes at least this long to start."""
+A_MOMENT = 0.02
+"""No two processes leave a session in the very same milliseconds."""
 TYPING = 1
 MOST_AT_ONCE = 3
 
@@ -81,6 +83,7 @@ class World:
         return cli.alive
 
     def exit(self, cli):
+        self.clock.stall(A_MOMENT)
         cli.sim.exit()
         self._gone(cli, EXITED)
 
@@ -96,6 +99,7 @@ class World:
         return cli.at_prompt and cli.is_terminal
 
     def clear(self, cli):
+        self.clock.stall(A_MOMENT)
         cli.sim.clear()
         self._switch(cli, self._conversation(cli.sim, has_lines=True), is_unnamed=True)
 
@@ -103,6 +107,7 @@ class World:
         return self.can_clear(cli) and cli.conversation.has_lines
 
     def branch(self, cli):
+        self.clock.stall(A_MOMENT)
         cli.sim.branch()
         self._switch(cli, self._conversation(cli.sim, has_lines=True))
 
@@ -110,6 +115,7 @@ class World:
         return cli.can_speak and cli.is_terminal
 
     def accept_plan(self, cli):
+        self.clock.stall(A_MOMENT)
         cli.sim.accept_plan()
         self._switch(cli, self._conversation(cli.sim, has_lines=True))
 
@@ -239,15 +245,15 @@ class World:
 
     def end_shell(self, cli):
         cli.standing.remove(shell := self._standing(cli, "shell"))
-        self._wake(cli)
+        self._wake_by(cli, shell)
         cli.sim.end_shell(shell.id)
 
     def can_monitor_event(self, cli):
         return self._standing(cli, "monitor")
 
     def monitor_event(self, cli):
-        self._wake(cli)
-        cli.sim.monitor_event(self._standing(cli, "monitor").id)
+        self._wake_by(cli, monitor := self._standing(cli, "monitor"))
+        cli.sim.monitor_event(monitor.id)
 
     # A subagent
 
@@ -303,7 +309,7 @@ class World:
                 speaker.work.conversations.append(conversation)
         if cli.work:
             conversation.stretches.append(cli.work)
-            conversation.is_unclear |= cli.conversation.is_unclear
+        conversation.is_unclear |= cli.conversation.is_unclear  # No line says who left, or with what work.
         for side in (cli.conversation, conversation):
             side.breaks.append(self.clock.wall())
         if not stays:
@@ -329,6 +335,11 @@ class World:
             self._settle(cli, *cli.last_turn)
         self._begin_stretch(cli, text)
         return text
+
+    def _wake_by(self, cli, standing):
+        if cli.is_only_held and standing.stretch is not cli.work:
+            self._settle(cli, *cli.last_turn)
+        self._wake(cli)
 
     def _wake(self, cli):
         self._begin_stretch(cli, self.label)

@@ -209,6 +209,20 @@ async def test_a_subagent_is_followed_into_a_resumed_session_that_has_work_of_it
         assert told(await late_wait(rig, session_id)) == told(live[-1])
 
 
+@every_switch
+async def test_a_watcher_that_comes_after_a_switch_is_not_held_by_the_old_server(rig, switch):
+    session = rig.claude.start()
+    session.prompt()
+    session.start_shell("npm run dev")
+    session.answer("It is up.")
+    await rig.step(60)
+    session = switch(rig, session)
+    await rig.step(60)
+    await rig.open()
+    await rig.turn(session, "Fixed.")
+    assert rig.settled == [("success", "Fixed.")]
+
+
 async def test_a_session_that_writes_much_in_the_background_has_one_ending(rig):
     await rig.open()
     session, agent = await rig.delegating()

@@ -21,7 +21,7 @@ from subwatch.sources.claude.rules.ledger import Ledger, unconfirmed
 from subwatch.sources.witness import Sighting, Witness
 from subwatch.system.files import modified_at
 
-_SAME_MOMENT = 0.02
+_SAME_MOMENT = 0.005
 _BACKLOG = 100
 """Once a pass has read so many subagents, their verdicts do not wait for its end."""
 
@@ -134,10 +134,10 @@ class ClaudeConversation:
         everything = self._looks_at_everything
         self._is_looking = self._looks_at_everything = False
         witnesses = self._around.witnesses.of(self._session_id)
-        has_lost_one = any(not witness.is_in(self._session_id) for witness in witnesses)
+        gone_before = self._gone()
         if is_looking:
             running = self._ledger.open.keys()
-            self._scan.look(running, everything=everything or not running, thorough=has_lost_one)
+            self._scan.look(running, everything=everything or not running, thorough=bool(gone_before))
         for path in self._changed:
             self._scan.note(path)
         self._changed.clear()
@@ -149,9 +149,14 @@ class ClaudeConversation:
         if is_looking:
             self._home.tracker.look_again(self._session_id)
             self._date_last_write()
-            yield from self._follow_departures()
+            # One that went meanwhile may have left more than we have read. Another look follows.
+            if len(self._gone()) <= len(gone_before):
+                yield from self._follow_departures()
         if everything:
             self.check_for_missing_files(self._around.clock.now() - self._around.windows.no_receipt)
+
+    def _gone(self) -> list[Witness]:
+        return [each for each in self._around.witnesses.of(self._session_id) if not each.is_in(self._session_id)]
 
     def _read_files(self, witnesses: list[Witness]) -> Steps[None]:
         scan = self._scan

@@ -120,6 +120,7 @@ class Company:
             status_at=sighting.status_at,
             entrypoint=sighting.entrypoint,
             came_at=since,
+            came_by_switch=visit > 0 or sighting.session_since is not None,
             is_visible=bool(witness.lineage) and witness.is_in(self._session_id),
             record=claude.record(sighting.pid or 0),
         )

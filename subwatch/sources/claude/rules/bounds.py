@@ -39,6 +39,8 @@ class Bounds:
             return True
         if self.standing.caused(following.caused_by):
             return False
+        if following.caused_by and opener == "report" and not work.had_any:
+            return False  # It launched nothing, so that work came from another conversation.
         if opener == "queued":
             return True
         if turn.calls and not turn.finished and self.is_terminal:

@@ -88,7 +88,7 @@ class Departures:
         until = between.until if between else math.inf
         totals_at = between.exited_at if between else log.exited_at
         moved_to = between.moved_to if between else log.moved_to
-        agents = self._at_work(open_agents, came_at, until)
+        agents = self._at_work(open_agents, came_at, min(until, moved_to.place.at) if moved_to else until)
         tasks = [name for name, task in log.open_tasks.items() if _was_open(task.launch, task.is_old, came_at, until)]
         is_mid_turn = turn is not None and not turn.finished and bool(turn.calls or moved_to)
         if agents or tasks or is_mid_turn or (turn and (process.entered or moved_to)):

@@ -29,6 +29,7 @@ class Presence:
     """When the record says that the status began."""
     entrypoint: str | None = "cli"
     came_at: float = 0.0
+    came_by_switch: bool = False
     is_visible: bool = False
     """We can see for ourselves that it runs."""
     is_shared: bool = False

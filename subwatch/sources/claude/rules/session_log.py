@@ -144,6 +144,8 @@ class SessionLog:
         self.moved_to: Moved | None = None
         self.was_relieved = False
         """A process with another entrypoint has written since this one last did."""
+        self.overlaps_next_turn = False
+        """A switch brings work that began before the last line here, so times cannot tell whose a subagent is."""
         self.last_line: Place | None = None
         self.worked_at = -math.inf
         """The time of the last line of a turn."""
@@ -237,7 +239,10 @@ class SessionLog:
         return turn
 
     def _begin(self, place: Place, opener: PromptKind, now: float) -> SessionTurn:
-        self.turns.append(SessionTurn(first=place, last=place, seen=now, opener=opener))
+        self.turns.append(
+            SessionTurn(first=place, last=place, seen=now, opener=opener, is_shared=self.overlaps_next_turn)
+        )
+        self.overlaps_next_turn = False
         return self.turns[-1]
 
     # The ends of processes

@@ -244,6 +244,7 @@ class Stretches:
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
+        has_old_shell |= process.came_by_switch and not any(launch.runs_a_shell for launch in (*pending, *through_runs))
         if process.status == "background" and has_old_shell:
             process = replace(process, status="idle")  # As it would be if that shell were not there.
         facts = self._weigh_ends(turn, math.inf, process)
