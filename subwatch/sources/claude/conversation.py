@@ -105,6 +105,8 @@ class ClaudeConversation:
 
     def note(self, path: str) -> None:
         """A file event named this path."""
+        if path in self._changed:
+            return  # The rescan that will read it has been asked for.
         self._changed[path] = None
         agent_id = agent_in(path.rpartition("/")[2])
         self._around.rescan(

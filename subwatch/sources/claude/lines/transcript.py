@@ -1,8 +1,6 @@
 """The lines of a transcript, a session's or a subagent's. This is the way in; each kind of line has its reader."""
 
-import itertools
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -292,12 +290,17 @@ class _Times:
 
     def are_in_order(self, times: list[float]) -> bool:
         """Then none of them repeats."""
-        newest = itertools.accumulate(times, max, initial=self._newest)
-        return bool(max(map(operator.sub, newest, times)) <= _OUT_OF_ORDER)
+        newest = self._newest
+        for at in times:
+            if at > newest:
+                newest = at
+            elif at < newest - _OUT_OF_ORDER:
+                return False
+        return True
 
     def add(self, times: list[float]) -> None:
         self._seen.update(times)
-        self._newest = max(self._newest, *times)
+        self._newest = max(self._newest, max(times))
 
 
 def _is_ignored(line: Fields) -> bool:

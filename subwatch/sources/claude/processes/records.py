@@ -33,6 +33,8 @@ class Change(NamedTuple):
 class _Entry:
     signature: tuple[int, int, int] | None = None
     record: Sighting | None = None
+    data: bytes | None = None
+    """What `record` was parsed from. Every look reads the file, and it has seldom changed."""
 
 
 def identity(record: Sighting) -> tuple[object, ...]:
@@ -102,7 +104,12 @@ class Records:
             self._failed(path, error)
             return None
         entry = self._entries.setdefault(pid, _Entry())
+        if data == entry.data:
+            entry.signature = signature(stat)
+            return None
         record = parse_record(data, path, pid, lambda broken: self._broken(broken, pid, data))
+        if record:
+            entry.data = data
         # After a torn read the file may be finished within the same tick of its mtime.
         entry.signature = signature(stat) if record or data.endswith(b"}") else None
         if record is None or record == entry.record:
