@@ -8,6 +8,8 @@ import pytest
 WINDOWS = sys.platform == "win32"
 WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
+OTHER_START = {"linux": "1", "win32": "132000000000000000"}.get(sys.platform, "Thu Jul  2 04:26:55 2020")
+"""A `procStart`, in this system's form, that no running process has."""
 WAITS_FOR_INPUT = "cmd /d /c set /p line=" if WINDOWS else ["cat"]
 FAILS_AT_ONCE = "cmd /d /c exit 1" if WINDOWS else ["false"]
 

@@ -8,6 +8,7 @@ from subwatch.doctor import audit
 from subwatch.sources.claude.files.paths import ClaudeDir
 from subwatch.sources.claude.lines.pins import Pin
 from tests.rig import edit_json
+from tests.systems import spelt
 from tests.watcher.test_records import OTHER_START
 
 
@@ -98,9 +99,9 @@ async def test_the_simulators_files_break_none_and_nor_does_a_new_field(rig, ses
 @pytest.mark.parametrize(("pin", "edit", "found"), BREAKS, ids=[pin.name for pin, _, _ in BREAKS])
 async def test_a_broken_pin_is_named_once_and_the_watcher_carries_on(rig, session, pin, edit, found):
     edit(session)
-    message = audit.audit(ClaudeDir(os.fspath(rig.folder))).broken(pin)
+    message = audit.audit(ClaudeDir(spelt(rig.folder))).broken(pin)
     assert message.startswith(f"PINNED ASSUMPTION BROKEN: expected: {pin.expected}; found: {found}")
-    assert f"stops working: {pin.stops}; file: {rig.folder}/" in message
+    assert f"stops working: {pin.stops}; file: {spelt(rig.folder)}/" in message
     assert message.endswith("CLI version: simulated")
     assert "SECRET" not in message
 

@@ -7,8 +7,10 @@ import psutil
 
 from subwatch.testing import SimulatedClaude
 from tests.rig import eventually, lines_of
+from tests.systems import needs_posix
 
 
+@needs_posix("signals")
 async def test_sigterm_is_an_orderly_exit_at_the_next_advance(rig):
     session = await rig.working(entrypoint="sdk-cli")
     os.kill(session.pid, signal.SIGTERM)
@@ -17,6 +19,7 @@ async def test_sigterm_is_an_orderly_exit_at_the_next_advance(rig):
     assert not psutil.pid_exists(session.pid)
 
 
+@needs_posix("signals")
 def test_with_no_clock_sigterm_is_an_orderly_exit_at_once(tmp_path):
     with SimulatedClaude(tmp_path) as claude:
         session = claude.start()
@@ -27,6 +30,7 @@ def test_with_no_clock_sigterm_is_an_orderly_exit_at_once(tmp_path):
         assert not session.record.exists()
 
 
+@needs_posix("signals")
 async def test_sigkill_leaves_no_time_to_write(rig):
     session = await rig.working()
     os.kill(session.pid, signal.SIGKILL)

@@ -11,6 +11,7 @@ import pytest
 
 from subwatch import Ending, Journal
 from subwatch.events import event_id
+from tests.systems import needs_posix
 
 LAST_EXIT = ("session.ended", "job")
 
@@ -36,6 +37,7 @@ def go_to(rig, moment):
 
 
 @pytest.mark.parametrize("release", ["e0940ed", "16c148b"])
+@needs_posix("the older releases, whose samples hold Linux's processes")
 async def test_an_older_journal_opens_whole_and_nothing_is_told_twice(rig, release):
     old = json.loads(gzip.decompress(Path(__file__).with_name("upgrades").joinpath(f"{release}.json.gz").read_bytes()))
     restore_journal(rig, old["journal"])

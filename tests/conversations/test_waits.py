@@ -7,7 +7,7 @@ import pytest
 from subwatch import WaitTimeout, Watcher
 from tests.conversations.asking import answer_of, turn
 from tests.rig import edit_json, is_waiting
-from tests.systems import WAITS_FOR_INPUT
+from tests.systems import OTHER_START, WAITS_FOR_INPUT
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ async def test_a_live_pid_is_not_that_of_an_older_session(rig, starting):
     old = rig.claude.start()
     turn(old, "Go.", "An old answer.")
     old.kill()
-    edit_json(old.record, pid=starting.pid, procStart="1")
+    edit_json(old.record, pid=starting.pid, procStart=OTHER_START)
     old.record.rename(old.record.with_stem(str(starting.pid)))
     await rig.open()
     waiting = await rig.task(rig.watcher.wait(str(starting.pid)))

@@ -130,5 +130,6 @@ async def test_a_session_that_appears_while_its_process_cannot_be_looked_at_gets
     session.prompt()
     with processes_denied():
         await rig.step(1)
-    await rig.step(6)
-    assert [session.key for session in (await watcher.snapshot()).sessions] == ["job"]
+    session.answer("Done.")
+    await rig.step(1)
+    assert [event.key for event in rig.of("session.settled")] == ["job"]

@@ -2,17 +2,15 @@
 
 import json
 import os
-import sys
 
 import pytest
 
 from subwatch.loop.queue import RescanQueue
 from subwatch.sources.claude.processes import records
 from tests.rig import edit_json, eventually
-from tests.systems import needs_posix, spelt
+from tests.systems import OTHER_START, needs_posix, spelt
 
 FOREIGN = "linux:ffffffffffffffffffffffffffffffff:pid:[1]"
-OTHER_START = {"linux": "1", "win32": "132000000000000000"}.get(sys.platform, "Thu Jul  2 04:26:55 2020")
 UNUSED_PID = 4_200_000
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from subwatch import Error, Windows
 from tests.rig import A_DAY, edit_json, no_flag, withheld
+from tests.systems import spelt
 
 
 @pytest.mark.parametrize("background", [True, False])
@@ -16,7 +17,7 @@ async def test_an_answer_and_a_receipt_are_success_at_once(rig, background):
     event = await rig.verdict_after(0)
     assert (event.outcome, event.result, event.confirmed, event.error) == ("success", "Looks good.", True, None)
     assert (event.agent_id, event.run, event.tool_use_id) == (agent.agent_id, 1, agent.tool_use_id)
-    assert (event.agent_type, event.description, event.transcript) == ("reviewer", "Review", str(agent.transcript))
+    assert (event.agent_type, event.description, event.transcript) == ("reviewer", "Review", spelt(agent.transcript))
     assert (event.session_id, event.name, event.pid, event.cwd) == (
         session.session_id,
         "shop",
@@ -25,7 +26,7 @@ async def test_an_answer_and_a_receipt_are_success_at_once(rig, background):
     )
     assert event.duration == pytest.approx(7, abs=0.1)
     assert event.usage.output_tokens == 160
-    assert (event.evidence[0].file, event.evidence[0].line) == (str(agent.transcript), 4)
+    assert (event.evidence[0].file, event.evidence[0].line) == (spelt(agent.transcript), 4)
 
 
 async def test_the_meta_flag_is_a_receipt(rig):

@@ -37,7 +37,7 @@ class Tracker:
         self._unlisted: dict[Witness, float] = {}
         """When each one's record went, in awake time."""
         self._unprobed: set[Witness] = set()
-        """We could not ask the system about these. Each look tries again."""
+        """We could not ask the system about these. Each look, and each change to a record, tries again."""
         self._removals: dict[int, float] = {}
         self._folder_stamp = self._stamp()
         self._has_listed = False
@@ -55,14 +55,11 @@ class Tracker:
             self._around.sweep()
         self.records.list_folder()
         self.step()
-        for witness in list(self._unprobed):
-            self._probe(witness)
-            if witness.lineage:  # Only now can it get the key of the process that spawned it.
-                self._around.witnesses.touch(witness)
 
     def step(self) -> None:
         self._apply(self.records.read_batch())
         self._has_listed |= not self.records.backlog
+        self._probe_again()
 
     def has_seen_all(self) -> bool:
         return self._folder_stamp == self._stamp()
@@ -70,6 +67,7 @@ class Tracker:
     def record_changed(self, name: str) -> bool:
         """A file event named this file among the records. Returns whether it is one."""
         self._folder_stamp = self._stamp()
+        self._probe_again()
         if pid := paths.record_pid(name):
             self._read(pid)
             was_seen_going = self._around.clock.now() - self._removals.get(pid, -math.inf) < _EVENT_LAG
@@ -188,6 +186,12 @@ class Tracker:
         self._around.witnesses.add(witness)
         self._by_pid.setdefault(witness.sighting.pid, []).append(witness)
         self._probe(witness)
+
+    def _probe_again(self) -> None:
+        for witness in list(self._unprobed):
+            self._probe(witness)
+            if witness.lineage:  # Only now can it get the key of the process that spawned it.
+                self._around.witnesses.touch(witness)
 
     def _probe(self, witness: Witness) -> None:
         try:
