@@ -30,6 +30,8 @@ class Match:
     """In the order of their transcripts."""
     runs: list[RunEvent] = field(default_factory=list)
     """Set if the target is a subagent."""
+    has_later_run: bool = False
+    """A run after those has gone on in another conversation."""
     is_current: bool = True
     """False while an ending that has already happened may still be missing."""
     goes_on_elsewhere: bool = False
@@ -77,7 +79,7 @@ class WaitCondition:
         """
         event: Event | None
         if match.runs:
-            event = self._run_ending(match.runs, fresh) or (self._exit(match) if self.after else None)
+            event = self._run_ending(match, fresh) or (self._exit(match) if self.after else None)
         else:
             event = self._session_ending(match, fresh) or self._last_word(match)
         if event is None and self.blocked:
@@ -88,9 +90,10 @@ class WaitCondition:
         """An ending that is not known to have come after the mark does not."""
         return self.after is None or result.ended_at > self.after
 
-    def _run_ending(self, runs: list[RunEvent], fresh: Collection[str]) -> SubagentCompleted | None:
-        endings = (run for run in runs if isinstance(run, SubagentCompleted) and self.counts(run))
-        return next((run for run in endings if self.after or run.id in fresh or run is runs[-1]), None)
+    def _run_ending(self, match: Match, fresh: Collection[str]) -> SubagentCompleted | None:
+        latest = None if match.has_later_run and match.goes_on_elsewhere else match.runs[-1]
+        endings = (run for run in match.runs if isinstance(run, SubagentCompleted) and self.counts(run))
+        return next((run for run in endings if self.after or run.id in fresh or run is latest), None)
 
     def _endings(self, match: Match) -> list[SessionSettled | SessionAnswered]:
         kinds = SessionSettled | SessionAnswered if self.until == "turn" else SessionSettled

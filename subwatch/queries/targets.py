@@ -126,8 +126,10 @@ class Target:
         if found := self._by_id(text):
             return found
         if runs := self._index.runs(text):
-            match = self._conversations([self._index.home(runs[-1].agent_id).session_id])
+            home = self._index.home(runs[-1].agent_id)
+            match = self._conversations([home.session_id])
             match.runs = runs
+            match.has_later_run = home.runs_handed_on.get(runs[-1].agent_id, 0) > runs[-1].run
             return match
         is_key = text in self._loop.keys.by_key
         if self.session_id and not is_key and (self.exited or not self._is_name_of_later_session()):

@@ -73,6 +73,8 @@ class SessionResults:
     last_settled: SessionSettled | None = None
     running: dict[str, SubagentStarted] = field(default_factory=dict)
     agent_ids: list[str] = field(default_factory=list)
+    runs_handed_on: dict[str, int] = field(default_factory=dict)
+    """By agent id, the number of the run that has gone on in another conversation."""
     recent: list[AboutSession] = field(default_factory=list)
     """The events of the stretch that is going on, or else of the last one."""
     recent_work: dict[str, Work] = field(default_factory=dict)
@@ -209,6 +211,7 @@ class ResultIndex:
         self._add_result(
             session, stretch.first_line + stretch.session_id, stretch, stretch.position, stretch.first_line
         )
+        session.runs_handed_on.update(stretch.runs)
         successor = self.open(stretch.session_id)
         if not successor.recent:
             successor.recent = session.recent.copy()

@@ -41,12 +41,13 @@ class Referee:
         for event in events:
             if isinstance(event, SubagentCompleted | SessionSettled):
                 work = self.check_ending(who, event)
-                # Where the files cannot tell, a guess may have come before the true ending.
-                is_repeat = (event.confirmed and work in confirmed) or (work and work in ended and not work.is_unclear)
+                # Where the files cannot tell, a guess may come before the true ending, and each prompt may get its own.
+                named = work, getattr(event, "prompt", None)
+                is_repeat = (event.confirmed and named in confirmed) or (work and work in ended and not work.is_unclear)
                 if event.id in ids or is_repeat:
                     raise Disagreement(who, f"{self.show(event)}, twice")
                 if event.confirmed:
-                    confirmed.add(work)
+                    confirmed.add(named)
                 ended.add(work)
                 ids.add(event.id)
             elif event.type == "watcher.warning" and not any(one.is_unclear for one in self.world.conversations):
@@ -91,7 +92,8 @@ class Referee:
         if isinstance(ending, SubagentCompleted):
             return self.world.all_work.get((ending.agent_id, ending.run))
         if ending.prompt or not ending.started_at:
-            return self.world.all_work.get(ending.prompt)
+            work = self.world.stretch_of.get(ending.prompt)
+            return work if work and (work.is_unclear or work.key == ending.prompt) else None
         # No two writes have the same time, so this is the stretch that had begun last.
         started_at = ending.started_at.timestamp()
         here = [work for one in self.world.conversations if one.id == ending.session_id for work in one.stretches]

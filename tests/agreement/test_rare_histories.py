@@ -200,6 +200,31 @@ HISTORIES = {
         s0: start cli; s1: prompt s0; s2: mark s0; s4: mark s0; s5: answer s0; s6: clear s0; s7: mark s0;
         s8: clear s0; s9: kill s0; s10: look 0.1; s11: stop_daemon; s12: resume s0 cli; s15: prompt s12;
         s20: exit s12""",
+    "a second prompt joins a stretch whose subagent then goes to the background": """
+        a: start cli; 1: prompt a; x: spawn a; 2: fail a; 3: prompt a; 4: answer a; b: background a""",
+    "a subagent's child comes and goes after a move to the background": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; y: spawn x; 3: answer x; 4: fail y""",
+    "a subagent is resumed after a move to the background": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: answer x; 4: send_message x""",
+    "a second run goes to a branch and comes back": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; 3: send_message x; 4: answer a; 5: branch a;
+        6: switch_back a; 7: kill a""",
+    "a process carries a plan out and goes back to where it was made": """
+        0: stay_away; a: start cli; 1: prompt a; 2: attach; 3: accept_plan a; 4: answer a; 5: switch_back a""",
+    "a subagent has yet to write after a /resume": """
+        a: start cli; 1: prompt a; 2: accept_plan a; x: spawn a; 3: answer a; 4: switch_back a""",
+    "a shell from before a /clear ends just after a turn": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: clear a; 5: prompt a; 6: fail a; 7: end_shell a;
+        8: answer a""",
+    "a prompt comes while a subagent runs, and then a kill": """
+        a: start sdk-py; 1: prompt a; x: spawn a; 2: fail a; 3: prompt a; 4: kill a""",
+    "a branch is prompted and left between two looks": """
+        a: start cli; 1: prompt a; 2: fail a; 3: look 3; 4: branch a; 5: prompt a; 6: interrupt a; b: background a""",
+    "an answer is written after the prompt of a second CLI that nobody saw": """
+        a: start cli; 1: prompt a; 2: fail a; b: resume a cli; 3: prompt a; 4: prompt b; 5: answer a; 6: exit b""",
+    "a plan is accepted while a restarted watcher reads its subagents": """
+        a: start cli; 1: prompt a; 2: mark a; 3: stop_daemon; x: spawn a; 4: look 7; y: spawn x; 5: start_daemon;
+        z: spawn y; 6: accept_plan a""",
 }
 
 

@@ -18,9 +18,9 @@ async def test_what_raises_no_file_event_is_found_only_by_the_tick(rig):
 
 async def test_a_stall_lets_no_timer_run(rig):
     session = await rig.working()
-    session.answer("Done.")
+    session.spawn().fail(receipt=False)
     await rig.step()
-    rig.clock.stall(1)
-    assert rig.settled == []
+    rig.clock.stall(4)
+    assert rig.verdicts == []
     await rig.step()
-    assert rig.settled == [("success", "Done.")]
+    assert rig.verdicts == [("error", None)]

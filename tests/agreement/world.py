@@ -36,6 +36,8 @@ class World:
         """Each process and subagent, by the label of the step that made it."""
         self.conversations = []
         self.all_work = {}
+        self.stretch_of = {}
+        """For each prompt, the stretch that it began or joined."""
         self.label = None
         """Of the step at hand. It names what the step makes, and makes each text unique."""
 
@@ -334,6 +336,7 @@ class World:
         if cli.is_only_held:
             self._settle(cli, *cli.last_turn)
         self._begin_stretch(cli, text)
+        self.stretch_of[text] = cli.work
         return text
 
     def _wake_by(self, cli, standing):

@@ -324,7 +324,8 @@ def _as_recorded(departure: Departure, session_id: str, records: Iterable[Sighti
         for record in records:
             was_running = (record.started_at or math.inf) <= departure.last_line_at
             is_same_moment = abs((record.session_since or 0) - departure.totals_at) < _SAME_MOMENT
-            if was_running and is_same_moment and record.session_id != session_id:
+            is_same_kind = record.entrypoint == departure.process.entrypoint
+            if was_running and is_same_moment and is_same_kind and record.session_id != session_id:
                 return Found(record.session_id, departure.totals_at)
     return None
 

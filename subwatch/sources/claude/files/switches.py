@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from subwatch.sources.claude.files import paths
-from subwatch.sources.claude.files.catalog import Catalog, exists
+from subwatch.sources.claude.files.catalog import Catalog, exists, linked_transcripts
 from subwatch.sources.claude.files.origins import Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.lines.evidence import Launch
@@ -112,6 +112,8 @@ class Switches:
         began_at = yield from self._origins.began_at(files)
         earlier: list[tuple[float, str, frozenset[str]]] = []
         for other, shared in holding.items():
+            if _was_moved_from(other, files):
+                continue
             at = yield from self._origins.began_at(other)
             # After /resume a subagent can turn up in a session that is older than its own.
             if at < began_at or not shared <= own or _has_beginning(other, shared) > _has_beginning(files, shared):
@@ -154,7 +156,8 @@ class Switches:
             if (yield from self._names_the_same(files, other, departure)):
                 at = yield from self._origins.began_at(other)
                 if departure.last_line_at - _SLACK <= at <= departure.until and at > came_at:
-                    candidates.append(Found(other.session_id, at))
+                    # One that was resumed began before the switch.
+                    candidates.append(Found(other.session_id, max(at, departure.totals_at)))
             yield
         return min(candidates, key=lambda found: found.at, default=None)
 
@@ -199,6 +202,12 @@ class Switches:
             return False
         written_at = modified_at(files.transcript) if departure.until == math.inf else 0.0
         return not departure.totals_at or min(abs(at - departure.totals_at), abs(at - written_at)) < within
+
+
+def _was_moved_from(files: SessionFiles, earlier: SessionFiles) -> bool:
+    """A session in the background links to the subagents that came along. They tell of its own later ones."""
+    holders = (paths.session_holding(os.path.realpath(link)) for link in linked_transcripts(files))
+    return any(holder and holder.session_id == earlier.session_id for holder in holders)
 
 
 def _has_beginning(files: SessionFiles, agent_ids: Iterable[str]) -> bool:

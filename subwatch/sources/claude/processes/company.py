@@ -76,7 +76,9 @@ class Company:
             return replace(unseen, is_shared=is_beside_another)
         chosen = max(there, key=lambda stay: _likelihood(stay, turn, asked_at))
         rivals = [stay for stay in self._stays if _is_rival(stay, chosen, turn.first.at, log)]
-        if not rivals:
+        was_here_already = chosen.since < asked_at - _EARLY_PROMPT and not chosen.presence.came_by_switch
+        may_not_have_brought_it = has_come_along and was_here_already and chosen.presence.gone is not None
+        if not (rivals or may_not_have_brought_it):
             return chosen.presence
         self.is_shared |= not chosen.presence.gone and any(not stay.presence.gone for stay in rivals)
         return replace(chosen.presence, is_shared=True)

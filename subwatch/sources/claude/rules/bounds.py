@@ -33,7 +33,7 @@ class Bounds:
 
     def takes_turn(self, following: SessionTurn) -> bool:
         turn, work, at, opener = self.turn, self.work, following.first.at, following.opener
-        if turn.ended_by and work.open_until <= turn.ended_by.until:
+        if following.has_overlap or (turn.ended_by and work.open_until <= turn.ended_by.until):
             return False
         if self._is_busy(at) or (turn.stands_in and opener == "skill"):
             return True

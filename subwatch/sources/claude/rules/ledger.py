@@ -223,7 +223,8 @@ class Ledger:
         self.arrivals.append(arrival.place.at)
         for log in self.logs:
             if log.last_line:
-                log.overlaps_next_turn = arrival.since < log.latest
+                if arrival.since < log.latest:
+                    log.overlaps.append((arrival.since, log.latest))
                 log.add_break(max(arrival.since, log.latest + 1e-4), "unknown")
         for launch in arrival.standing:
             self.log_of(launch.place).add_launch(launch, now, is_old=True)

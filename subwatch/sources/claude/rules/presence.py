@@ -98,11 +98,23 @@ class Presences:
             is_same_process = process.who.witness_id == later.who.witness_id
             if process.gone and not (turn.ended_by or is_same_process) and following.is_prompted:
                 log.insert_break(turn, following.first.at)
-            elif turn.ended_by and not turn.ended_by.onward and is_same_process and process.who.witness_id:
-                turn.is_shared = following.is_shared = True
+            elif turn.ended_by and not turn.ended_by.onward:
+                has_stayed = is_same_process and process.who.witness_id is not None
+                if has_stayed or self._leaves_agents_unnoted(turn, log):
+                    turn.is_shared = following.is_shared = True
+
+    def _leaves_agents_unnoted(self, turn: SessionTurn, log: SessionLog) -> bool:
+        """A CLI that resumes a session notes the subagents that never finished. If none did, there was no exit."""
+        between = turn.ended_by
+        if between is None or between.how != "orderly" or between.certain or not turn.finished:
+            return False
+        last_turns = (agent.turns[-1] for agent in self._ledger.open_in(log))
+        return any(turn.first.at <= its.first.at <= turn.last.at and not its.finished for its in last_turns)
 
     def of(self, turn: Turn, log: SessionLog) -> Presence:
         process = self.witnessed(turn, log)
+        if any(since <= turn.first.at <= until for since, until in log.overlaps):
+            process = replace(process, is_shared=True)
         between = turn.ended_by if isinstance(turn, SessionTurn) else log.break_after(turn.last.at)
         if between:
             return _before_break(process, between)

@@ -108,6 +108,8 @@ class SessionTurn(Turn):
     """Of its last line, among all the conversation's."""
     ended_by: Break | None = None
     cost_usd: float | None = None
+    has_overlap: bool = False
+    """A switch brought it, and it began before the turn that stands ahead of it had ended."""
     stands_in: bool = False
     """Subagents worked with no turn of the session's, and this takes the place of one."""
 
@@ -144,8 +146,8 @@ class SessionLog:
         self.moved_to: Moved | None = None
         self.was_relieved = False
         """A process with another entrypoint has written since this one last did."""
-        self.overlaps_next_turn = False
-        """A switch brings work that began before the last line here, so times cannot tell whose a subagent is."""
+        self.overlaps: list[tuple[float, float]] = []
+        """Spans of time with both work of its own and work that a switch brought. Whose a subagent is, is unclear."""
         self.last_line: Place | None = None
         self.worked_at = -math.inf
         """The time of the last line of a turn."""
@@ -239,10 +241,8 @@ class SessionLog:
         return turn
 
     def _begin(self, place: Place, opener: PromptKind, now: float) -> SessionTurn:
-        self.turns.append(
-            SessionTurn(first=place, last=place, seen=now, opener=opener, is_shared=self.overlaps_next_turn)
-        )
-        self.overlaps_next_turn = False
+        has_overlap = any(since == place.at for since, _ in self.overlaps)
+        self.turns.append(SessionTurn(first=place, last=place, seen=now, opener=opener, has_overlap=has_overlap))
         return self.turns[-1]
 
     # The ends of processes

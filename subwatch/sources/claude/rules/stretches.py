@@ -126,7 +126,8 @@ class Stretches:
             return False
         lines = turn.first, turn.ended_by.last_line
         self._handovers.append(Handover(onward, turn.ended_by.since, facts.standing, turn.first.at, lines))
-        clock.hand_on(HandedOn(turn.first.uid, turn.position, onward.session_id))
+        runs = tuple((agent_id, self._ledger.agents[agent_id].run) for agent_id in onward.agent_ids)
+        clock.hand_on(HandedOn(turn.first.uid, turn.position, onward.session_id, runs))
         self._close(facts, onward.at)
         return True
 
