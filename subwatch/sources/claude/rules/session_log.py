@@ -242,7 +242,11 @@ class SessionLog:
 
     def _begin(self, place: Place, opener: PromptKind, now: float) -> SessionTurn:
         has_overlap = any(since == place.at for since, _ in self.overlaps)
-        self.turns.append(SessionTurn(first=place, last=place, seen=now, opener=opener, has_overlap=has_overlap))
+        self.turns.append(
+            SessionTurn(
+                first=place, last=place, seen=now, opener=opener, has_overlap=has_overlap, is_shared=has_overlap
+            )
+        )
         return self.turns[-1]
 
     # The ends of processes
