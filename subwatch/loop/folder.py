@@ -22,7 +22,9 @@ MakeSource = Callable[[Surroundings], Source]
 DORMANT_KEPT = 32
 """So many conversations stay open after they have ended. Others are read again when they are asked about."""
 _ROUTINE_DELAY = 2.0
-"""When a crowd of files changes at once, routine writes are read together, at the latest after this."""
+"""When a crowd of files changes at once, routine writes are read together after this."""
+_ROUTINE_RATE = 200
+"""Or later, if there would be more than so many such rescans a second. The settle tick reads them in any case."""
 _CROWD = 12
 
 
@@ -145,7 +147,8 @@ class Folder:
     def _rescan(self, session_id: str, *, is_routine: bool = False) -> None:
         follower = self.follower(session_id)
         if is_routine and self.is_crowded:
-            self._parts.queue.request_by(follower, self._parts.clock.now() + _ROUTINE_DELAY)
+            delay = max(_ROUTINE_DELAY, len(self.followers) / _ROUTINE_RATE)
+            self._parts.queue.request_by(follower, self._parts.clock.now() + delay)
         else:
             self._parts.queue.request(follower)
 
