@@ -74,7 +74,10 @@ class ClaudeSource:
             self._tracker.step()
         if paths:
             self._catalog.expire()
-        were_ours = [self._file_changed(path) for path in paths]
+        projects = {path for path in paths if path.rpartition("/")[0] == self._claude.projects}
+        were_ours = [self._file_changed(path) for path in paths if path not in projects]
+        if projects:
+            were_ours.append(self._projects_changed(projects))
         return any(were_ours)
 
     @property
@@ -109,8 +112,6 @@ class ClaudeSource:
             return self._tracker.record_changed(name)
         if files := claude.session_of(path):
             concerned = self._readers_of(files, path)
-        elif folder == claude.projects:  # Those whose project is yet to be made are watching the folder above it.
-            concerned = [each for each in self._attended() if path in each.folders or folder in each.folders]
         elif any(f"{own}/".startswith(path.rstrip("/") + "/") for own in (claude.sessions, claude.projects)):
             self.look()
             concerned = self._attended()
@@ -122,6 +123,17 @@ class ClaudeSource:
         for conversation in concerned:
             conversation.note(path)
         return bool(concerned)
+
+    def _projects_changed(self, projects: set[str]) -> bool:
+        """They are taken together, since hundreds of their watches can begin at once."""
+        is_ours = False
+        for conversation in self._attended():
+            folders = conversation.folders
+            # One whose project is yet to be made is watching the folder above it.
+            for path in projects if self._claude.projects in folders else projects.intersection(folders):
+                conversation.note(path)
+                is_ours = True
+        return is_ours
 
     def _readers_of(self, files: SessionFiles, path: str) -> list[ClaudeConversation]:
         """Its own conversation, or those that have taken its subagents on. A teammate's transcript is its lead's."""

@@ -46,6 +46,7 @@ class Records:
         self._claude = claude
         self._warnings = warnings
         self._entries: dict[int, _Entry] = {}
+        self._by_session: dict[str, dict[int, Sighting]] = {}
         self._namespace = process.pid_namespace()
         self._listed: object = None
         self.ran_short = False
@@ -57,7 +58,7 @@ class Records:
         return [entry.record for entry in self._entries.values() if entry.record]
 
     def of_session(self, session_id: str) -> list[Sighting]:
-        return [record for record in self.all() if record.session_id == session_id]
+        return list(self._by_session.get(session_id, {}).values())
 
     def has(self, pid: int) -> bool:
         return pid in self._entries
@@ -99,7 +100,9 @@ class Records:
         try:
             stat, data = os.stat(path), read_start(path)
         except (FileNotFoundError, NotADirectoryError):
-            return Change(pid, None, first=self._entries.pop(pid, _Entry()).record is None)
+            old = self._entries.pop(pid, _Entry()).record
+            self._index(pid, old, None)
+            return Change(pid, None, first=old is None)
         except OSError as error:
             self._failed(path, error)
             return None
@@ -114,8 +117,18 @@ class Records:
         entry.signature = signature(stat) if record or data.endswith(b"}") else None
         if record is None or record == entry.record:
             return None
-        old, entry.record = entry.record, record
+        old = entry.record
+        entry.record = record
+        self._index(pid, old, record)
         return Change(pid, record, first=old is None or identity(old) != identity(record))
+
+    def _index(self, pid: int, old: Sighting | None, new: Sighting | None) -> None:
+        if old:
+            del self._by_session[old.session_id][pid]
+            if not self._by_session[old.session_id]:
+                del self._by_session[old.session_id]
+        if new:
+            self._by_session.setdefault(new.session_id, {})[pid] = new
 
     def _failed(self, path: str, error: OSError) -> None:
         self._warnings.unreadable(path, error)
