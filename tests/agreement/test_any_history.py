@@ -14,6 +14,7 @@ import pytest
 
 from tests.agreement.steps import draw, shrink
 from tests.agreement.trial import Trial
+from tests.systems import needs_posix
 
 SEEDS = range(*map(int, os.environ.get("SUBWATCH_EXAMPLES", "0:200").split(":")))
 BATCH = 50
@@ -47,6 +48,7 @@ def report(seed, steps, error):
 
 
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
+@needs_posix("symlinks, which some history of each batch makes")
 def test_every_way_of_asking_gives_the_true_endings(first):
     for seed in range(first, min(first + BATCH, SEEDS.stop)):
         steps, error = attempt(seed)

@@ -160,7 +160,7 @@ def stray_file(files: SessionFiles, agent_id: str) -> str | None:
     """A file of this subagent that lies where we would not look."""
     project = Path(files.project)
     strays = (*project.glob(f"*{agent_id}*"), *(project / files.session_id).rglob(f"*{agent_id}*.json*"))
-    return str(strays[0]) if strays else None
+    return strays[0].as_posix() if strays else None
 
 
 def _meta_in(path: str) -> Meta | None:
