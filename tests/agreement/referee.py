@@ -96,7 +96,8 @@ class Referee:
             return self.world.all_work.get((ending.agent_id, ending.run))
         if ending.prompt or not ending.started_at:
             work = self.world.stretch_of.get(ending.prompt)
-            return work if work and (work.is_unclear or work.key == ending.prompt) else None
+            has_another_prompt = work and work.key != ending.prompt and work.key in self.world.stretch_of
+            return None if has_another_prompt and not work.is_unclear else work
         # No two writes have the same time, so this is the stretch that had begun last.
         started_at = ending.started_at.timestamp()
         here = [work for one in self.world.conversations if one.id == ending.session_id for work in one.stretches]

@@ -152,6 +152,8 @@ class Switches:
 
     def _new_successor(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Found | None]:
         candidates = []
+        opening = self._origins.opening(files)
+        came_at = max(came_at, opening.at if opening else -math.inf)  # Work does not go on in a session from before.
         for other in self._written_since(files, departure):
             if (yield from self._names_the_same(files, other, departure)):
                 at = yield from self._origins.began_at(other)
