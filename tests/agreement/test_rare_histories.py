@@ -204,6 +204,9 @@ HISTORIES = {
         a: start cli; 1: prompt a; x: spawn a; 2: fail a; 3: prompt a; 4: answer a; b: background a""",
     "a subagent's child comes and goes after a move to the background": """
         a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; y: spawn x; 3: answer x; 4: fail y""",
+    "a subagent is launched after a move and a branch": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: refuse_prompt b; 4: branch b;
+        5: answer x; y: spawn b; 6: answer y""",
     "a subagent is resumed after a move to the background": """
         a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: answer x; 4: send_message x""",
     "a second run goes to a branch and comes back": """

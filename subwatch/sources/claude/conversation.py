@@ -46,7 +46,8 @@ class ClaudeConversation:
         around = self._around
         catalog = self._home.catalog
         self._plan = plan
-        self._elsewhere = plan.elsewhere
+        # Work can come back, and in its own folder a conversation reads every subagent.
+        self._elsewhere = {other: agents for other, agents in plan.elsewhere.items() if other != self._session_id}
         main = SessionTranscript(self._session_id, catalog, plan.copy.uids, plan.arrivals, around.warnings)
         subagents = Subagents(around.warnings, lambda agent_id: bool(unconfirmed(around.declared(agent_id))))
         self._scan = Scan(self._session_id, catalog, main, subagents, self._elsewhere, around.warnings)
