@@ -100,7 +100,10 @@ def _ending(play: Play, ending: Event, truth: Truth, live: Ending) -> Faults:
     if not isinstance(ending, Ending):
         yield f"{truth.step} is a {ending.type}"
         return
-    for name, value in (_fields(play, truth) | {"id": live.id}).items():
+    expected = _fields(play, truth) | {"id": live.id}
+    if ending is not live and truth.step.cause == "exited" and play.mode in ("terminal", "stream"):
+        expected["confirmed"] = ANY  # To one who did not see the exit, its totals could be those of a switch.
+    for name, value in expected.items():
         if name == "pending":
             # It names work that still runs, so it may be empty for whoever asks once the CLI has gone.
             kinds = sorted(work.kind for work in ending.pending)

@@ -138,7 +138,7 @@ class Play:
             case Type(command):
                 self._expect_a_switch()
                 self._acted_at = time.time()
-                self._cli.prompt(command)
+                self._give(Ask(command), command)
             case Reach(gate):
                 until(lambda: self.box.gates.is_reached(gate), f"the gate {gate!r}", self.patience)
             case Said(part, replies):
@@ -184,6 +184,9 @@ class Play:
             self._cli.exit()
         self._acted_at = time.time()
         self._prompt = self._prompt or Prompt(text, self.live.watcher.mark(), self._acted_at)
+        self._give(step, text)
+
+    def _give(self, step: Ask, text: str) -> None:
         if not self.box.clis or self._cli.exited:
             settled = self.live.seen(SessionSettled)
             resume = settled[-1].session_id if settled else None

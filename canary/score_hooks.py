@@ -28,7 +28,7 @@ COLUMNS = ("scenarios", "endings", "missed", "firings", "false")
 def _came_true_at(truth: Truth) -> float:
     last_reply = max((sent.time for sent in truth.replies), default=0)
     # Where standing work held a stretch until the next prompt, a hook gets the benefit of the doubt.
-    yielded = truth.step.has.get("confirmed") is False
+    yielded = truth.step.cause == "answered" and truth.step.has.get("confirmed") is False
     return last_reply if yielded else max(last_reply, truth.not_before)
 
 

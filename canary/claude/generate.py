@@ -235,6 +235,8 @@ class _Author:
             part.cause, part.result = STOPS[how], None
             if (self.mode, how) == ("print", "interrupt"):  # SIGINT also ends the process, at times with no marker.
                 part.has["cause"] = {"interrupted", "exited"}
+        if STOPS[how] == "exited" and self.work:
+            self.session.has["confirmed"] = {True, False}  # With only standing work open, it could be a switch.
         for part in self.running[::-1]:
             self._completes(part)
         self.work.clear()

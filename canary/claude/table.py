@@ -53,6 +53,8 @@ TURN_IS_OVER = Written("pendingBackgroundAgentCount")
 FIRST_ID = "11111111-2222-4333-8444-555555555555"
 SERVER = shell("hold server", background=True)
 SERVER_RUNS = {"pending": ["shell"]}
+MAY_BE_A_SWITCH = {"confirmed": False}
+"""With only standing work open, subwatch does not take the CLI's totals as proof of an exit."""
 GOAL = Ask(f"/goal {cue('main')}")
 EDITOR_NOTE = "<ide_opened_file>The editor shows basket.py.</ide_opened_file>"
 LONG = "Keep the style of the module. " * 8
@@ -526,7 +528,9 @@ TABLE = {
         ],
         modes=LASTING,
     ),
-    "exited-with-server": alone([SERVER, STARTED], Answers("shell"), Stop("exit"), Settles("exited"), modes=TERMINAL),
+    "exited-with-server": alone(
+        [SERVER, STARTED], Answers("shell"), Stop("exit"), Settles("exited", has=MAY_BE_A_SWITCH), modes=TERMINAL
+    ),
     "exited-after-a-day-with-a-monitor": Scenario(
         {"main": [load("Monitor"), monitor("hold a"), STARTED], "two": [DONE]},
         [
