@@ -5,7 +5,7 @@ import pytest
 from subwatch.clock.stability import StabilityClock
 from subwatch.results.publisher import Publisher
 from subwatch.sources.claude import conversation
-from subwatch.sources.claude.files import subagents
+from subwatch.sources.claude.files import scan, subagents
 from subwatch.system import tail
 
 
@@ -54,6 +54,29 @@ async def test_a_backlog_gives_its_first_verdicts_before_it_has_all_been_read_an
     assert rig.verdicts == [("success", str(number)) for number in range(40)]
     assert rig.settled == [("success", "All done.")]
     assert max(judged) < 20
+
+
+async def test_in_a_flood_verdicts_come_before_the_sessions_own_transcript_has_been_read(rig, monkeypatch):
+    monkeypatch.setattr(conversation, "_BACKLOG", 1)
+    monkeypatch.setattr(scan, "_MANY_ENDINGS", 1)
+    monkeypatch.setattr(tail, "CHUNK", 2000)
+    session = await rig.working()
+    for number in range(40):
+        session.spawn().answer(str(number))
+    session.answer("All done.")
+    monkeypatch.setattr("subwatch.loop.reading.SLICE", 0)
+    [follower] = rig.watcher._loop.followers
+    answers_read = []
+
+    def note(published):
+        if any(entry.event.type == "subagent.completed" for each in published.values() for entry in each):
+            answers_read.extend(turn.answer for turn in follower.reading.conversation._ledger.logs[0].turns)
+
+    with rig.watcher._loop.publisher.listening(note):
+        await rig.step(5)
+    assert answers_read[0] is None
+    assert rig.verdicts == [("success", str(number)) for number in range(40)]
+    assert rig.settled == [("success", "All done.")]
 
 
 @pytest.mark.parametrize("part", [3, 1000])

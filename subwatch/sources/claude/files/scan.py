@@ -12,6 +12,9 @@ from subwatch.sources.claude.lines.evidence import Launch, Receipt
 from subwatch.system.files import folders_to_watch
 from subwatch.warnings import Warnings
 
+_MANY_ENDINGS = 20
+"""So many in one piece of a transcript are a flood."""
+
 
 class Scan:
     def __init__(
@@ -28,7 +31,7 @@ class Scan:
         self.subagents = subagents
         self.transcript: str | None = None
         self.read_through: list[str] = []
-        """The subagents whose files this pass has read to their end, after the session's own transcript."""
+        """The subagents whose files this pass has read to their end, after the session's lines about them."""
         self._session_id = session_id
         self._catalog = catalog
         self._elsewhere = elsewhere
@@ -104,10 +107,20 @@ class Scan:
         for evidence in self.main.read():
             names_work |= self._expect(piece := Piece(evidence))
             yield piece
+            ended = [each.task for each in evidence if type(each) is Receipt and not each.delivery]
+            if len(ended) >= _MANY_ENDINGS:
+                yield from self._read_ahead(ended)
         if names_work:  # We may have been held up since the survey, and that work may be newer.
             self._list_subagents()
         if self.main.is_missing and not was_missing:
             self._search()
+
+    def _read_ahead(self, agent_ids: list[str]) -> Iterator[Piece]:
+        """In a flood the session's transcript can take seconds to read. These verdicts need not wait for the rest."""
+        self._list_subagents()
+        for agent_id in agent_ids:
+            if self.subagents.bring_forward(agent_id):
+                yield from self._read_subagent()
 
     def _read_subagent(self) -> Iterator[Piece]:
         link_targets = len(self.subagents.link_targets)

@@ -4,6 +4,7 @@ import itertools
 import math
 import os
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -47,7 +48,7 @@ class Subagents:
         self._open: dict[str, Transcript] = {}
         self._read_until: dict[str, float] = {}
         self._running: Collection[str] = ()
-        self._due: dict[str, bool] = {}
+        self._due: OrderedDict[str, bool] = OrderedDict()
         """Subagents to read, and whether each has a file that is new to us."""
         self._journals_due: dict[WorkflowJournal, None] = {}
         self._in_panes: dict[str, str] = {}
@@ -112,6 +113,12 @@ class Subagents:
             for path in [path for path, folder in self._folders.items() if len(folder.names) > LARGE_FOLDER]:
                 for file in filter(os.path.lexists, paths.agent_files(path, task)):
                     self._found(path, os.path.basename(file))
+
+    def bring_forward(self, agent_id: str) -> bool:
+        """Have this one read next, if it is to be read at all. Returns whether it is."""
+        if agent_id in self._due:
+            self._due.move_to_end(agent_id, last=False)
+        return agent_id in self._due
 
     def add_pane(self, agent_id: str, transcript: str) -> None:
         """A teammate in a pane of its own has a transcript beside the sessions'."""
