@@ -25,6 +25,8 @@ from subwatch.system.tail import Tail
 _SLACK = 0.5
 _NEAR = 5.0
 _MOST_KEPT = 1000
+_NOT_LOST = rb"(?!.{0,1000}<status>stopped</status>[^<]{0,4}<summary>[^<]{0,1000}previous session)"
+"""A notice that the work was lost comes from a later process, so it shows no switch."""
 _ROOT = re.compile(rb'\{"parentUuid": ?null')
 
 
@@ -224,10 +226,10 @@ def _has_beginning(files: SessionFiles, agent_ids: Iterable[str]) -> bool:
 
 def _mentions(files: SessionFiles, task_ids: Collection[str]) -> Steps[bool]:
     """Has this session been given a notice about one of these?"""
-    needles = [f"<task-id>{task_id}</task-id>".encode() for task_id in task_ids]
+    needles = [re.compile(re.escape(f"<task-id>{each}</task-id>".encode()) + _NOT_LOST) for each in task_ids]
     with ignoring_unreadable():
         for chunk in Tail(files.transcript).chunks() if needles else ():
-            if any(needle in chunk.data for needle in needles):
+            if any(needle.search(chunk.data) for needle in needles):
                 return True
             yield
     return False
