@@ -103,6 +103,8 @@ def _ending(play: Play, ending: Event, truth: Truth, live: Ending) -> Faults:
     expected = _fields(play, truth) | {"id": live.id}
     if ending is not live and truth.step.cause == "exited" and play.mode in ("terminal", "stream"):
         expected["confirmed"] = ANY  # To one who did not see the exit, its totals could be those of a switch.
+    if ending is not live and truth.step.cause == "died" and truth.cli is not play.box.clis[-1]:
+        expected["confirmed"] = ANY  # A later process may have removed the sign of the kill.
     for name, value in expected.items():
         if name == "pending":
             # It names work that still runs, so it may be empty for whoever asks once the CLI has gone.
