@@ -37,7 +37,8 @@ def test_title_attention_and_exit_status_reach_other_processes(home, program):
         pty.expect(PROMPT)
         pty.type("claude\r")
         shown = listed("needs attention")
-        assert all(words in shown for words in ("running claude", "Claude Code", "◐ Fix it"))
+        assert all(words in shown for words in ("running claude", "◐ Fix it"))
+        assert "Claude Code" not in shown  # The command names it already.
         reported(program="Claude Code", status="working", source="title", needs_attention=True)
         pty.type("y")
         pty.published(attention_at=None)
@@ -79,5 +80,5 @@ def test_a_terminal_joins_the_session_that_is_its_program_and_no_other(home, pro
     with Pty(home, home.wrap(name)) as pty:
         pty.published(title="◐ Fix it")
         session, terminal, *_ = program.call("list").stdout.splitlines()
-    assert session.split()[:2] == ["shop", status]
+    assert session.split()[:3] == ["shop", "claude", status]
     assert terminal.startswith(f"{label.format(pty.process.pid)}  running {name}")
