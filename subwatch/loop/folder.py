@@ -135,6 +135,8 @@ class Folder:
     def signal(self, witness: Witness, *, is_idle: bool) -> None:
         """A witness, or its terminal, has changed."""
         follower = self.follower(witness.session_id)
+        if follower in self._dormant:  # Its files have not been watched meanwhile.
+            self._parts.queue.request_everything(follower)
         self._parts.queue.request(follower)
         if is_idle:
             self._parts.queue.went_idle(follower, self._parts.clock.now())
