@@ -75,7 +75,8 @@ class Catalog:
 
     def neighbours(self, files: SessionFiles) -> list[SessionFiles]:
         """The other sessions of its project, and of the worktrees that lie in that or that it lies in."""
-        related = (path for path in self._all() if path.startswith(files.project) or files.project.startswith(path))
+        own = f"{files.project}-"  # In a project's name, a dash stands for each slash.
+        related = (path for path in self._all() if f"{path}-".startswith(own) or own.startswith(f"{path}-"))
         sessions = (other for project in list(related) for other in self.sessions_in(project))
         return [other for other in sessions if other.session_id != files.session_id]
 
