@@ -14,7 +14,7 @@ from tests.rig import eventually
 pytestmark = pytest.mark.skipif(bool(why_not()), reason=why_not() or "")
 
 CLAUDE = """
-import os, pathlib, sys, time
+import os, pathlib, signal, sys, time
 from subwatch.system.process import pid_namespace
 from subwatch.testing import SimulatedClaude
 
@@ -25,6 +25,8 @@ if prompt == "crash":
 with SimulatedClaude(os.environ.get("CLAUDE_CONFIG_DIR") or pathlib.Path.home() / ".claude") as claude:
     fields = {"entrypoint": "sdk-cli", "pidDomain": "linux:{}:{}".format(*pid_namespace())}
     session = claude._start(sys.argv[3], "/work", fields)
+    # The session's pid is a child's, which must not outlive this program.
+    signal.signal(signal.SIGTERM, lambda *_: (session.kill(), os._exit(143)))
     session.prompt(prompt)
     if prompt.startswith("slow"):
         session.call("Bash")
