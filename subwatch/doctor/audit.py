@@ -67,7 +67,7 @@ def audit(claude: ClaudeDir) -> Audit:
 
 
 def _read(source: ClaudeSource, session_id: str) -> ClaudeConversation:
-    conversation = source.open(session_id, 0)
+    conversation = source.open(session_id)
     conversation.look(everything=True)
     conversation.read(math.inf)
     if any(conversation.missing_files(math.inf)):

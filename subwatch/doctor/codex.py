@@ -22,7 +22,7 @@ def examine_codex(folder: str) -> Iterator[Finding]:
     versions: list[str] = []
     """Newest session first."""
     for session_id in dict.fromkeys((*recent, *(each.session_id for each in live))):
-        conversation = source.open(session_id, 0)
+        conversation = source.open(session_id)
         conversation.read(math.inf)
         versions += filter(None, [conversation.version])
         source.close(session_id)

@@ -44,7 +44,6 @@ class Follower:
         """It has work with no verdict, or may have."""
         self.successors: list[str] = []
         """The conversations to which it has just handed a stretch on. The loop takes these, and opens them."""
-        self._needed_since = horizon
 
     @property
     def stability(self) -> StabilityClock | None:
@@ -73,12 +72,6 @@ class Follower:
         """Those whose events matter. With no process there, none do."""
         return self.reading.conversation.folders if self.reading and self.is_attended else {}
 
-    def reach_back(self, since: float) -> None:
-        """A question needs the work that has ended since then."""
-        self._needed_since = min(self._needed_since, since)
-        if self.reading and self.reading.conversation.skipped_until > since:
-            self.reset()
-
     def reset(self) -> None:
         """Read it from its start at the next rescan. The publisher drops what is found twice."""
         if self.reading:
@@ -100,7 +93,7 @@ class Follower:
                 self.owes_verdict = self.is_busy = False
                 shared.publisher.add_report(Report(self.session_id, is_current=False))
                 return math.inf
-            conversation = shared.source.open(self.session_id, self._needed_since)
+            conversation = shared.source.open(self.session_id)
             self.reading = Reading(self.session_id, conversation, shared.around)
         elif everything:
             self.reading.look(everything=True)

@@ -45,7 +45,7 @@ async def history(loop: Loop, since: datetime, progress: HistoryProgress | None)
         for done in range(0, len(sessions), _BATCH):
             if progress:
                 progress(done, len(sessions))
-            batch = [_hold(folder, session_id, since) for folder, session_id in sessions[done : done + _BATCH]]
+            batch = [_hold(folder, session_id) for folder, session_id in sessions[done : done + _BATCH]]
             held += batch
             await loop.read(batch)
             collect([follower for follower in batch if not follower.is_busy])
@@ -59,9 +59,8 @@ async def history(loop: Loop, since: datetime, progress: HistoryProgress | None)
     return _oldest_first(list(endings.values()))
 
 
-def _hold(folder: Folder, session_id: str, since: datetime) -> Follower:
+def _hold(folder: Folder, session_id: str) -> Follower:
     follower = folder.follower(session_id)
-    follower.reach_back(since.timestamp())
     follower.holds += 1
     return follower
 

@@ -144,7 +144,7 @@ async def _search_agents(loop: Loop, folder: Folder, unmatched: Callable[[], lis
     async for text, session_id in in_slices(loop.clock, folder.source.find_agents(wanted.copy())):
         if holding := [target for target in unmatched() if target.name.text == text]:
             for target in holding:
-                target.hold(folder, session_id, since=0)
+                target.hold(folder, session_id)
             await read(loop, holding)
         if not any(target.name.text in wanted for target in unmatched()):
             return

@@ -72,10 +72,9 @@ class Target:
         may_move = bool(self.tracked or self._named or self.session_id)
         return may_move or not self._meant or not self._meant.isdisjoint(session_ids)
 
-    def hold(self, folder: Folder, session_id: str, since: float = math.inf) -> None:
+    def hold(self, folder: Folder, session_id: str) -> None:
         """Have a conversation read, and kept open."""
         follower = folder.follower(session_id)
-        follower.reach_back(min(since, self.since))
         if follower not in self.held:
             self.held[follower] = None
             follower.holds += 1

@@ -62,10 +62,6 @@ class Conversation(Protocol):
         """When its transcript was last written, on the wall clock. Zero if it has none."""
 
     @property
-    def skipped_until(self) -> float:
-        """Work that ended before this time has been passed over. Zero if none has."""
-
-    @property
     def cost_usd(self) -> float | None:
         """The CLI's own total, if it writes one."""
 
@@ -164,8 +160,8 @@ class Source(Protocol):
         It is asked when no watcher saw the switches. With no time, it begins at this conversation's own start.
         """
 
-    def open(self, session_id: str, since: float) -> Conversation:
-        """It need not exist yet. Work that ended before `since` may be passed over, but for the last stretch."""
+    def open(self, session_id: str) -> Conversation:
+        """It need not exist yet."""
 
     def close(self, session_id: str) -> None:
         """The loop has let go of this conversation."""

@@ -99,7 +99,7 @@ async def test_codex_exec_starts_with_its_first_line_and_is_always_about_to_work
 def test_a_read_that_is_cut_short_still_asks_who_wrote_its_lines(rig):
     session = rig.codex.start()
     session.prompt()
-    conversation = CodexSource(str(rig.codex.folder), standing_alone()).open(session.id, 0)
+    conversation = CodexSource(str(rig.codex.folder), standing_alone()).open(session.id)
     while not conversation.read(stop_at=0):
         pass
     assert conversation.readers[session.id].is_alive

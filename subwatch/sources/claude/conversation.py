@@ -27,8 +27,6 @@ _BACKLOG = 100
 
 
 class ClaudeConversation:
-    skipped_until = 0.0
-
     def __init__(self, session_id: str, home: Home) -> None:
         self._session_id = session_id
         self._home = home

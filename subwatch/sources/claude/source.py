@@ -205,7 +205,7 @@ class ClaudeSource:
         if files := self._catalog.first(session_id):
             yield from (yield from Itineraries(self._catalog, self._origins).through(files, since))
 
-    def open(self, session_id: str, since: float) -> ClaudeConversation:
+    def open(self, session_id: str) -> ClaudeConversation:
         self._tracker.recall(session_id)
         self._open[session_id] = ClaudeConversation(session_id, self._home)
         return self._open[session_id]

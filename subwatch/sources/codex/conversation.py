@@ -23,7 +23,6 @@ _REVIEWER_STARTS_WITHIN = 300.0
 
 class CodexConversation:
     cost_usd = None
-    skipped_until = 0.0
 
     def __init__(
         self, session_id: str, rollouts: Rollouts, locks: Locks, names: Names, surroundings: Surroundings

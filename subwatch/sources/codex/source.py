@@ -251,7 +251,7 @@ class CodexSource:
         """A rollout does not say which other threads its process held."""
         return iter(())
 
-    def open(self, session_id: str, since: float) -> CodexConversation:
+    def open(self, session_id: str) -> CodexConversation:
         conversation = CodexConversation(session_id, self._rollouts, self._locks, self._names, self._surroundings)
         self._conversations[session_id] = conversation
         return conversation
