@@ -112,3 +112,19 @@ async def test_the_last_ending_is_the_last_in_the_file_though_the_clock_was_set_
         assert (await late_wait(rig, session.session_id)).outcome == "error"
         session.exit()
         await rig.step(5)
+
+
+async def test_an_exit_and_a_resume_while_the_daemon_is_down_leave_no_doubt(rig):
+    await rig.open(journal=True)
+    session = rig.claude.start(entrypoint="sdk-cli")
+    session.prompt("First")
+    await rig.step(1)
+    await rig.close()
+    session.answer("Done.")
+    session.exit()
+    await rig.step(1)
+    resumed = rig.claude.resume(session, entrypoint="sdk-cli")
+    await rig.step(1)  # A real CLI starts a little before its first line.
+    resumed.prompt("Second")
+    await rig.restart()
+    assert [(ending.prompt, ending.confirmed) for ending in rig.of("session.settled")] == [("First", True)]

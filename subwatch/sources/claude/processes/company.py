@@ -174,7 +174,14 @@ def _is_rival(other: _Stay, stay: _Stay, since: float, log: SessionLog) -> bool:
     pair = (other, stay)
     if any(each.presence.gone and _sat_idle(each.presence, beside_from, log) for each in pair):
         return False
-    return all(_was_there(each, beside_from, log) for each in pair)
+    return all(_was_there(each, beside_from, log) and not _had_exited(each, beside_from, log) for each in pair)
+
+
+def _had_exited(stay: _Stay, at: float, log: SessionLog) -> bool:
+    """It went unseen, and its totals close the lines that were written before that time."""
+    went_unseen = stay.presence.gone and not stay.presence.gone_at
+    own_end = log.first_break_since(stay.since) if went_unseen else None
+    return own_end is not None and own_end.how == "orderly" and own_end.since < at
 
 
 def _likelihood(stay: _Stay, turn: Turn, asked_at: float) -> tuple[float, ...]:
