@@ -88,7 +88,7 @@ async def test_several_folders_are_watched_at_once(rig, tmp_path):
             await rig.step()
             events = watcher.events()
     started = [(event.pid, event.claude_dir) async for event in events if event.type == "session.started"]
-    assert sorted(started) == [(sessions[0].pid, spelt(rig.folder)), (sessions[1].pid, spelt(second.folder))]
+    assert sorted(started) == sorted([(sessions[0].pid, spelt(rig.folder)), (sessions[1].pid, spelt(second.folder))])
 
 
 async def test_the_default_folder_is_the_clis(tmp_path, monkeypatch):

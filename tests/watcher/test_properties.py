@@ -93,7 +93,8 @@ def test_each_run_gets_exactly_its_verdict(script, random):
         finally:
             await rig.close()
 
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+    # Windows lets go of a watched folder a moment after the watcher has closed.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(notify.FileEvents, "on_changes", lambda *_: None)
         rig = Rig(Path(folder))
         with rig.claude:
