@@ -20,13 +20,14 @@ from subwatch.testing import SimulatedClaude
 OLD_ENTRIES = 1_000_000
 DAEMONS = 20
 ENDINGS = 200
-# Copies of one real session's entries, each copy under ids of its own. The server makes them, which is far quicker.
+# Copies of one real session's entries, each with its own ids and pid. The server makes them, which is far quicker.
 _COPY = """
 local entries = cjson.decode(ARGV[1])
 for copy = tonumber(ARGV[3]), tonumber(ARGV[4]) - 1 do
   local word = string.format('%08x', copy)
   for _, entry in ipairs(entries) do
     local event = string.gsub(entry.event, ARGV[2], word)
+    event = string.gsub(event, '"pid":%d+', '"pid":' .. (5000000 + copy))
     redis.call('XADD', KEYS[1], '*', 'id', word .. entry.id, 'type', entry.type, 'machine', entry.machine,
       'event', event, 'daemon', entry.daemon, 'offset', entry.offset)
   end
