@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -80,7 +81,13 @@ def test_of_two_containers_one_finishes_and_one_is_killed(sandbox, tmp_path, way
             jobs[part].stdin.close()
         until(lambda: all(map(box.gates.is_reached, jobs)), "both jobs to begin")
         written = f"{box.sockets}/*" if way == "folder" else f"{box.home}/*/.claude"
-        until(lambda: len(glob.glob(f"{written}/projects/*/*.jsonl")) == 2, "both prompts to be written")
+
+        def count_prompted():
+            """The CLI makes the file a moment before it writes the prompt."""
+            transcripts = map(Path, glob.glob(f"{written}/projects/*/*.jsonl"))
+            return sum(b'"type":"user"' in transcript.read_bytes() for transcript in transcripts)
+
+        until(lambda: count_prompted() == 2, "both prompts to be written")
         container_under(jobs["killed"].pid)[1].kill()
         box.gates.open("spared")
         assert jobs["spared"].stdout.read() == "Reviewed.\n"
