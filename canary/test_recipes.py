@@ -88,6 +88,8 @@ def test_of_two_containers_one_finishes_and_one_is_killed(sandbox, tmp_path, way
             return sum(b'"type":"user"' in transcript.read_bytes() for transcript in transcripts)
 
         until(lambda: count_prompted() == 2, "both prompts to be written")
+        if way == "stream":
+            until(lambda: [entry["type"] for entry in server.entries()].count("session.started") == 2, "both daemons")
         container_under(jobs["killed"].pid)[1].kill()
         box.gates.open("spared")
         assert jobs["spared"].stdout.read() == "Reviewed.\n"
