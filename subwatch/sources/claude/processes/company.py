@@ -77,11 +77,17 @@ class Company:
         chosen = max(there, key=lambda stay: _likelihood(stay, turn, asked_at))
         rivals = [stay for stay in self._stays if _is_rival(stay, chosen, turn.first.at, log)]
         was_here_already = chosen.since < asked_at - _EARLY_PROMPT and not chosen.presence.came_by_switch
-        may_not_have_brought_it = has_come_along and was_here_already and chosen.presence.gone is not None
+        has_gone = chosen.presence.gone is not None
+        may_not_have_brought_it = has_come_along and was_here_already and has_gone and self._has_past(log, asked_at)
         if not (rivals or may_not_have_brought_it):
             return chosen.presence
         self.is_shared |= not chosen.presence.gone and any(not stay.presence.gone for stay in rivals)
         return replace(chosen.presence, is_shared=True)
+
+    def _has_past(self, log: SessionLog, at: float) -> bool:
+        """A move to the background makes a new session, whose process starts a moment before the work arrives."""
+        own_turns = (turn for turn in log.turns if self._session_id in turn.first.file)
+        return log.last_settled is not None or any(turn.first.at < at for turn in own_turns)
 
     def speaker_at(self, place: Place, log: SessionLog) -> Presence:
         """For a line that is no part of a turn."""
