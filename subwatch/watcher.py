@@ -17,16 +17,17 @@ from subwatch.loop.attendance import Witnessed
 from subwatch.loop.folder import Folder
 from subwatch.loop.loop import Loop
 from subwatch.marks import make_mark, read_mark
-from subwatch.queries import lookup
-from subwatch.queries.conditions import Match, Until, WaitCondition
+from subwatch.queries import grace, lookup
+from subwatch.queries.conditions import Until, WaitCondition
 from subwatch.queries.explain import explain
 from subwatch.queries.history import HistoryProgress, history
+from subwatch.queries.matching import Match
 from subwatch.queries.misses import describe_miss
 from subwatch.queries.roster import Roster
 from subwatch.queries.scoreboard import Progress, Scoreboard
 from subwatch.queries.snapshot import snapshot, snapshots
-from subwatch.queries.targets import Target
-from subwatch.queries.waits import Wait, follow
+from subwatch.queries.targets import LocalTarget
+from subwatch.queries.waits import LocalWait, follow
 from subwatch.results.storage import Storage
 from subwatch.signals import SignalSource, TerminalBoard
 from subwatch.sources.all import folders_meant, source_maker
@@ -116,7 +117,7 @@ class Watcher:
         """Read everything now, and send the endings of all work that is already over. Call it before you stop."""
         loop = self._loop
         await loop.catch_up()
-        await lookup.until_judged(loop, lambda: [each for each in loop.followers if lookup.is_not_working(each)])
+        await grace.until_judged(loop, lambda: [each for each in loop.followers if grace.is_not_working(each)])
 
     # Waiting
 
@@ -138,7 +139,7 @@ class Watcher:
     ) -> list[Event]:
         """The event that ended each target, in the order given. With `first`, return as soon as there is one."""
         condition = WaitCondition(until, read_mark(after), blocked)
-        return await Wait(self._loop, Scoreboard(targets, first=first, timeout=timeout), condition, progress).run()
+        return await LocalWait(self._loop, Scoreboard(targets, first=first, timeout=timeout), condition, progress).run()
 
     # The host's own knowledge
 
@@ -162,7 +163,7 @@ class Watcher:
     async def report_gone(self, session: str | int) -> None:
         """Say that a session's process is gone, where subwatch cannot see that for itself."""
         loop = self._loop
-        with Target(loop, session) as target:
+        with LocalTarget(loop, session) as target:
             match = await lookup.find(loop, target)
             if not match and not target.tracked:
                 raise await _unknown(loop, target)
@@ -175,7 +176,7 @@ class Watcher:
     async def attach_terminal(self, session: str | int, scanner: SignalSource) -> Callable[[], None]:
         """Join a scanner's status to a live session's. Returns the function that detaches it."""
         loop = self._loop
-        with Target(loop, session) as target:
+        with LocalTarget(loop, session) as target:
             if not (match := await lookup.find(loop, target)):
                 raise await _unknown(loop, target)
             if not (live := _live(loop, match)):
@@ -188,7 +189,7 @@ class Watcher:
         """Each live session and its subagents, read just now."""
         loop = self._loop
         await loop.catch_up()
-        await lookup.until_judged(loop, lambda: [each for each in loop.followers if lookup.was_at_rest(loop, each)])
+        await grace.until_judged(loop, lambda: [each for each in loop.followers if grace.was_at_rest(loop, each)])
         return snapshot(loop)
 
     def snapshots(self) -> AsyncIterator[Snapshot]:
@@ -198,10 +199,10 @@ class Watcher:
     async def explain(self, target: str | int) -> Explanation:
         """The evidence on a target, the rule that applies, and what the clock is still waiting for."""
         loop = self._loop
-        with Target(loop, target) as asked:
+        with LocalTarget(loop, target) as asked:
             if not await lookup.find(loop, asked):
                 raise await _unknown(loop, asked)
-            await lookup.until_judged(loop, lambda: [each for each in asked.held if lookup.has_stopped(loop, each)])
+            await grace.until_judged(loop, lambda: [each for each in asked.holds if grace.has_stopped(loop, each)])
             return explain(loop, asked.match())
 
     async def history(self, since: datetime, *, progress: HistoryProgress | None = None) -> list[SessionSettled]:
@@ -216,7 +217,7 @@ def roster_of(watcher: Watcher) -> Roster:
     return Roster(watcher._loop)
 
 
-async def _unknown(loop: Loop, target: Target) -> UnknownTarget:
+async def _unknown(loop: Loop, target: LocalTarget) -> UnknownTarget:
     return UnknownTarget(f"{target.name.given}: {await describe_miss(loop, target)}")
 
 

@@ -12,7 +12,7 @@ import subwatch
 ROOT = Path(subwatch.__file__).parent
 TYPES = {"events", "signals", "views", "errors", "marks", "text", "spending", "logs"}
 SEAM = {"sources.seam", "sources.witness"}
-NO_LOOP = ("conditions", "naming", "scoreboard")
+NO_LOOP = ("conditions", "matching", "naming", "scoreboard")
 CLIS = ("claude", "codex")
 MAY_IMPORT = {
     **dict.fromkeys(TYPES, TYPES),

@@ -13,7 +13,7 @@ import click
 from subwatch.cli.options import Dirs, EventTypes, folders, json_output
 from subwatch.cli.remote import Remote, from_stream
 from subwatch.cli.running import reporting_errors, run
-from subwatch.cli.selection import Selection, Target
+from subwatch.cli.selection import Selection, TargetFilter
 from subwatch.cli.times import Since
 from subwatch.daemon.search import Search
 from subwatch.daemon.store import FILE, Store
@@ -56,7 +56,7 @@ def command(
     """
     if not all(targets):
         raise click.UsageError("a TARGET is empty")
-    named = [*map(Target, targets), *([Target(session, shortest_prefix=1)] if session else [])]
+    named = [*map(TargetFilter, targets), *([TargetFilter(session, shortest_prefix=1)] if session else [])]
     for_a_person = sys.stdout.isatty() and not as_json
     show = _in_words() if for_a_person else print
     selection = Selection(named, types, outcomes)

@@ -11,32 +11,43 @@ Stored = Mapping[str, Any]
 """An event's JSON, as it was stored."""
 
 
-class Target:
-    """A session or a subagent, named as for `wait`. Show it every event in order: it learns from them who is meant."""
+class TargetFilter:
+    """Picks out the events of a session or a subagent. Show it every event in order: it learns from them who is meant.
+
+    Its text is read as for a wait. But a wait must choose one session, and this takes every session that fits.
+    """
 
     def __init__(self, text: str, *, shortest_prefix: int = SHORTEST_PREFIX) -> None:
         self.text = text
         self.seen = False
+        """It has covered an event."""
         self._name = Name(text, shortest_prefix=shortest_prefix)
         self._agent_id = text
-        self._pids: set[tuple[str | None, int | None]] = set()
-        """Its session's live processes. They stay the target when `/clear` or a new name changes their events."""
+        self._processes: set[tuple[str | None, int | None]] = set()
+        """Its sessions' live processes, by machine and pid. It follows them through a `/clear` or a new name."""
 
     def covers(self, event: Stored) -> bool:
+        is_of_its_subagent = self._follow_subagent(event)
+        is_of_its_session = self._follow_session(event)
+        is_covered = is_of_its_subagent or is_of_its_session
+        self.seen |= is_covered
+        return is_covered
+
+    def _follow_subagent(self, event: Stored) -> bool:
         if event.get("tool_use_id") == self.text:
             self._agent_id = event["agent_id"]
-        pid = event.get("pid")
-        process = event.get("machine"), pid
+        return event.get("agent_id") == self._agent_id
+
+    def _follow_session(self, event: Stored) -> bool:
+        process = (event.get("machine"), event.get("pid"))
         if event["type"] == "session.started":
-            self._pids.discard(process)  # A pid can be used again.
-        is_session = process in self._pids or self._names_session(event)
-        if is_session and pid and event["type"].startswith(("session.", "subagent.")):
-            self._pids.add(process)
+            self._processes.discard(process)  # A pid can be used again.
+        is_meant = process in self._processes or self._names_session(event)
         if event["type"] == "session.ended":
-            self._pids.discard(process)
-        covered = is_session or event.get("agent_id") == self._agent_id
-        self.seen |= covered
-        return covered
+            self._processes.discard(process)
+        elif is_meant and event.get("pid") and event["type"].startswith(("session.", "subagent.")):
+            self._processes.add(process)
+        return is_meant
 
     def _names_session(self, event: Stored) -> bool:
         label = Label(event.get("session_id") or "", event.get("key"), event.get("name"), event.get("pid"))
@@ -45,12 +56,14 @@ class Target:
 
 @dataclass(frozen=True)
 class Selection:
-    targets: Sequence[Target]
+    """The filters of `subwatch events`. An empty one admits everything."""
+
+    targets: Sequence[TargetFilter]
     types: Sequence[str]
     outcomes: Sequence[str]
 
     def admits(self, event: Stored) -> bool:
-        covered = [target.covers(event) for target in self.targets]
+        covered = [target.covers(event) for target in self.targets]  # Each must see the event, so none is skipped.
         if self.targets and not any(covered):
             return False
         return self.admits_kind(event["type"], event.get("outcome"))

@@ -11,7 +11,7 @@ from subwatch.daemon.journal import Journal
 from subwatch.daemon.server_clock import ServerClock
 from subwatch.errors import SubwatchError
 from subwatch.events import event_id, to_json
-from subwatch.fleet.layout import BEAT_EVERY, Beat, Position, Report, beats_key, decode, reports_key
+from subwatch.fleet.layout import BEAT_EVERY, Beat, DaemonReport, Position, beats_key, decode, reports_key
 from subwatch.fleet.server import Server
 from subwatch.logs import log
 from subwatch.queries.roster import Roster
@@ -34,7 +34,7 @@ class Beacon:
         self._journal = journal
         self._changed = asyncio.Event()
         self._delivered: tuple[int, Position] | None = None
-        self._report = Report(position=Position(), at=0, offset=0, sessions=())
+        self._report = DaemonReport(position=Position(), at=0, offset=0, sessions=())
         self._is_stale = True
         self._is_stored = False
 
@@ -83,7 +83,7 @@ class Beacon:
             self._is_stale = False
             sessions = tuple(self._roster.read())
             if (self._delivered[1], sessions) != (self._report.position, self._report.sessions):
-                self._report = Report(position=self._delivered[1], at=now, offset=offset, sessions=sessions)
+                self._report = DaemonReport(position=self._delivered[1], at=now, offset=offset, sessions=sessions)
                 self._is_stored = False
         beat = Beat(
             machine=self.machine,

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from subwatch.fleet.layout import Beat, Entry, Report, beats_key, decode, reports_key
-from subwatch.fleet.reader import Reader
+from subwatch.fleet.layout import Beat, DaemonReport, StreamEntry, beats_key, decode, reports_key
+from subwatch.fleet.reader import StreamReader
 from subwatch.views import DaemonState
 
 SILENT_AFTER = 15.0
@@ -20,11 +20,11 @@ class Daemon:
     heard_at: float = 0.0
     beat: Beat | None = None
     """None for one that is known only by its entries, as a release before 0.3.0 is."""
-    report: Report | None = None
+    report: DaemonReport | None = None
 
 
 class Daemons:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: StreamReader) -> None:
         self._reader = reader
         self.by_id: dict[str, Daemon] = {}
         self.now = 0.0
@@ -44,7 +44,7 @@ class Daemons:
     def is_up_to_date(self, daemon: Daemon) -> bool:
         return self.state(daemon) == "running" and not (daemon.beat and daemon.beat.is_behind)
 
-    def note(self, entries: Iterable[Entry]) -> None:
+    def note(self, entries: Iterable[StreamEntry]) -> None:
         """An entry is a sign of life too."""
         for entry in entries:
             self._hear(entry.daemon, entry.machine, entry.stored_at)
@@ -64,7 +64,7 @@ class Daemons:
         for name, beat in current.items():
             self._hear(name, beat.machine, beat.at).beat = beat
         for name, report in zip(changed, reports, strict=True):
-            self.by_id[name].report = decode(report, Report) if report else None
+            self.by_id[name].report = decode(report, DaemonReport) if report else None
         self.now = now
         self._reachable_for = min(uptime, time.monotonic() - reader.failed_at)
 

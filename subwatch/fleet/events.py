@@ -6,7 +6,7 @@ from datetime import datetime
 
 from subwatch.events import Event
 from subwatch.fleet.layout import Position
-from subwatch.fleet.reader import Cursor, Reader
+from subwatch.fleet.reader import Cursor, StreamReader
 
 _REMEMBERED = 100_000
 """So many ids. A daemon repeats only the event that it was sending when it, or the server, went down."""
@@ -14,7 +14,7 @@ _LONGEST_BLOCK = 5.0
 """A connection that has died in silence shows only when an answer is overdue."""
 
 
-async def cursor_at(reader: Reader, since: datetime) -> Cursor:
+async def cursor_at(reader: StreamReader, since: datetime) -> Cursor:
     """The one after which come the entries that were stored since then."""
     extent = await reader.extent()
     start = Position(max(0, round(since.timestamp() * 1000)))
@@ -26,7 +26,7 @@ async def cursor_at(reader: Reader, since: datetime) -> Cursor:
     return Cursor(Position(), extent.trimmed)
 
 
-async def events_after(reader: Reader, cursor: Cursor, *, follow: bool) -> AsyncIterator[Event]:
+async def events_after(reader: StreamReader, cursor: Cursor, *, follow: bool) -> AsyncIterator[Event]:
     seen = OrderedDict.fromkeys(entry.id for entry in await reader.recent(cursor.position))
     while True:
         page = await reader.after(cursor)

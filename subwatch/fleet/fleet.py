@@ -9,10 +9,10 @@ from subwatch.errors import StreamError, SubwatchError
 from subwatch.events import Event, WatcherWarning, moment
 from subwatch.fleet.events import cursor_at, events_after
 from subwatch.fleet.layout import STREAM
-from subwatch.fleet.reader import Cursor, Mark, Reader
+from subwatch.fleet.reader import Cursor, Mark, StreamReader
 from subwatch.fleet.server import Server
 from subwatch.fleet.snapshot import snapshot
-from subwatch.fleet.waits import POLL, Wait
+from subwatch.fleet.waits import POLL, StreamWait
 from subwatch.queries.conditions import Until, WaitCondition
 from subwatch.queries.scoreboard import Progress, Scoreboard
 from subwatch.views import Snapshot
@@ -32,12 +32,12 @@ class Fleet:
     ) -> None:
         self._server = Server(url, stream)
         self._on_warning = on_warning
-        self._open: tuple[Reader, Cursor] | None = None
+        self._open: tuple[StreamReader, Cursor] | None = None
 
     async def __aenter__(self) -> Self:
         if self._open:
             raise SubwatchError("this Fleet is already open")
-        reader = Reader(self._server, self._on_warning)
+        reader = StreamReader(self._server, self._on_warning)
         try:
             self._open = reader, (await reader.extent(patient=False)).end
         except BaseException:
@@ -51,7 +51,7 @@ class Fleet:
         await self._server.client.aclose()
 
     @property
-    def _reader(self) -> Reader:
+    def _reader(self) -> StreamReader:
         if self._open is None:
             raise SubwatchError("this Fleet is not open; use it in `async with`")
         return self._open[0]
@@ -75,7 +75,7 @@ class Fleet:
         mark = None if after is None else Mark.read(after)
         condition = WaitCondition(until, moment(mark.at) if mark else None, blocked)
         board = Scoreboard(targets, first=first, timeout=timeout)
-        return await Wait(self._reader, board, condition, mark, progress).run()
+        return await StreamWait(self._reader, board, condition, mark, progress).run()
 
     def events(self, *, since: str | datetime | None = None, follow: bool = True) -> AsyncIterator[Event]:
         """Those stored since a mark or a time, or else since the fleet opened. With `follow`, until it closes."""
@@ -94,7 +94,7 @@ class Fleet:
         return _snapshots(self._reader)
 
 
-async def _events(reader: Reader, start: Cursor | datetime, follow: bool) -> AsyncIterator[Event]:
+async def _events(reader: StreamReader, start: Cursor | datetime, follow: bool) -> AsyncIterator[Event]:
     try:
         cursor = await cursor_at(reader, start) if isinstance(start, datetime) else start
         async for event in events_after(reader, cursor, follow=follow):
@@ -104,7 +104,7 @@ async def _events(reader: Reader, start: Cursor | datetime, follow: bool) -> Asy
             raise
 
 
-async def _snapshots(reader: Reader) -> AsyncIterator[Snapshot]:
+async def _snapshots(reader: StreamReader) -> AsyncIterator[Snapshot]:
     shown = None
     try:
         while True:

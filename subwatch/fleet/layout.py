@@ -1,10 +1,10 @@
 """What is stored on the server. Daemons of every release write it, so fields are only ever added.
 
-| Key               | Holds                                                   |
-|-------------------|---------------------------------------------------------|
-| `STREAM`          | An `Entry` for each event, and nothing else             |
-| `STREAM:daemons`  | A hash: each daemon's last `Beat`, by the daemon's id   |
-| `STREAM:sessions` | A hash: each daemon's last `Report`, by the daemon's id |
+| Key               | Holds                                                         |
+|-------------------|---------------------------------------------------------------|
+| `STREAM`          | A `StreamEntry` for each event, and nothing else              |
+| `STREAM:daemons`  | A hash: each daemon's last `Beat`, by the daemon's id         |
+| `STREAM:sessions` | A hash: each daemon's last `DaemonReport`, by the daemon's id |
 """
 
 import json
@@ -50,7 +50,7 @@ class Position(NamedTuple):
         return f"{self.milliseconds}-{self.number}"
 
 
-class Entry:
+class StreamEntry:
     """One entry of the stream. Most that a reader passes are of no interest, so the event is parsed late."""
 
     def __init__(self, position: Position, fields: Mapping[bytes, bytes]) -> None:
@@ -108,7 +108,7 @@ class Beat:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class DaemonReport:
     """A daemon's live sessions, as they stood once it had delivered every event up to `position`."""
 
     position: Position

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from subwatch.errors import EntriesMissing, StreamError
 from subwatch.events import Event, WatcherWarning, warning
-from subwatch.fleet.layout import Entry, Position
+from subwatch.fleet.layout import Position, StreamEntry
 from subwatch.fleet.server import Server
 
 T = TypeVar("T")
@@ -60,12 +60,12 @@ class Extent(NamedTuple):
 
 
 class Page(NamedTuple):
-    entries: list[Entry]
+    entries: list[StreamEntry]
     cursor: Cursor
     is_last: bool
 
 
-class Reader:
+class StreamReader:
     def __init__(self, server: Server, warn: Callable[[WatcherWarning], None]) -> None:
         self.server = server
         self.failed_at = -math.inf
@@ -123,7 +123,7 @@ class Reader:
         added = None if cursor.added is None else cursor.added + len(found)
         return Page(self._ours(found), Cursor(Position.read(found[-1][0]), added), is_last=False)
 
-    async def back_from(self, position: Position, *, patient: bool = True) -> AsyncIterator[list[Entry]]:
+    async def back_from(self, position: Position, *, patient: bool = True) -> AsyncIterator[list[StreamEntry]]:
         """That entry and those before it, newest first."""
         while True:
             found = await self.ask(lambda last=position: self._before(last), patient=patient)  # type: ignore[misc]
@@ -133,7 +133,7 @@ class Reader:
             milliseconds, number = Position.read(found[-1][0])
             position = Position(milliseconds, number - 1) if number else Position(milliseconds - 1, _LAST_NUMBER)
 
-    async def recent(self, position: Position, *, patient: bool = True) -> list[Entry]:
+    async def recent(self, position: Position, *, patient: bool = True) -> list[StreamEntry]:
         """The first page of `back_from`."""
         return self._ours(await self.ask(lambda: self._before(position), patient=patient))
 
@@ -142,7 +142,7 @@ class Reader:
         streams: Any = {self.server.stream: str(cursor.position)}
         await self.ask(lambda: self.server.client.xread(streams, count=1, block=max(1, round(seconds * 1000))))
 
-    def event_of(self, entry: Entry) -> Event | None:
+    def event_of(self, entry: StreamEntry) -> Event | None:
         if entry.event is None:
             self.note_foreign(f"Entry {entry.position} of the stream")
         return entry.event
@@ -179,12 +179,12 @@ class Reader:
         end = Cursor(Position.read(info["last-generated-id"]), added)
         return Extent(now, first, end, added - info["length"]), found[0] if found else []
 
-    def _ours(self, found: Any) -> list[Entry]:
+    def _ours(self, found: Any) -> list[StreamEntry]:
         entries = []
         for entry_id, fields in found:
             position = Position.read(entry_id)
             try:
-                entries.append(Entry(position, fields))
+                entries.append(StreamEntry(position, fields))
             except (KeyError, ValueError):
                 self.note_foreign(f"Entry {position} of the stream")
         return entries

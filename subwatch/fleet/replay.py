@@ -4,11 +4,12 @@ A process's events say that it began, changed and ended. Only its daemon's repor
 an ending may still be due long after its status is `idle`. So it is busy from any event until the next report.
 """
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from subwatch.events import (
     AboutSession,
@@ -25,44 +26,58 @@ from subwatch.events import (
     moment,
 )
 from subwatch.fleet.daemons import Daemon, Daemons
-from subwatch.fleet.layout import Entry, Position, Report
+from subwatch.fleet.layout import DaemonReport, Position, StreamEntry
 from subwatch.fleet.reader import Mark
+from subwatch.queries.matching import Departure, Match, join_results
 from subwatch.queries.naming import Label
-from subwatch.results.index import Activity, ProcessResults, ResultIndex, SessionResult
+from subwatch.results.index import Activity, ProcessResults, ResultIndex, Results, SessionResult
 from subwatch.results.live import LiveSession
 from subwatch.views import SessionView
 
-Who = SessionEvent | SessionView
-_Event = TypeVar("_Event", bound=Event)
+EventOrView = SessionEvent | SessionView
+"""Either says which session and process it is about."""
 
 _FAR_FUTURE = 1e11
 _WHO = ("session_id", "key", "name", "cwd", "entrypoint", "cli", "claude_dir", "pid", "tmux", "machine")
 
 
-def fields_of(who: Who) -> dict[str, object]:
+def fields_of(who: EventOrView) -> dict[str, object]:
     """Those that every session event and view has."""
     return {name: getattr(who, name) for name in _WHO}
 
 
-def label_of(who: Who) -> Label:
+def label_of(who: EventOrView) -> Label:
     return Label(who.session_id, who.key, who.name, who.pid)
 
 
-class Reported(NamedTuple):
+def sessions_of(event: AboutSession) -> tuple[str, ...]:
+    """Its own session, and those in which its stretch began."""
+    began_in = event.began_in if isinstance(event, SessionSettled | SessionAnswered) else ()
+    return (event.session_id, *began_in)
+
+
+class ReportedSession(NamedTuple):
     """One session of a daemon's report."""
 
     daemon: str
-    report: Report
+    report: DaemonReport
     session: LiveSession
+
+    @property
+    def position(self) -> Position:
+        return self.report.position
 
 
 @dataclass(eq=False)
-class Process:
+class RemoteProcess:
+    """A process on some machine, as its events and its daemon's report show it."""
+
     daemon: str
-    who: Who
+    who: EventOrView
     results: ProcessResults
     first_seen: Position
     labels: set[Label] = field(default_factory=set)
+    """All that it has been called."""
     visited: dict[str, None] = field(default_factory=dict)
     """The conversations that it has been in, oldest first."""
     holds: set[str] = field(default_factory=set)
@@ -80,23 +95,25 @@ class Process:
 
 
 class Replay:
-    """The times that a condition compares are put on the server's clock. `originals` has the events as sent."""
+    """The `Knowledge` that some of a stream's entries and reports give, when they are taken in order.
+
+    The times that a condition compares are put on the server's clock. `originals` has the events as they were sent.
+    """
 
     def __init__(
-        self, entries: Iterable[Entry], reported: Iterable[Reported], daemons: Daemons, mark: Mark | None
+        self, entries: Iterable[StreamEntry], reported: Iterable[ReportedSession], daemons: Daemons, mark: Mark | None
     ) -> None:
-        self.processes: list[Process] = []
+        self.processes: list[RemoteProcess] = []
         self.results: dict[str, SessionResult] = {}
         self.index = ResultIndex()
         """It has the subagents' runs."""
         self.originals: dict[str, Event] = {}
         self._daemons = daemons
         self._mark = mark
-        reported = list(reported)
-        steps: list[tuple[Position, int, Entry | Reported]] = [(entry.position, 0, entry) for entry in entries]
-        steps += [(each.report.position, 1, each) for each in reported]
-        for _, _, step in sorted(steps, key=lambda step: step[:2]):
-            if isinstance(step, Reported):
+        # The sort is stable, so a report follows the entry whose position it shares.
+        steps: list[StreamEntry | ReportedSession] = [*entries, *reported]
+        for step in sorted(steps, key=lambda step: step.position):
+            if isinstance(step, ReportedSession):
                 self._take_report(step)
             elif isinstance(step.event, AboutSession):
                 self._take_event(step.event, step)
@@ -104,10 +121,70 @@ class Replay:
             if process.is_live and not daemons.is_up_to_date(self.daemon_of(process)):
                 process.update(busy=True, answered=False)
 
-    def daemon_of(self, process: Process) -> Daemon:
+    # Processes
+
+    def daemon_of(self, process: RemoteProcess) -> Daemon:
         return self._daemons.by_id[process.daemon]
 
-    def _take_event(self, event: AboutSession, entry: Entry) -> None:
+    def is_unheard(self, process: RemoteProcess) -> bool:
+        """It has not ended, and its daemon is not there to tell us when it does."""
+        return process.is_live and self._daemons.is_given_up(self.daemon_of(process))
+
+    def live_in(self, match: Match) -> list[RemoteProcess]:
+        """The processes behind `match.live`."""
+        live = set(map(id, match.live))
+        return [process for process in self.processes if id(process.results) in live]
+
+    # Conversations
+
+    @property
+    def session_ids(self) -> list[str]:
+        """All that it has heard of."""
+        of_processes = (each for process in self.processes for each in (*process.visited, *process.holds))
+        of_results = (each for result in self.results.values() for each in sessions_of(result))
+        return list(dict.fromkeys((*of_processes, *of_results)))
+
+    def results_of(self, session_id: str) -> Results:
+        by_session: dict[str, list[SessionResult]] = {}
+        for result in self.results.values():
+            if session_id in sessions_of(result):
+                by_session.setdefault(result.session_id, []).append(result)
+        events = join_results(list(by_session.values()))
+        awaited = self._awaited(session_id, events)
+        successors = [each for each in dict.fromkeys((*by_session, *awaited)) if each != session_id]
+        return Results(events, successors, awaited)
+
+    def _awaited(self, session_id: str, results: list[SessionResult]) -> list[str]:
+        """The conversations to which exited processes have left this one's work, while that has no ending."""
+        settled = {each for result in results if isinstance(result, SessionSettled) for each in result.began_in}
+        awaited: list[str] = []
+        for ended in filter(None, (process.results.ended for process in self.processes)):
+            had_the_work = ended.session_id == session_id or ended.session_id in awaited
+            if ended.goes_on_in and had_the_work and ended.session_id not in settled:
+                awaited.append(ended.goes_on_in)
+        return awaited
+
+    def processes_in(self, session_ids: Collection[str]) -> list[ProcessResults]:
+        holding = [process for process in self.processes if not process.holds.isdisjoint(session_ids)]
+        return [process.results for process in holding if not self._is_replaced(process, holding)]
+
+    def _is_replaced(self, process: RemoteProcess, others: list[RemoteProcess]) -> bool:
+        """Nobody will ever tell of its end, and the session has been taken up since, as by a retry elsewhere."""
+        later = (other for other in others if other.first_seen > process.first_seen and other.holds & process.holds)
+        return self.is_unheard(process) and any(later)
+
+    def departures_from(self, session_id: str) -> Iterator[Departure]:
+        """A stream does not say when a process switched, so with a mark this gives every departure."""
+        if self._mark is None:
+            return
+        for process in self.processes:
+            for left, entered in itertools.pairwise(process.visited):
+                if left == session_id:
+                    yield Departure(entered, process.who.session_id, process.results)
+
+    # Taking entries and reports
+
+    def _take_event(self, event: AboutSession, entry: StreamEntry) -> None:
         process = self._process(event, entry.daemon, entry.position, is_start=isinstance(event, SessionStarted))
         results = process.results
         self._keep(event, entry.offset, entry.position)
@@ -134,7 +211,7 @@ class Replay:
             answered=isinstance(event, SessionAnswered) or is_waiting,
         )
 
-    def _take_report(self, reported: Reported) -> None:
+    def _take_report(self, reported: ReportedSession) -> None:
         daemon, report, session = reported
         view = session.view
         process = self._process(view, daemon, report.position, is_start=False)
@@ -147,10 +224,10 @@ class Replay:
         for event in filter(None, (view.last, session.answered, *session.running)):
             self._keep(event, report.offset, Position())  # If it had come after the mark, we would have its entry.
 
-    def _process(self, who: Who, daemon: str, position: Position, *, is_start: bool) -> Process:
+    def _process(self, who: EventOrView, daemon: str, position: Position, *, is_start: bool) -> RemoteProcess:
         process = self._find(who, daemon, is_start)
         if process is None:
-            process = Process(daemon, who, ProcessResults(Activity(who.session_id, -math.inf)), position)
+            process = RemoteProcess(daemon, who, ProcessResults(Activity(who.session_id, -math.inf)), position)
             self.processes.append(process)
         # Where two daemons see one process, as after an upgrade, it is the one that was heard last that matters.
         process.daemon = max(process.daemon, daemon, key=lambda each: self._daemons.by_id[each].heard_at)
@@ -161,7 +238,7 @@ class Replay:
         process.holds.add(who.session_id)
         return process
 
-    def _find(self, who: Who, daemon: str, is_start: bool) -> Process | None:
+    def _find(self, who: EventOrView, daemon: str, is_start: bool) -> RemoteProcess | None:
         """Events do not name their process. Its pid does, which is null where the daemon never saw it."""
         live = [process for process in reversed(self.processes) if process.is_live]
         here = [process for process in live if who.session_id in process.holds]

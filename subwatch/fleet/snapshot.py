@@ -6,15 +6,15 @@ from datetime import timedelta
 
 from subwatch.events import SessionSettled, SubagentStarted, moment
 from subwatch.fleet.daemons import Daemon, Daemons
-from subwatch.fleet.layout import Entry, Report
-from subwatch.fleet.reader import Reader
-from subwatch.fleet.replay import Process, Replay, fields_of
+from subwatch.fleet.layout import DaemonReport, StreamEntry
+from subwatch.fleet.reader import StreamReader
+from subwatch.fleet.replay import RemoteProcess, Replay, fields_of
 from subwatch.views import MachineView, SessionView, Snapshot, SubagentView
 
 _REASONS = {"stopped": "its daemon has stopped", "silent": "its daemon is silent"}
 
 
-async def snapshot(reader: Reader, *, patient: bool) -> Snapshot:
+async def snapshot(reader: StreamReader, *, patient: bool) -> Snapshot:
     daemons = Daemons(reader)
     end = (await reader.extent(patient=patient)).end
     # A daemon from before 0.3.0 makes no report, so its sessions are rebuilt from the latest entries.
@@ -66,7 +66,7 @@ def _unknown(view: SessionView, daemon: Daemon, daemons: Daemons) -> SessionView
     )
 
 
-def _brought_up_to_date(view: SessionView, report: Report, now: float) -> SessionView:
+def _brought_up_to_date(view: SessionView, report: DaemonReport, now: float) -> SessionView:
     since = view.status_since and view.status_since + timedelta(seconds=report.offset)
     return replace(view, status_since=since, subagents=_aged(view.subagents, max(0.0, now - report.at)))
 
@@ -80,7 +80,7 @@ def _aged(subagents: Sequence[SubagentView], seconds: float) -> tuple[SubagentVi
     return tuple(map(aged, subagents))
 
 
-def _from_events(entries: list[Entry], daemons: Daemons) -> Iterator[tuple[Daemon, SessionView]]:
+def _from_events(entries: list[StreamEntry], daemons: Daemons) -> Iterator[tuple[Daemon, SessionView]]:
     replay = Replay({entry.id: entry for entry in entries}.values(), (), daemons, None)
     for process in replay.processes:
         daemon = replay.daemon_of(process)
@@ -88,7 +88,7 @@ def _from_events(entries: list[Entry], daemons: Daemons) -> Iterator[tuple[Daemo
             yield daemon, _view_of(process, replay, daemons.now)
 
 
-def _view_of(process: Process, replay: Replay, now: float) -> SessionView:
+def _view_of(process: RemoteProcess, replay: Replay, now: float) -> SessionView:
     status = process.results.status
     session = replay.index.session(process.who.session_id)
     settled = (each for each in reversed(replay.results.values()) if isinstance(each, SessionSettled))

@@ -100,6 +100,11 @@ class Loop:
         return [folder.followers[session_id] for folder in self.folders if session_id in folder.followers]
 
     @property
+    def opened_at(self) -> float:
+        """When watching began, on the wall clock. Infinity until it has."""
+        return self.ready.time.timestamp() if self.ready else math.inf
+
+    @property
     def deadline(self) -> float:
         """When a timer of ours is next due. At rest, never."""
         return min(self.queue.deadline, self.reminders.first, self._triggers.tick_at)

@@ -1,65 +1,22 @@
 """What counts as the end of a wait. It is decided from a `Match` alone, wherever the results have come from."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, get_args
 
 from subwatch.events import (
     Event,
-    ProcessEnded,
     SessionAnswered,
     SessionCommand,
     SessionSettled,
     SubagentCompleted,
     moment,
 )
-from subwatch.results.index import ProcessResults, RunEvent, SessionResult
+from subwatch.queries.matching import Match
+from subwatch.results.index import SessionResult
 
 Until = Literal["settled", "turn", "ended"]
-
-
-@dataclass(slots=True, kw_only=True)
-class Match:
-    """All that is known of what a target means."""
-
-    session_ids: list[str] = field(default_factory=list)
-    """The conversations in question. The last is the current one."""
-    processes: list[ProcessResults] = field(default_factory=list)
-    results: list[SessionResult] = field(default_factory=list)
-    """In the order of their transcripts."""
-    runs: list[RunEvent] = field(default_factory=list)
-    """Set if the target is a subagent."""
-    has_later_run: bool = False
-    """A run after those has gone on in another conversation."""
-    is_current: bool = True
-    """False while an ending that has already happened may still be missing."""
-    goes_on_elsewhere: bool = False
-    """Its last stretch has gone on in another conversation, and has yet to settle there."""
-    awaits_process: bool = False
-    """It is a pid, or a key with one, and that process has yet to end."""
-    process_ended: ProcessEnded | None = None
-
-    def __bool__(self) -> bool:
-        return bool(self.session_ids)
-
-    @property
-    def live(self) -> list[ProcessResults]:
-        """Those that may have more to tell."""
-        return [process for process in self.processes if process.ended is None]
-
-    def has_moved_on(self, ending: SessionSettled | SessionAnswered) -> bool:
-        """Is there work, or is there about to be, that this ending does not cover?"""
-        is_answer = isinstance(ending, SessionAnswered)
-        if self.goes_on_elsewhere and not is_answer:
-            return True
-        for process in self.live:
-            activity = process.activity
-            is_its_own = process.started is not None and process.started.pid == ending.pid
-            is_resumed = activity.began > ending.ended_at.timestamp() and not is_its_own
-            if (is_resumed and not activity.is_onlooker) or (activity.busy and not (is_answer and activity.answered)):
-                return True
-        return False
 
 
 @dataclass(frozen=True)

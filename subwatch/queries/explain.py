@@ -7,7 +7,7 @@ from subwatch.clock.rulings import MEANINGS, Ruling, Work
 from subwatch.events import Ending, OpenCall, SessionSettled, SubagentCompleted
 from subwatch.loop.follower import Follower
 from subwatch.loop.loop import Loop
-from subwatch.queries.conditions import Match
+from subwatch.queries.matching import Match
 from subwatch.views import Explanation
 
 

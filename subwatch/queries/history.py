@@ -8,7 +8,9 @@ from subwatch.events import SessionSettled
 from subwatch.loop.folder import Folder
 from subwatch.loop.follower import Follower
 from subwatch.loop.loop import Loop
-from subwatch.queries.lookup import has_stopped, in_slices, until_judged
+from subwatch.queries.grace import has_stopped, until_judged
+from subwatch.queries.holds import Holds
+from subwatch.queries.slices import in_slices
 
 HistoryProgress = Callable[[int, int], None]
 """Gets how many sessions have been read, and how many there are."""
@@ -19,18 +21,9 @@ _BATCH = 20
 
 async def history(loop: Loop, since: datetime, progress: HistoryProgress | None) -> list[SessionSettled]:
     await loop.survey()
-    # We may have seen a kill, of which the files have no time.
-    seen_ending = [
-        (folder, each) for folder in loop.folders for each in folder.followers if _settlings(loop, each, since)
-    ]
-    written = [
-        (folder, session_id)
-        for folder in loop.folders
-        async for session_id in in_slices(loop.clock, folder.source.written_since(since.timestamp()))
-    ]
-    sessions = list(dict.fromkeys((*seen_ending, *written)))
+    sessions = await _sessions_since(loop, since)
     endings: dict[str, SessionSettled] = {}
-    held: list[Follower] = []
+    holds = Holds(loop)
 
     def collect(followers: list[Follower]) -> None:
         for follower in followers:
@@ -38,31 +31,38 @@ async def history(loop: Loop, since: datetime, progress: HistoryProgress | None)
                 if ending.session_id == follower.session_id:
                     endings.pop(ending.id, None)  # The session that it began in may have listed it, out of order.
                 endings.setdefault(ending.id, ending)
-            follower.holds -= 1
-            held.remove(follower)
+            holds.release(follower)
 
     try:
         for done in range(0, len(sessions), _BATCH):
             if progress:
                 progress(done, len(sessions))
-            batch = [_hold(folder, session_id) for folder, session_id in sessions[done : done + _BATCH]]
-            held += batch
+            batch = [holds.add(folder, session_id) for folder, session_id in sessions[done : done + _BATCH]]
             await loop.read(batch)
             collect([follower for follower in batch if not follower.is_busy])
-        await until_judged(loop, lambda: [follower for follower in held if has_stopped(loop, follower)])
-        collect(held.copy())
+        await until_judged(loop, lambda: [follower for follower in holds if has_stopped(loop, follower)])
+        collect(list(holds))
     finally:
-        for follower in held:
-            follower.holds -= 1
+        holds.release_all()
     if progress:
         progress(len(sessions), len(sessions))
     return _oldest_first(list(endings.values()))
 
 
-def _hold(folder: Folder, session_id: str) -> Follower:
-    follower = folder.follower(session_id)
-    follower.holds += 1
-    return follower
+async def _sessions_since(loop: Loop, since: datetime) -> list[tuple[Folder, str]]:
+    """Those that may have an ending since then. A kill writes nothing, so those that we saw end are among them."""
+    seen_to_end = [
+        (folder, session_id)
+        for folder in loop.folders
+        for session_id in folder.followers
+        if _settlings(loop, session_id, since)
+    ]
+    written = [
+        (folder, session_id)
+        for folder in loop.folders
+        async for session_id in in_slices(loop.clock, folder.source.written_since(since.timestamp()))
+    ]
+    return list(dict.fromkeys((*seen_to_end, *written)))
 
 
 def _settlings(loop: Loop, session_id: str, since: datetime) -> list[SessionSettled]:

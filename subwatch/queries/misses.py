@@ -3,21 +3,21 @@
 import difflib
 
 from subwatch.loop.loop import Loop
-from subwatch.queries.lookup import in_slices
 from subwatch.queries.scoreboard import NEVER_SEEN
-from subwatch.queries.targets import Target
+from subwatch.queries.slices import in_slices
+from subwatch.queries.targets import LocalTarget
 from subwatch.text import plain
 
 _MOST_HINTS = 3
 _LONGEST_NAME = 200
 
 
-async def describe_miss(loop: Loop, target: Target) -> str:
+async def describe_miss(loop: Loop, target: LocalTarget) -> str:
     """Name the exited session that had this name, or else the nearest names, or else the likely cause."""
     text = target.name.text[:_LONGEST_NAME]
     if target.is_live_pid:
         return f"{NEVER_SEEN}. Process {target.name.pid} runs, and has shown no session yet"
-    if text in loop.keys.by_key:
+    if target.key:
         return f"{NEVER_SEEN}. The key is tracked, and its session has written nothing yet"
     past: dict[str, str] = {}
     for folder in loop.folders if text else ():

@@ -13,24 +13,25 @@ from dataclasses import replace
 from subwatch.errors import SubwatchError, WaitTimeout
 from subwatch.events import Event, SessionBlocked, SessionEnded, SessionEvent, SessionSettled
 from subwatch.loop.loop import Loop
-from subwatch.queries import lookup
-from subwatch.queries.conditions import Match, WaitCondition
+from subwatch.queries import grace, lookup
+from subwatch.queries.conditions import WaitCondition
 from subwatch.queries.explain import explain
+from subwatch.queries.matching import Match
 from subwatch.queries.misses import describe_miss
 from subwatch.queries.scoreboard import NEVER_SEEN, SEARCHING, SHORT_SEARCH, Progress, Scoreboard
-from subwatch.queries.targets import Target
+from subwatch.queries.targets import LocalTarget
 from subwatch.results.publisher import Published
 from subwatch.results.subscription import Subscription
 
 
-class Wait:
+class LocalWait:
     def __init__(self, loop: Loop, board: Scoreboard, condition: WaitCondition, progress: Progress | None) -> None:
         self._loop = loop
         self._condition = condition
         self._board = board
         self._progress = progress
-        self._pending: list[Target] = []
-        self._misses: dict[Target, str] = {}
+        self._pending: list[LocalTarget] = []
+        self._misses: dict[LocalTarget, str] = {}
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
 
@@ -38,7 +39,9 @@ class Wait:
         loop = self._loop
         with contextlib.ExitStack() as stack:
             is_timed_out = stack.enter_context(self._timer(self._board.timeout))
-            targets = [stack.enter_context(Target(loop, name, self._condition.after)) for name in self._board.targets]
+            targets = [
+                stack.enter_context(LocalTarget(loop, name, self._condition.after)) for name in self._board.targets
+            ]
             await lookup.look_up(loop, targets)
             self._pending = targets.copy()
             stack.enter_context(loop.publisher.listening(self._hear))
@@ -47,7 +50,7 @@ class Wait:
             stack.callback(searching.cancel)
             await self._until_over(is_timed_out)
             await asyncio.wait([searching], timeout=0 if self._is_over() else SHORT_SEARCH)
-            is_too_late = stack.enter_context(self._timer(lookup.grace(loop)))
+            is_too_late = stack.enter_context(self._timer(grace.seconds(loop)))
             await self._until_over(lambda: is_too_late() or not any(map(self._is_being_confirmed, self._pending)))
             if not self._is_over():
                 never_seen = frozenset(each.name.given for each in self._pending if self._is_never_seen(each))
@@ -74,7 +77,7 @@ class Wait:
             if handle:
                 handle.cancel()
 
-    async def _search(self, targets: list[Target]) -> None:
+    async def _search(self, targets: list[LocalTarget]) -> None:
         try:
             await lookup.search(self._loop, targets)
             self._hear(None)
@@ -118,18 +121,18 @@ class Wait:
             self._failure = failure
             self._changed.set()
 
-    def _is_being_confirmed(self, target: Target) -> bool:
+    def _is_being_confirmed(self, target: LocalTarget) -> bool:
         """Work that ended before we first looked still has a short window to sit out, whatever the timeout."""
         followers = (each for session_id in target.match().session_ids for each in self._loop.followers_of(session_id))
         return any(map(self._loop.is_being_confirmed, followers))
 
-    def _is_never_seen(self, target: Target) -> bool:
+    def _is_never_seen(self, target: LocalTarget) -> bool:
         return target.was_searched and not target.match()
 
     def _standings(self) -> dict[str | int, str]:
         return {target.name.given: self._standing(target) for target in self._pending}
 
-    def _standing(self, target: Target) -> str:
+    def _standing(self, target: LocalTarget) -> str:
         if not (match := target.match()):
             return self._misses.get(target, NEVER_SEEN) if target.was_searched else SEARCHING
         otherwise = "its process to exit" if self._condition.until == "ended" and match.live else "a later ending"
@@ -171,7 +174,7 @@ async def follow(loop: Loop, given: str | int, condition: WaitCondition) -> Asyn
         except SubwatchError as error:
             stream.finish(error)
 
-    with Target(loop, given, condition.after) as target:
+    with LocalTarget(loop, given, condition.after) as target:
         if (match := await lookup.find(loop, target)).runs:
             raise ValueError(f"{given!r} is a subagent; wait for it, or follow its session")
         with loop.publisher.listening(hear):

@@ -437,7 +437,7 @@ async def test_old_sessions_are_searched_once_for_all_targets(rig, monkeypatch):
 async def test_a_timeout_covers_the_search_of_old_sessions(rig, monkeypatch):
     await rig.open()
     monkeypatch.setattr(Catalog, "sessions", lambda self: itertools.repeat(self.guess("old", "/shop")))
-    monkeypatch.setattr("subwatch.queries.lookup.SLICE", -1)
+    monkeypatch.setattr("subwatch.queries.slices.SLICE", -1)
     with pytest.raises(WaitTimeout, match="looking among old sessions"):
         await rig.watcher.wait("nobody", timeout=0)
 
