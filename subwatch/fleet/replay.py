@@ -149,7 +149,7 @@ class Replay:
         for result in self.results.values():
             if session_id in sessions_of(result):
                 by_session.setdefault(result.session_id, []).append(result)
-        events = join_results(list(by_session.values()))
+        events = join_results(by_session.values())
         awaited = self._awaited(session_id, events)
         successors = [each for each in dict.fromkeys((*by_session, *awaited)) if each != session_id]
         return Results(events, successors, awaited)

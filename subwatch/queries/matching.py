@@ -3,7 +3,7 @@
 An id means one conversation, with the stretches that it handed on. A key, a name and a pid follow the process.
 """
 
-import itertools
+import heapq
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -88,7 +88,7 @@ def match_conversations(known: Knowledge, session_ids: Sequence[str]) -> Match:
     return Match(
         session_ids=[each for session_id, results in found.items() for each in (session_id, *results.successors)],
         processes=known.processes_in(dict.fromkeys((*asked, *awaited))),
-        results=join_results([results.events for results in found.values()]),
+        results=join_results(results.events for results in found.values()),
         goes_on_elsewhere=bool(awaited),
     )
 
@@ -128,10 +128,14 @@ def match_pid(
     return match
 
 
-def join_results(files: Sequence[Sequence[SessionResult]]) -> list[SessionResult]:
-    """Join the results of several transcripts, each result once. Only timestamps can join one file to another."""
-    results = list({result.id: result for result in itertools.chain(*files)}.values())
-    return sorted(results, key=lambda result: result.ended_at) if len(files) > 1 else results
+def join_results(files: Iterable[Sequence[SessionResult]]) -> list[SessionResult]:
+    """Join the results of several transcripts, each result once.
+
+    Only timestamps can join one file to another. But each file keeps its own order, since the wall clock may have
+    been set back between two of its results. So this is a merge, and never a sort.
+    """
+    merged = heapq.merge(*files, key=lambda result: result.ended_at)
+    return list({result.id: result for result in merged}.values())
 
 
 def without(processes: Iterable[ProcessResults], unwanted: Iterable[ProcessResults]) -> list[ProcessResults]:

@@ -162,3 +162,20 @@ async def test_a_key_is_a_string(rig):
     await rig.open()
     with pytest.raises(ValueError, match="a string"):
         rig.watcher.track(42, pid=1)
+
+
+async def test_a_file_keeps_its_order_among_those_of_a_process_though_the_clock_was_set_back(rig):
+    await rig.open()
+    session = rig.claude.start(name="shop")
+    rig.watcher.track("key", session_id=session.session_id, pid=session.pid)
+    await rig.turn(session, "First.")
+    session.clear()
+    await rig.turn(session, "Second.")
+    rig.clock.jump(-3600)
+    session.prompt("Third")
+    session.fail("server_error")
+    await rig.step(3)
+    session.exit()
+    await rig.step(3)
+    for target in ("shop", session.pid, "key"):
+        assert (await ending_of(rig, target))[:2] == ("Third", "error")
