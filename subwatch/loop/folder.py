@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from subwatch.clock.windows import Windows
-from subwatch.loop.attendance import Witnessed
+from subwatch.loop.attendance import Attendances
 from subwatch.loop.follower import Follower, Shared
 from subwatch.loop.keys import Keys
 from subwatch.loop.queue import RescanQueue
@@ -46,7 +46,7 @@ class Folder:
     def __init__(self, make_source: MakeSource, parts: Machinery) -> None:
         self._parts = parts
         self.witnesses = Witnesses(parts.clock)
-        self.attendances: dict[str, Witnessed] = {}
+        self.attendances = Attendances(parts.clock, parts.windows)
         self.followers: dict[str, Follower] = {}
         self.is_crowded = False
         self._dormant: dict[Follower, None] = {}
@@ -86,7 +86,7 @@ class Folder:
             witness = Witness(saved.id, saved.sighting, parts.clock)
             witness.began = saved.began
             witness.visits = list(saved.visits)
-            self.attendances[witness.id] = Witnessed(witness, parts.clock, parts.windows, saved)
+            self.attendances.restore(witness, saved)
             news = self.follower(witness.session_id).news
             if saved.owes_settling:
                 news.owes_settling = True
@@ -124,8 +124,7 @@ class Folder:
         parts = self._parts
         known = len(self.attendances)
         for witness, went_idle in self.witnesses.take_changed().items():
-            if witness.id not in self.attendances:
-                self.attendances[witness.id] = Witnessed(witness, parts.clock, parts.windows)
+            self.attendances.of(witness)
             parts.keys.assign(witness)
             for left in self._left_by(witness):
                 parts.queue.request(left)

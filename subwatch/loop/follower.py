@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from subwatch.clock.findings import Finding, Judgement
 from subwatch.clock.stability import StabilityClock
 from subwatch.events import NAMED_FROM_CONVERSATION
-from subwatch.loop.attendance import Attendance, Witnessed
+from subwatch.loop.attendance import Attendance, Attendances
 from subwatch.loop.keys import Keys
 from subwatch.loop.reading import Reading
 from subwatch.loop.roll import Roll
@@ -23,8 +23,7 @@ class Shared:
     around: Surroundings
     publisher: Publisher
     keys: Keys
-    attendances: dict[str, Witnessed]
-    """By the witness's id."""
+    attendances: Attendances
     down_until: float
     """What happened before this time happened while no watcher ran."""
 

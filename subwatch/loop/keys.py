@@ -10,18 +10,47 @@ from subwatch.system.exits import Exits
 from subwatch.system.process import Process, probe
 
 
+@dataclass(frozen=True)
+class EarlierAttempts:
+    """What a key meant before it was last tracked. A wait on the key leaves all of this out.
+
+    Say a host tracks `job`, sees it fail, starts a retry and tracks `job` again. The failure must not end the next
+    wait, even if the retry resumes the same session, or the first process lives on and ends another stretch.
+    """
+
+    until: float = -1.0
+    """Endings up to this time are theirs."""
+    ids: tuple[str, ...] = ()
+    """Those of their sessions and of their witnesses. The journal keeps the two kinds in one list."""
+
+    def had_session(self, session_id: str) -> bool:
+        return session_id in self.ids
+
+    def had_process(self, witness: Witness) -> bool:
+        is_listed = witness.id in self.ids or self.had_session(witness.session_id)
+        return is_listed and witness.began < self.until
+
+    def without(self, witness: Witness) -> "EarlierAttempts":
+        """This process is the current attempt. It may have worked before it was tracked, or resumed a session."""
+        visited = {visit.session_id for visit in witness.visits}
+        return EarlierAttempts(min(self.until, witness.began), tuple(each for each in self.ids if each not in visited))
+
+
 @dataclass(eq=False)
 class Tracked:
+    """A key, or a pid that a wait follows. Only `Keys` changes it.
+
+    Its process runs, then has `exited`, and has `ended` once its sessions have sent their last events. To track the
+    key again starts that afresh.
+    """
+
     key: str | None
     """None for a pid that only a wait follows."""
     session_ids: list[str] = field(default_factory=list)
     pid: int | None = None
     start: str | None = None
-    """None if no process had that pid when we were given it."""
-    since: float = -1.0
-    """Endings up to this time belong to an earlier attempt."""
-    earlier: tuple[str, ...] = ()
-    """So do the processes and sessions with these ids, even if they work on."""
+    """Tells the process from a later one with its pid. None if no process had that pid when we were given it."""
+    earlier: EarlierAttempts = EarlierAttempts()
     exited: bool = False
     ended: ProcessEnded | None = None
 
@@ -39,11 +68,10 @@ class Tracked:
 
     def gives_way_to(self, witness: Witness) -> bool:
         """Its own process is over, and this one has come to the session since. If that has a key, it brings it."""
-        return self.exited and not witness.gone and self.since < witness.visits[-1].since
+        return self.exited and not witness.gone and self.earlier.until < witness.visits[-1].since
 
     def is_earlier_attempt(self, witness: Witness) -> bool:
-        is_named = witness.id in self.earlier or witness.session_id in self.earlier
-        return is_named and witness.began < self.since and not self.spawned(witness)
+        return self.earlier.had_process(witness) and not self.spawned(witness)
 
 
 class Keys:
@@ -64,8 +92,11 @@ class Keys:
         self._by_kin: dict[str, str] = {}
         """Tracked session ids, by the names that their forks and successors share."""
         self._kin_unknown: set[str] = set()
+        """Tracked session ids whose files have yet to give such names."""
         self._expecting: set[Tracked] = set()
+        """Those whose process has yet to show a session."""
         self._unsaved: set[str] = set()
+        """The keys that have changed since the journal last had them."""
 
     @property
     def is_expecting(self) -> bool:
@@ -83,8 +114,10 @@ class Keys:
     # What the host says
 
     def restore(self, saved: SavedKey) -> None:
-        tracked = Tracked(saved.key, list(saved.session_ids), saved.pid, saved.start, saved.since, saved.earlier)
-        self.by_key[saved.key] = self._by_pid[saved.pid] = tracked
+        earlier = EarlierAttempts(saved.since, saved.earlier)
+        tracked = Tracked(saved.key, list(saved.session_ids), saved.pid, saved.start, earlier)
+        self.by_key[saved.key] = tracked
+        self._by_pid[saved.pid] = tracked
         self._by_id.update((session_id.lower(), tracked) for session_id in saved.session_ids)
         self._kin_unknown.update(saved.session_ids)
         self._follow(tracked)
@@ -99,12 +132,15 @@ class Keys:
         last_ended_at: float | None,
         known: Iterable[Witness],
     ) -> None:
-        """`last_ended_at` is the time of the last ending that the key has had, and `known` is every witness."""
+        """Begin a new attempt under this key, which may be new or may have had others.
+
+        `last_ended_at` is the time of the last ending that the key has had, and `known` is every witness.
+        """
         found = probe(pid) if pid else None  # First, so that nothing has changed if we cannot look.
         tracked = self.by_key.setdefault(key, Tracked(key))
         self._unsaved.add(key)
         known = list(known)
-        earlier = self._end_of_last_attempt(tracked, pid, last_ended_at, known)
+        last_attempt_ended_at = self._end_of_last_attempt(tracked, pid, last_ended_at, known)
         if session_id:
             self._give_id(tracked, session_id)
         tracked.exited = False
@@ -114,34 +150,46 @@ class Keys:
         self._take_pid(tracked, pid, found)
         self._by_pid[pid] = tracked
         # A pid that no longer runs may have done its work already, so then only what the key knew is set aside.
-        tracked.since = now if tracked.start else earlier
-        tracked.earlier = self._earlier_attempts(tracked, session_id, known)
+        until = now if tracked.start else last_attempt_ended_at
+        tracked.earlier = EarlierAttempts(until, self._earlier_ids(tracked, session_id, known))
 
     def _end_of_last_attempt(
         self, tracked: Tracked, new_pid: int | None, last_ended_at: float | None, known: list[Witness]
     ) -> float:
-        times = [tracked.since, tracked.ended.time.timestamp() if tracked.ended else None]
-        if not (new_pid and tracked.ended):  # Otherwise what has ended since then may be the new pid's work.
+        """The latest time at which the key is known to have had an ending, or its process to have gone."""
+        times = [tracked.earlier.until]
+        if tracked.ended:
+            times.append(tracked.ended.time.timestamp())
+        may_be_new_pids_work = new_pid is not None and tracked.ended is not None
+        if last_ended_at is not None and not may_be_new_pids_work:
             times.append(last_ended_at)
-        for witness in known if new_pid is None else ():
-            if witness.session_id in tracked.session_ids:
-                self._exits.probe_one(witness)  # The host may have killed it a moment ago.
-                times.append(witness.gone_at)
-        return max(time for time in times if time is not None)
+        if new_pid is None:
+            for witness in known:
+                if witness.session_id in tracked.session_ids and self._has_gone(witness) and witness.gone_at:
+                    times.append(witness.gone_at)
+        return max(times)
 
-    def _earlier_attempts(self, tracked: Tracked, session_id: str | None, known: Iterable[Witness]) -> tuple[str, ...]:
-        """All that the key meant until now, and those on the given session that a running pid is to follow."""
+    def _earlier_ids(self, tracked: Tracked, session_id: str | None, known: Iterable[Witness]) -> tuple[str, ...]:
+        """The sessions that the key has had until now, and their witnesses.
+
+        The session that is given now is not one of them. But if a running pid is given with it, the processes that
+        have gone from it are.
+        """
         given = (session_id or "").lower()
         ids = [held for held in tracked.session_ids if held.lower() != given]
         for witness in known:
             if witness.session_id.lower() == given:
-                self._exits.probe_one(witness)  # The host may have killed it a moment ago.
-                is_earlier = bool(witness.gone and tracked.start)
+                is_earlier = self._has_gone(witness) and bool(tracked.start)
             else:
                 is_earlier = self.key_of(witness.session_id) == tracked.key
             if is_earlier:
                 ids.append(witness.id)
         return tuple(ids)
+
+    def _has_gone(self, witness: Witness) -> bool:
+        """Look now: the host may have killed it a moment ago."""
+        self._exits.probe_one(witness)
+        return witness.gone is not None
 
     def untrack(self, key: str) -> None:
         if tracked := self.by_key.pop(key, None):
@@ -157,7 +205,8 @@ class Keys:
     # The tracked processes
 
     def follow_pid(self, pid: int) -> Tracked:
-        self._take_pid(tracked := Tracked(None), pid, probe(pid))
+        tracked = Tracked(key=None)
+        self._take_pid(tracked, pid, probe(pid))
         return tracked
 
     def release(self, tracked: Tracked) -> None:
@@ -193,21 +242,17 @@ class Keys:
         """Give a witness's session its key: that of an id that it has had, or of the process that spawned it."""
         by_id = (self._by_id.get(visit.session_id.lower()) for visit in reversed(witness.visits))
         claimants = [each for each in (*by_id, self._spawner(witness)) if each]
-        tracked = min(claimants, key=lambda each: each.gives_way_to(witness), default=None)
+        standing = [each for each in claimants if not each.gives_way_to(witness)]
+        tracked = next(iter(standing or claimants), None)
         if not witness.gone:
             self._expecting -= {each for each in self._expecting if each is tracked or each.spawned(witness)}
         if tracked is None or tracked.key is None:
             return
         if witness.session_id not in tracked.session_ids:
             self._give_id(tracked, witness.session_id)
-        if tracked.spawned(witness):
-            visited = {visit.session_id for visit in witness.visits}
-            since = min(tracked.since, witness.began)  # It may have worked before it was tracked.
-            earlier = tuple(name for name in tracked.earlier if name not in visited)  # It may have resumed one.
-            if (since, earlier) != (tracked.since, tracked.earlier):
-                tracked.since = since
-                tracked.earlier = earlier
-                self._unsaved.add(tracked.key)
+        if tracked.spawned(witness) and (earlier := tracked.earlier.without(witness)) != tracked.earlier:
+            tracked.earlier = earlier
+            self._unsaved.add(tracked.key)
 
     def inherit(self, session_id: str) -> bool:
         """Give a session the key of one that it came from. Returns False while its files cannot tell."""
@@ -215,16 +260,20 @@ class Keys:
             return True
         if not (names := self._kinship(session_id)):
             return False
-        for known in list(self._kin_unknown):
-            for name in self._kinship(known):
-                self._by_kin.setdefault(name, known)
-                self._kin_unknown.discard(known)
+        self._learn_kin()
         relatives = (name if name.lower() in self._by_id else self._by_kin.get(name) for name in names)
         if relative := next(filter(None, relatives), None):
             self.pass_on(relative, session_id)
         return True
 
+    def _learn_kin(self) -> None:
+        for session_id in list(self._kin_unknown):
+            for name in self._kinship(session_id):
+                self._by_kin.setdefault(name, session_id)
+                self._kin_unknown.discard(session_id)
+
     def pass_on(self, before: str, after: str) -> None:
+        """Give the later session the earlier one's key, unless it has its own."""
         if (tracked := self._by_id.get(before.lower())) and after.lower() not in self._by_id:
             self._give_id(tracked, after)
 
@@ -233,6 +282,7 @@ class Keys:
         self._wake()
 
     def _give_id(self, tracked: Tracked, session_id: str) -> None:
+        """Make it the key's latest session. A session has one key, so any other loses it."""
         for changed in filter(None, (self._by_id.get(session_id.lower()), tracked)):
             changed.session_ids = [known for known in changed.session_ids if known.lower() != session_id.lower()]
             self._unsaved.add(changed.key or "")
@@ -241,6 +291,7 @@ class Keys:
         self._kin_unknown.add(session_id)
 
     def _spawner(self, witness: Witness) -> Tracked | None:
+        """The nearest tracked process among it and its ancestors."""
         pids: Iterable[int | None] = (witness.sighting.pid, *(ancestor.pid for ancestor in witness.lineage))
         candidates = (self._by_pid.get(pid) for pid in pids)
         return next((tracked for tracked in candidates if tracked and tracked.spawned(witness)), None)
@@ -264,7 +315,11 @@ class Keys:
 def _saved(key: str, tracked: Tracked | None) -> SavedKey | None:
     if tracked is None:
         return None
-    ids = tuple(tracked.session_ids)
     return SavedKey(
-        key=key, session_ids=ids, pid=tracked.pid, start=tracked.start, since=tracked.since, earlier=tracked.earlier
+        key=key,
+        session_ids=tuple(tracked.session_ids),
+        pid=tracked.pid,
+        start=tracked.start,
+        since=tracked.earlier.until,
+        earlier=tracked.earlier.ids,
     )

@@ -9,6 +9,8 @@ from subwatch.system.files import folders_to_watch
 
 
 class Terminals:
+    """The loop's copy of the board on which wrappers post. It is read again when it is `stale`."""
+
     def __init__(self, board: TerminalBoard, exits: Exits, wake: Callable[[], None]) -> None:
         self.board = board
         self._exits = exits
@@ -20,6 +22,7 @@ class Terminals:
         self.watched: dict[str, int] = {}
         self.stale = True
         self._told: dict[tuple[int, str], tuple[object, ...]] | None = None
+        """Each terminal's state when we last told of changes, by its wrapper's pid and start. None until then."""
 
     def changed(self, paths: Iterable[str]) -> None:
         folder = self.board.folder + "/"
@@ -37,18 +40,14 @@ class Terminals:
 
     def changes(self, inside: dict[int, str], wall: float) -> list[TerminalStatus]:
         """What the last `read` has shown. `inside` has the session in each terminal."""
-        terminals = self._read
-        told = self._told
-        self._told = {(t.pid, t.start): _state(t) for t in terminals}
-        return [
-            _event(terminal, inside.get(terminal.pid), wall)
-            for terminal in terminals
-            if (
-                terminal.exit_status is None
-                if told is None
-                else told.get((terminal.pid, terminal.start)) != _state(terminal)
-            )
-        ]
+        changed = [terminal for terminal in self._read if self._is_news(terminal)]
+        self._told = {(terminal.pid, terminal.start): _state(terminal) for terminal in self._read}
+        return [_event(terminal, inside.get(terminal.pid), wall) for terminal in changed]
+
+    def _is_news(self, terminal: Terminal) -> bool:
+        if self._told is None:
+            return terminal.exit_status is None  # One that exited before we first looked is history.
+        return self._told.get((terminal.pid, terminal.start)) != _state(terminal)
 
     def _wrapper_gone(self) -> None:
         self.stale = True

@@ -67,16 +67,17 @@ class ByKey(Meaning):
         current = [witness for witness in witnesses if witness not in earlier]
 
         resumed = {witness.session_id for witness in current}
-        match = match_conversations(known, [each for each in ids if each not in tracked.earlier or each in resumed])
+        meant = [each for each in ids if each in resumed or not tracked.earlier.had_session(each)]
+        match = match_conversations(known, meant)
 
         earlier_pids = _pids(earlier) - _pids(current) - {None}  # In a container, each attempt may have the same pid.
         match.results = [
             result
             for result in match.results
-            if result.ended_at.timestamp() > tracked.since and result.pid not in earlier_pids
+            if result.ended_at.timestamp() > tracked.earlier.until and result.pid not in earlier_pids
         ]
         processes = without(match.processes, known.processes_of(earlier))
-        match.processes = [process for process in processes if process.activity.left_at > tracked.since]
+        match.processes = [process for process in processes if process.activity.left_at > tracked.earlier.until]
         return match
 
 
