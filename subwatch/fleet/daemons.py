@@ -16,6 +16,8 @@ SILENT_AFTER = 15.0
 
 @dataclass
 class Daemon:
+    """What we have heard from one daemon."""
+
     machine: str
     heard_at: float = 0.0
     beat: Beat | None = None
@@ -24,20 +26,24 @@ class Daemon:
 
 
 class Daemons:
+    """The daemons that publish to a stream, as their beats and entries show them."""
+
     def __init__(self, reader: StreamReader) -> None:
         self._reader = reader
         self.by_id: dict[str, Daemon] = {}
         self.now = 0.0
         """When they were last asked about."""
         self._reachable_for = math.inf
+        """For how many seconds the server has been up, and within our reach."""
 
     def state(self, daemon: Daemon) -> DaemonState:
-        if daemon.beat and daemon.beat.has_stopped and daemon.heard_at <= daemon.beat.at:
+        last_word_was_stop = daemon.beat and daemon.beat.has_stopped and daemon.heard_at <= daemon.beat.at
+        if last_word_was_stop:
             return "stopped"
         return "silent" if self.now - daemon.heard_at > SILENT_AFTER else "running"
 
     def is_given_up(self, daemon: Daemon) -> bool:
-        """Nobody can be heard while the server is away, so after that each gets its time again."""
+        """Has it stopped, or fallen silent? Time in which the server was away does not count as silence."""
         state = self.state(daemon)
         return state == "stopped" or (state == "silent" and self._reachable_for > SILENT_AFTER)
 
@@ -73,7 +79,9 @@ class Daemons:
         return daemon.beat.report if daemon and daemon.beat and daemon.report else None
 
     def _hear(self, name: str, machine: str, at: float) -> Daemon:
-        daemon = self.by_id.get(name) or self.by_id.setdefault(name, Daemon(machine))
+        if name not in self.by_id:
+            self.by_id[name] = Daemon(machine)
+        daemon = self.by_id[name]
         daemon.heard_at = max(daemon.heard_at, at)
         return daemon
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from datetime import datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from subwatch.errors import StreamError, SubwatchError
 from subwatch.events import Event, WatcherWarning, moment
@@ -24,6 +24,13 @@ def log_warning(warning: WatcherWarning) -> None:
     log.warning(warning.message, kind=warning.kind, remedy=warning.remedy)
 
 
+class _Connection(NamedTuple):
+    """What a `Fleet` has while it is open."""
+
+    reader: StreamReader
+    opened_at: Cursor
+
+
 class Fleet:
     """Reads a stream for as long as its `async with` block lasts. docs/machines.md says what it can tell."""
 
@@ -32,14 +39,14 @@ class Fleet:
     ) -> None:
         self._server = Server(url, stream)
         self._on_warning = on_warning
-        self._open: tuple[StreamReader, Cursor] | None = None
+        self._open: _Connection | None = None
 
     async def __aenter__(self) -> Self:
         if self._open:
             raise SubwatchError("this Fleet is already open")
         reader = StreamReader(self._server, self._on_warning)
         try:
-            self._open = reader, (await reader.extent(patient=False)).end
+            self._open = _Connection(reader, (await reader.extent(patient=False)).end)
         except BaseException:
             await self._server.client.aclose()
             raise
@@ -51,10 +58,14 @@ class Fleet:
         await self._server.client.aclose()
 
     @property
-    def _reader(self) -> StreamReader:
+    def _connection(self) -> _Connection:
         if self._open is None:
             raise SubwatchError("this Fleet is not open; use it in `async with`")
-        return self._open[0]
+        return self._open
+
+    @property
+    def _reader(self) -> StreamReader:
+        return self._connection.reader
 
     async def mark(self) -> str:
         """Take this before you send a prompt, and wait `after` it. It is good on any machine."""
@@ -80,10 +91,9 @@ class Fleet:
     def events(self, *, since: str | datetime | None = None, follow: bool = True) -> AsyncIterator[Event]:
         """Those stored since a mark or a time, or else since the fleet opened. With `follow`, until it closes."""
         reader = self._reader
-        assert self._open
         if isinstance(since, datetime):
             return _events(reader, since, follow)
-        return _events(reader, self._open[1] if since is None else Mark.read(since).cursor, follow)
+        return _events(reader, self._connection.opened_at if since is None else Mark.read(since).cursor, follow)
 
     async def snapshot(self) -> Snapshot:
         """Each machine, and its live sessions."""
@@ -110,7 +120,7 @@ async def _snapshots(reader: StreamReader) -> AsyncIterator[Snapshot]:
         while True:
             latest = await snapshot(reader, patient=True)
             if shown != (latest.sessions, latest.machines):
-                shown = latest.sessions, latest.machines
+                shown = (latest.sessions, latest.machines)
                 yield latest
             await asyncio.sleep(POLL)
     except StreamError:

@@ -60,12 +60,16 @@ class Extent(NamedTuple):
 
 
 class Page(NamedTuple):
+    """Some entries, and the cursor from which to read on."""
+
     entries: list[StreamEntry]
     cursor: Cursor
     is_last: bool
 
 
 class StreamReader:
+    """Puts a `Fleet`'s questions to the server, and warns once of an outage or of an entry that is not ours."""
+
     def __init__(self, server: Server, warn: Callable[[WatcherWarning], None]) -> None:
         self.server = server
         self.failed_at = -math.inf
@@ -77,7 +81,7 @@ class StreamReader:
 
     async def ask(self, question: Callable[[], Awaitable[T]], *, patient: bool = True) -> T:
         """A `patient` question outlasts an outage. Any other gets one more try, since its connection may be stale."""
-        may_fail = False
+        is_last_try = False
         while not self.is_closed:
             try:
                 answer = await question()
@@ -85,9 +89,9 @@ class StreamReader:
                 if self.is_closed:
                     break
                 cause = self.server.cause_of(error)
-                if not self.server.is_outage(error) or may_fail:
+                if not self.server.is_outage(error) or is_last_try:
                     raise StreamError(f"cannot read the stream: {cause}") from None
-                may_fail = not patient
+                is_last_try = not patient
                 if patient:
                     self._note_outage(cause)
                     await asyncio.sleep(_RETRY)

@@ -190,7 +190,8 @@ class Replay:
         self._keep(event, entry.offset, entry.position)
         match event:
             case SessionStarted():
-                results.started = results.status = event
+                results.started = event
+                results.status = event
                 process.owes_ending = event.status != "idle"
                 process.update(began=event.time.timestamp() + entry.offset)
             case SessionStatus():
@@ -225,6 +226,7 @@ class Replay:
             self._keep(event, report.offset, Position())  # If it had come after the mark, we would have its entry.
 
     def _process(self, who: EventOrView, daemon: str, position: Position, *, is_start: bool) -> RemoteProcess:
+        """Find the process that this is about, or add it, and note what this shows of it."""
         process = self._find(who, daemon, is_start)
         if process is None:
             process = RemoteProcess(daemon, who, ProcessResults(Activity(who.session_id, -math.inf)), position)
@@ -239,19 +241,21 @@ class Replay:
         return process
 
     def _find(self, who: EventOrView, daemon: str, is_start: bool) -> RemoteProcess | None:
-        """Events do not name their process. Its pid does, which is null where the daemon never saw it."""
+        """Events do not name their process, so go by the pid. That is null where the daemon never saw the process."""
         live = [process for process in reversed(self.processes) if process.is_live]
-        here = [process for process in live if who.session_id in process.holds]
-        fitting = [each for each in here if (each.who.pid, each.who.machine) == (who.pid, who.machine)]
-        if not is_start:
-            fitting += [each for each in here if who.pid and each.who.pid == who.pid]  # Two daemons share a folder.
-            its_own = [process for process in live if process.daemon == daemon]
-            fitting += [each for each in here if each in its_own and None in (each.who.pid, who.pid)]
-            if who.pid and who.cli == "claude":  # It has switched. A Codex process is a witness for each thread.
-                fitting += [each for each in its_own if each.who.pid == who.pid]
-        return next(iter(fitting), None)
+        in_session = [process for process in live if who.session_id in process.holds]
+        same_pid = [each for each in in_session if each.who.pid == who.pid]
+        same_machine = [each for each in same_pid if each.who.machine == who.machine]
+        if is_start:
+            return next(iter(same_machine), None)
+        seen_by_another_daemon = same_pid if who.pid else []  # Two daemons share a folder.
+        pid_unknown = [each for each in in_session if each.daemon == daemon and None in (each.who.pid, who.pid)]
+        can_switch = bool(who.pid) and who.cli == "claude"  # A Codex process is a witness for each thread.
+        switched = [each for each in live if can_switch and each.daemon == daemon and each.who.pid == who.pid]
+        return next(itertools.chain(same_machine, seen_by_another_daemon, pid_unknown, switched), None)
 
     def _keep(self, event: AboutSession, offset: float, position: Position) -> None:
+        """Keep the first copy of an event, with the time of its ending put on the server's clock."""
         if event.id in self.originals:
             return
         self.originals[event.id] = event

@@ -19,6 +19,8 @@ _HUNG_UP = re.compile("closed by server|reset by peer|broken pipe|connection los
 
 
 class Server:
+    """The connection to one server, and the name of the stream there. Daemons and fleets both use it."""
+
     def __init__(self, url: str, stream: str) -> None:
         """Raises `ValueError`, without quoting the URL: it may hold a password."""
         try:  # Here, so that `from subwatch import *` needs no extra.

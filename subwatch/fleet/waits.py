@@ -47,6 +47,7 @@ class StreamWait:
         self._pending = [StreamTarget(given, reader, self._daemons, mark) for given in board.targets]
         self._standings = dict.fromkeys(board.targets, "pending, reading the stream")
         self._shown: object = None
+        """What `progress` was last given."""
         self._is_searching = mark is None
         """After a mark, the reports say all that is needed of the past."""
         self._in_search: set[StreamTarget] = set()
@@ -65,6 +66,7 @@ class StreamWait:
         return self._board.in_order
 
     async def _read(self, deadline: float) -> None:
+        """Each round reads to the stream's end and judges. Then it reads an older page, or waits for a new entry."""
         reader = self._reader
         start = await reader.extent()
         cursor = self._mark.cursor if self._mark else start.end
@@ -79,7 +81,8 @@ class StreamWait:
             cursor = await self._catch_up(cursor)
             self._judge(start)
             now = time.monotonic()
-            if self._board.is_over or now >= deadline + (SHORT_SEARCH if self._in_search else 0):
+            is_out_of_time = now >= deadline + (SHORT_SEARCH if self._in_search else 0)
+            if self._board.is_over or is_out_of_time:
                 return
             if not self._in_search:
                 await reader.until_more(cursor, min(polled_at + POLL, deadline) - now)

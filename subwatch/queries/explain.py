@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from subwatch.clock.rulings import MEANINGS, Ruling, Work
-from subwatch.events import Ending, OpenCall, SessionSettled, SubagentCompleted
+from subwatch.events import Ending, OpenCall, SessionSettled, SubagentCompleted, SubagentStarted
 from subwatch.loop.follower import Follower
 from subwatch.loop.loop import Loop
 from subwatch.queries.matching import Match
@@ -14,13 +14,9 @@ from subwatch.views import Explanation
 def explain(loop: Loop, match: Match) -> Explanation:
     """Where a plain wait would return an ending, this gives that one."""
     followers = [follower for each in reversed(match.session_ids) for follower in loop.followers_of(each)]
-    if run := match.runs[-1] if match.runs else None:
-        if isinstance(run, SubagentCompleted):
-            found = _given(run)
-        else:
-            found = _explain_run(loop, followers, run.agent_id) or _bare(
-                run.session_id, "working", "its files to be read"
-            )
+    if match.runs:
+        run = match.runs[-1]
+        found = _given(run) if isinstance(run, SubagentCompleted) else _explain_run(loop, followers, run)
         return replace(found, agent_id=run.agent_id, run=run.run)
     settled = next((each for each in reversed(match.results) if isinstance(each, SessionSettled)), None)
     if settled and not match.has_moved_on(settled):
@@ -33,11 +29,11 @@ def explain(loop: Loop, match: Match) -> Explanation:
     return _unless_asking(loop, followers, _bare(session_id, "unprompted", "a prompt" if match.live else None))
 
 
-def _explain_run(loop: Loop, followers: list[Follower], agent_id: str) -> Explanation | None:
+def _explain_run(loop: Loop, followers: list[Follower], started: SubagentStarted) -> Explanation:
     for follower in followers:
-        if follower.stability and (run := follower.stability.runs.get(agent_id)):
-            return _unless_asking(loop, [follower], _open(loop, *run), agent_id)
-    return None
+        if follower.stability and (run := follower.stability.runs.get(started.agent_id)):
+            return _unless_asking(loop, [follower], _open(loop, run.work, run.ruling), started.agent_id)
+    return _bare(started.session_id, "working", "its files to be read")
 
 
 def _explain_session(loop: Loop, followers: list[Follower]) -> Explanation | None:
@@ -59,7 +55,9 @@ def _unless_asking(
     loop: Loop, followers: list[Follower], found: Explanation, agent_id: str | None = None
 ) -> Explanation:
     """Whatever else work waits for, that a person is needed matters most."""
-    for follower in followers if found.expected is None else ():
+    if found.expected is not None:
+        return found
+    for follower in followers:
         for attendance in follower.roll.present:
             status, reason = attendance.reported
             if status != "blocked" or attendance.witness.gone or not follower.reading:
@@ -83,6 +81,7 @@ def _question(reason: str | None, call: OpenCall | None, keeps_conversation: boo
 
 
 def _given(ending: Ending) -> Explanation:
+    """For work that has its verdict."""
     return Explanation(
         session_id=ending.session_id,
         outcome=ending.outcome,
@@ -96,6 +95,7 @@ def _given(ending: Ending) -> Explanation:
 
 
 def _open(loop: Loop, work: Work, ruling: Ruling) -> Explanation:
+    """For work that has none yet."""
     found = replace(_bare(work.who.session_id, ruling.rule, ruling.waiting_for), evidence=work.evidence)
     if ruling.due == math.inf:
         return found

@@ -72,8 +72,10 @@ def _settlings(loop: Loop, session_id: str, since: datetime) -> list[SessionSett
 
 def _oldest_first(endings: list[SessionSettled]) -> list[SessionSettled]:
     """One session's endings keep the order of its file, even if the wall clock was set back between them."""
-    times: dict[str, datetime] = {}
+    sorts_at: dict[str, datetime] = {}
     for _, of_session in itertools.groupby(endings, key=lambda ending: ending.session_id):
-        own = list(of_session)
-        times |= zip((each.id for each in own), itertools.accumulate((each.ended_at for each in own), max), strict=True)
-    return sorted(endings, key=lambda ending: times[ending.id])
+        latest = None
+        for ending in of_session:
+            latest = max(latest or ending.ended_at, ending.ended_at)
+            sorts_at[ending.id] = latest
+    return sorted(endings, key=lambda ending: sorts_at[ending.id])

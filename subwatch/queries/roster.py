@@ -12,7 +12,7 @@ from subwatch.results.live import LiveSession
 
 
 class Roster:
-    """It reads no file, and still answers once the watcher has closed."""
+    """Lists a watcher's live sessions for its daemon. It reads no file, and still answers once that has closed."""
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop

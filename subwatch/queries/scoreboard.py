@@ -15,6 +15,8 @@ SHORT_SEARCH = 0.5
 
 
 class Scoreboard:
+    """The targets of one wait, and the event that has ended each so far."""
+
     def __init__(self, given: Sequence[str | int], *, first: bool, timeout: float | None) -> None:
         if not given:
             raise ValueError("name at least one target")
@@ -29,7 +31,8 @@ class Scoreboard:
     @property
     def is_over(self) -> bool:
         is_blocked = any(isinstance(event, SessionBlocked) for event in self.finished.values())
-        return len(self.finished) == len(self.targets) or is_blocked or (self._first and bool(self.finished))
+        has_enough = bool(self.finished) if self._first else len(self.finished) == len(self.targets)
+        return has_enough or is_blocked
 
     @property
     def in_order(self) -> list[Event]:

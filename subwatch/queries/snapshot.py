@@ -15,6 +15,7 @@ from subwatch.loop.folder import Folder
 from subwatch.loop.loop import Loop
 from subwatch.results.index import RunEvent, SessionResults
 from subwatch.results.publisher import Published
+from subwatch.signals import Status
 from subwatch.spending import Spending
 from subwatch.text import start_of
 from subwatch.views import SessionView, Snapshot, SubagentView
@@ -24,15 +25,16 @@ INTERVAL = 0.4
 
 
 def snapshot(loop: Loop) -> Snapshot:
+    """A terminal with a session inside is shown on that session. The others are listed apart."""
     terminals = loop.terminals
-    wrapped = {pid: terminals.board.with_foreground(t) for pid, t in terminals.current.items()} if terminals else {}
-    live = [(folder, each) for folder in loop.folders for each in folder.attendances.values() if not each.witness.gone]
+    unclaimed = {pid: terminals.board.with_foreground(t) for pid, t in terminals.current.items()} if terminals else {}
+    live = [(folder, each) for folder in loop.folders for each in folder.attendances.values() if not each.has_gone]
     views = []
     for folder, attendance in sorted(live, key=lambda pair: pair[1].witness.began):
         if view := session_view(loop, folder, attendance):
-            around = terminals and folder.source.terminal_of(attendance.witness, terminals.running)
-            views.append(replace(view, terminal=wrapped.pop(around.pid, None)) if around else view)
-    return Snapshot(time=moment(loop.clock.wall()), sessions=tuple(views), terminals=tuple(wrapped.values()))
+            around = folder.source.terminal_of(attendance.witness, terminals.running) if terminals else None
+            views.append(replace(view, terminal=unclaimed.pop(around.pid, None)) if around else view)
+    return Snapshot(time=moment(loop.clock.wall()), sessions=tuple(views), terminals=tuple(unclaimed.values()))
 
 
 async def snapshots(loop: Loop, first: Callable[[], Awaitable[Snapshot]]) -> AsyncIterator[Snapshot]:
@@ -73,6 +75,7 @@ def _differ(one: Snapshot, other: Snapshot) -> bool:
 
 
 def session_view(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionView | None:
+    """It shows the open stretch, or else the last. None if the session is unread, or its events are not sent."""
     witness = attendance.witness
     publisher = loop.publisher
     follower = folder.followers.get(witness.session_id)
@@ -83,15 +86,10 @@ def session_view(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionVi
     stability = follower.reading.stability
     last = _last_settled(loop, attendance)
     stretch = next((work for work, _ in stability.stretches if work.who.witness_id == witness.id), None)
-    shown = stretch or (last and session.recent_work.get(last.id))
+    shown = stretch or (session.recent_work.get(last.id) if last else None)
     open_runs = (run.spending for run, _ in stability.runs.values()) if stretch else ()
     work = _work(loop, shown, functools.reduce(Spending.plus, open_runs, shown.spending)) if shown else {}
-    is_held_or_settled = isinstance(shown, Stretch) and (stability.is_answered or stretch is None)
-    pending = shown.pending if isinstance(shown, Stretch) and is_held_or_settled else ()
-    if stretch is None and witness.sighting.status == "idle":
-        pending = ()  # The standing work that the last stretch left may have ended since.
-    if witness.sighting.status == "background" and not pending:
-        pending = (Pending(kind="shell"),)  # It was started in another conversation, or by an earlier stretch.
+    pending = _pending(witness.sighting.status, stability, stretch, shown)
     if not publisher.keeps_conversation:
         pending = tuple(replace(each, description=None) for each in pending)
     status, reason = attendance.reported
@@ -108,6 +106,20 @@ def session_view(loop: Loop, folder: Folder, attendance: Witnessed) -> SessionVi
         subagents=tuple(_tree(loop, session, stability)),
         terminal=None,
     )
+
+
+def _pending(
+    status: Status | None, stability: StabilityClock, stretch: Stretch | None, shown: Work | None
+) -> tuple[Pending, ...]:
+    """The work that holds an open stretch's answer, or else the standing work that the last stretch left."""
+    pending: tuple[Pending, ...] = ()
+    if stretch:
+        pending = stretch.pending if stability.is_answered else ()
+    elif isinstance(shown, Stretch) and status != "idle":  # If it is idle, that work may have ended since.
+        pending = shown.pending
+    if status == "background" and not pending:
+        return (Pending(kind="shell"),)  # It was started in another conversation, or by an earlier stretch.
+    return pending
 
 
 def _last_settled(loop: Loop, attendance: Witnessed) -> SessionSettled | None:

@@ -20,11 +20,14 @@ from subwatch.queries.matching import Match
 from subwatch.queries.misses import describe_miss
 from subwatch.queries.scoreboard import NEVER_SEEN, SEARCHING, SHORT_SEARCH, Progress, Scoreboard
 from subwatch.queries.targets import LocalTarget
+from subwatch.results.index import SessionResults
 from subwatch.results.publisher import Published
 from subwatch.results.subscription import Subscription
 
 
 class LocalWait:
+    """One call of `Watcher.wait`. It lasts until the scoreboard is complete, or the time is up."""
+
     def __init__(self, loop: Loop, board: Scoreboard, condition: WaitCondition, progress: Progress | None) -> None:
         self._loop = loop
         self._condition = condition
@@ -32,6 +35,7 @@ class LocalWait:
         self._progress = progress
         self._pending: list[LocalTarget] = []
         self._misses: dict[LocalTarget, str] = {}
+        """What to say of each target that was never seen."""
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
 
@@ -49,6 +53,8 @@ class LocalWait:
             searching = asyncio.create_task(self._search(targets))
             stack.callback(searching.cancel)
             await self._until_over(is_timed_out)
+
+            # If the time is up, still let a short search finish, and work that had already ended be confirmed.
             await asyncio.wait([searching], timeout=0 if self._is_over() else SHORT_SEARCH)
             is_too_late = stack.enter_context(self._timer(grace.seconds(loop)))
             await self._until_over(lambda: is_too_late() or not any(map(self._is_being_confirmed, self._pending)))
@@ -102,23 +108,27 @@ class LocalWait:
             await self._changed.wait()
 
     def _hear(self, published: Published | None) -> None:
-        """With None, ask about every target."""
-        loop = self._loop
+        """Judge the targets that this news may concern. With None, judge them all."""
         try:
             for target in [each for each in self._pending if published is None or each.may_be_touched_by(published)]:
-                match = target.match()
-                if not match and target.was_searched and not target.tracked:
-                    lookup.hold_live(loop, target)
-                event = _met_by(loop, self._condition, match, published or {})
-                if event:
-                    self._board.finished[target.name.given] = event
-                    self._pending.remove(target)
-                if event or published is None or not published.keys().isdisjoint(match.session_ids):
-                    self._changed.set()
+                self._judge(target, published)
         except SubwatchError as error:
             self._failure = error
-        if self._pending and (failure := self._failure or loop.failure):
+        if self._pending and (failure := self._failure or self._loop.failure):
             self._failure = failure
+            self._changed.set()
+
+    def _judge(self, target: LocalTarget, published: Published | None) -> None:
+        match = target.match()
+        may_be_future_subagent = not match and target.was_searched and not target.tracked
+        if may_be_future_subagent:
+            lookup.hold_live(self._loop, target)
+        event = _met_by(self._loop, self._condition, match, published or {})
+        if event:
+            self._board.finished[target.name.given] = event
+            self._pending.remove(target)
+        may_stand_differently = published is None or not published.keys().isdisjoint(match.session_ids)
+        if event or may_stand_differently:
             self._changed.set()
 
     def _is_being_confirmed(self, target: LocalTarget) -> bool:
@@ -140,13 +150,17 @@ class LocalWait:
 
 
 def _met_by(loop: Loop, condition: WaitCondition, match: Match, published: Published) -> Event | None:
-    entries = (entry for session_id in match.session_ids for entry in published.get(session_id, ()))
-    event = condition.met_by(
-        match, {entry.event.id for entry in entries if entry.is_news and not entry.event.caught_up}
-    )
+    fresh = {event.id for event in _news_of(match, published) if not event.caught_up}
+    event = condition.met_by(match, fresh)
     if isinstance(event, SessionEvent) and event.key is None:
         return replace(event, key=loop.keys.key_of(event.session_id))  # It may have been tracked since.
     return event
+
+
+def _news_of(match: Match, published: Published) -> list[Event]:
+    """The events that have just been sent about its conversations."""
+    entries = (entry for session_id in dict.fromkeys(match.session_ids) for entry in published.get(session_id, ()))
+    return [entry.event for entry in entries if entry.is_news]
 
 
 async def follow(loop: Loop, given: str | int, condition: WaitCondition) -> AsyncIterator[Event]:
@@ -155,6 +169,7 @@ async def follow(loop: Loop, given: str | int, condition: WaitCondition) -> Asyn
     sent: set[str] = set()
 
     def send(events: list[Event], match: Match, published: Published) -> None:
+        """If the wait is over, the event that ends it is sent last, and nothing that came after it is sent."""
         if last := _met_by(loop, condition, match, published):
             position = next((n for n, event in enumerate(events) if event.id == last.id), len(events))
             events[position:] = [last]
@@ -169,8 +184,7 @@ async def follow(loop: Loop, given: str | int, condition: WaitCondition) -> Asyn
                 stream.finish(loop.failure)
             elif target.may_be_touched_by(published):
                 match = target.match()
-                entries = (entry for each in dict.fromkeys(match.session_ids) for entry in published.get(each, ()))
-                send([entry.event for entry in entries if entry.is_news], match, published)
+                send(_news_of(match, published), match, published)
         except SubwatchError as error:
             stream.finish(error)
 
@@ -184,21 +198,30 @@ async def follow(loop: Loop, given: str | int, condition: WaitCondition) -> Asyn
 
 
 def _so_far(loop: Loop, match: Match, condition: WaitCondition) -> list[Event]:
+    """What a follower has missed: the start of the process, and the events of the stretch that is meant."""
     processes = match.live or match.processes[-1:]
     events: list[Event] = [process.started for process in processes if process.started]
     session = loop.publisher.index.session(match.session_ids[-1]) if match else None
-    if session is None:
-        return events
     settlings = [each for each in match.results if isinstance(each, SessionSettled)]
-    first = next(filter(condition.counts, settlings), None)
-    if condition.after and first and first not in session.recent:
-        return events  # A later stretch has begun, and of the one that is meant only the ending is left.
-    is_busy = any(process.activity.busy for process in match.live)
-    is_earlier = settlings and (not condition.counts(settlings[-1]) or (is_busy and not condition.after))
-    if session.stretch_is_over and is_earlier:
+    if session is None or not _is_latest_stretch_meant(session, settlings, match, condition):
         return events
     for event in session.recent:
-        was_asked_before = isinstance(event, SessionBlocked) and condition.after and event.time <= condition.after
-        if not was_asked_before and not (settlings and isinstance(event, SessionEnded)):
+        was_asked_before_mark = isinstance(event, SessionBlocked) and condition.after and event.time <= condition.after
+        is_needless_exit = isinstance(event, SessionEnded) and settlings  # An ending is the last word, if there is one.
+        if not (was_asked_before_mark or is_needless_exit):
             events.append(event)
     return events
+
+
+def _is_latest_stretch_meant(
+    session: SessionResults, settlings: list[SessionSettled], match: Match, condition: WaitCondition
+) -> bool:
+    """The index keeps the events of the latest stretch alone. The one that is meant may be earlier, or yet to come."""
+    first = next(filter(condition.counts, settlings), None)
+    if condition.after and first and first not in session.recent:
+        return False  # A later stretch has begun, and of the one that is meant only the ending is left.
+    if not (session.stretch_is_over and settlings):
+        return True
+    if condition.after:
+        return condition.counts(settlings[-1])
+    return not any(process.activity.busy for process in match.live)
