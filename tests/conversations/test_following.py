@@ -179,3 +179,48 @@ async def test_a_file_keeps_its_order_among_those_of_a_process_though_the_clock_
     await rig.step(3)
     for target in ("shop", session.pid, "key"):
         assert (await ending_of(rig, target))[:2] == ("Third", "error")
+
+
+async def test_after_a_mark_the_id_that_was_left_gets_the_command_or_the_exit_and_no_later_job(rig):
+    await rig.open()
+    session = rig.claude.start()
+    old_id = session.session_id
+    await rig.turn(session, "First.")
+    mark = rig.watcher.mark()
+    await rig.step(1)
+    session.clear()
+    await rig.step(3)
+    later_mark = rig.watcher.mark()
+    await rig.turn(session, "Another job.")
+    [command] = await answer_of(rig, rig.watcher.wait(old_id, after=mark))
+    session.exit()
+    [ended] = await answer_of(rig, rig.watcher.wait(old_id, after=mark, until="ended"))
+    assert (command.type, ended.type) == ("session.command", "session.ended")
+    with pytest.raises(WaitTimeout):
+        await answer_of(rig, rig.watcher.wait(old_id, after=later_mark, timeout=0))
+
+
+async def test_a_pid_from_the_journal_leaves_out_what_a_later_process_did(rig):
+    await rig.open(journal=True)
+    session = rig.claude.start()
+    await rig.turn(session, "Mine.")
+    session.exit()
+    await rig.step(3)
+    await rig.turn(rig.claude.resume(session), "A later process's.")
+    await rig.restart()
+    assert (await ending_of(rig, session.pid))[2] == "Mine."
+
+
+async def test_a_name_from_the_journal_follows_a_switch_that_nobody_saw(rig):
+    await rig.open(journal=True)
+    session = rig.claude.start(name="shop")
+    await rig.turn(session, "First.")
+    await rig.close()
+    session.clear()
+    turn(session, "Second", "Done.")
+    await rig.step(3)
+    session.exit()
+    with Store(rig.state) as store:
+        async with Watcher(rig.folder, clock=rig.clock, journal=_AnothersJournal(store, ["shop"])) as watcher:
+            [ending] = await answer_of(rig, watcher.wait("shop"))
+    assert ending.prompt == "Second"

@@ -114,6 +114,38 @@ async def test_work_that_moves_to_another_id_has_its_ending_there(server, machin
     assert [(each.result, each.began_in) for each in endings] == [("The real one.", (old_id,))] * 3
 
 
+async def test_after_a_mark_the_id_that_was_left_gets_the_command_or_the_exit(server, machine):
+    session = machine().working()
+    old_id = session.session_id
+    session.answer("First.")
+    async with Fleet(server.url) as fleet:
+        await fleet.wait(old_id)
+        mark = await fleet.mark()
+        await asyncio.sleep(0.002)  # The CLI's timestamps are cut to milliseconds.
+        session.clear()
+        [command] = await fleet.wait(old_id, after=mark)
+        session.exit()
+        [ended] = await fleet.wait(old_id, after=mark, until="ended")
+    assert (command.type, ended.type) == ("session.command", "session.ended")
+
+
+async def test_a_pid_leaves_out_what_a_later_process_did_in_its_session(server, machine):
+    web = machine()
+    session = web.working()
+    async with Fleet(server.url) as fleet:
+        await with_status(fleet, "working")
+        session.answer("Mine.")
+        await fleet.wait(session.session_id)
+        session.exit()
+        await with_status(fleet)
+        resumed = web.claude.resume(session)
+        resumed.prompt()
+        await with_status(fleet, "working")
+        resumed.answer("A later process's.")
+        endings = [*await fleet.wait(session.session_id), *await fleet.wait(session.pid)]
+    assert [ending.result for ending in endings] == ["A later process's.", "Mine."]
+
+
 async def test_a_question_a_turn_and_an_exit_are_each_returned_when_asked_for(server, machine):
     session = machine().working(name="shop")
     async with Fleet(server.url) as fleet:
