@@ -121,11 +121,11 @@ class ByPid(ByProcess):
     name: Name
     tracked: Tracked
 
-    def witnesses(self, known: LocalKnowledge) -> list[Witness]:
-        return [witness for witness in known.loop.witnesses if self.tracked.spawned(witness)]
+    def has_shown_session(self, known: LocalKnowledge) -> bool:
+        return any(map(self.tracked.spawned, known.loop.witnesses))
 
     def match(self, known: LocalKnowledge) -> Match:
-        witnesses = self.witnesses(known)
+        witnesses = list(filter(self.tracked.spawned, known.loop.witnesses))
         live = [witness for witness in witnesses if not witness.gone]
         for pid in _pids(live):  # A launcher may have many children, but each must hold only one session.
             self.name.only(witness.session_id for witness in live if witness.sighting.pid == pid)

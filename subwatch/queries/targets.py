@@ -127,7 +127,7 @@ class LocalTarget:
         self._kept = self._choose_by_name() or self._kept
         if self._kept:
             return self._kept
-        if self._by_pid and self._by_pid.witnesses(self._known):
+        if self._by_pid and self._by_pid.has_shown_session(self._known):
             return self._by_pid
         self._kept = self._choose_by_prefix()
         return self._kept
@@ -141,7 +141,7 @@ class LocalTarget:
         kept = self._kept
         if kept and not kept.is_spent(self._known):
             return None
-        named = self._fitting(Fit.NAME)
+        named = self._fitting(Fit.NAME) if self.name.text else []
         if not named or (kept and not kept.gives_way_to(named[-1])):
             return None
         if not isinstance(kept, ByName):
