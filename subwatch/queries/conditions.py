@@ -88,8 +88,10 @@ class WaitCondition:
         if endings := self._endings(match):
             return endings[0]
         is_at_work = any(process.activity.busy and not process.activity.answered for process in match.live)
-        commands = [each for each in match.results if isinstance(each, SessionCommand) and self.counts(each)]
-        return commands[0] if commands and not is_at_work else None
+        results = [each for each in match.results if self.counts(each)]
+        is_held = any(isinstance(each, SessionAnswered) for each in results)
+        commands = [each for each in results if isinstance(each, SessionCommand)]
+        return commands[0] if commands and not (is_at_work or is_held) else None
 
     def _last_word(self, match: Match) -> Event | None:
         """What ends a wait once no process is left: the last ending, or else the exit."""
