@@ -20,6 +20,7 @@ MEANINGS = {
     "failed": "The CLI says that it failed.",
     "stopped": "An interrupt or a hook ends the transcript, or the CLI says that it was stopped.",
     "api-error": "An API error ends the transcript.",
+    "nobody-works": "Another process may have run it, and none that is there is at work.",
     "held": "It has answered, but its own background work may wake it.",
     "answer-and-receipt": "The transcript ends in an answer, and the CLI says that it ended.",
     "receipt-alone": "The CLI says that it ended, and the transcript does not plainly end in that answer.",

@@ -1,7 +1,7 @@
 """One Claude conversation: its files are scanned into a ledger, and the rules are applied to that."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from subwatch.clock.rulings import Who
 from subwatch.clock.stability import StabilityClock
@@ -11,27 +11,27 @@ from subwatch.sources.claude.files.paths import SessionFiles, agent_in
 from subwatch.sources.claude.files.scan import Scan
 from subwatch.sources.claude.files.session_transcript import SessionTranscript
 from subwatch.sources.claude.files.subagents import Subagents
-from subwatch.sources.claude.files.switches import Found, Switch
+from subwatch.sources.claude.files.switches import Switch
 from subwatch.sources.claude.lines.pins import NO_TRANSCRIPT, Broken, Pin
-from subwatch.sources.claude.plan import Home, Plan, Planner
+from subwatch.sources.claude.plan import Home, Plan, Planner, Relay
 from subwatch.sources.claude.processes.company import Company
-from subwatch.sources.claude.rules.departures import Departure, Handover
+from subwatch.sources.claude.rules.departures import Handover
 from subwatch.sources.claude.rules.judge import Judge
 from subwatch.sources.claude.rules.ledger import Ledger, unconfirmed
-from subwatch.sources.witness import Sighting, Witness
+from subwatch.sources.witness import Witness
 from subwatch.system.files import modified_at
 
-_SAME_MOMENT = 0.005
 _BACKLOG = 100
 """Once a pass has read so many subagents, their verdicts do not wait for its end."""
 
 
 class ClaudeConversation:
-    def __init__(self, session_id: str, home: Home) -> None:
+    def __init__(self, session_id: str, home: Home, relay: Relay) -> None:
         self._session_id = session_id
         self._home = home
+        self._relay = relay
         self._around = home.around
-        self._planner = Planner(session_id, home)
+        self._planner = Planner(session_id, home, relay)
         self._changed: dict[str, None] = {}
         """The paths that file events have named. They wait for the next pass, so that a flood cannot prolong one."""
         self._pass: Iterator[None] | None = None
@@ -49,9 +49,12 @@ class ClaudeConversation:
         main = SessionTranscript(self._session_id, catalog, plan.copy.uids, plan.arrivals, around.warnings)
         subagents = Subagents(around.warnings, lambda agent_id: bool(unconfirmed(around.declared(agent_id))))
         self._scan = Scan(self._session_id, catalog, main, subagents, self._elsewhere, around.warnings)
-        self._ledger = Ledger(around.windows.wake, plan.own_since, plan.began_in, around.declared)
+        self._ledger = Ledger(around.windows.wake, self._own_since, plan.began_in, around.declared)
         self._judge = Judge(self._ledger, around.windows, self._scan.subagents.linked)
         self._has_read = False
+
+    def _own_since(self, agent_id: str) -> float:
+        return self._plan.own_since(agent_id, is_linked=agent_id in self._scan.subagents.linked)
 
     # What it knows
 
@@ -150,9 +153,11 @@ class ClaudeConversation:
         if is_looking:
             self._home.tracker.look_again(self._session_id)
             self._date_last_write()
-            # One that went meanwhile may have left more than we have read. Another look follows.
-            if len(self._gone()) <= len(gone_before):
+            has_just_gone = len(self._gone()) > len(gone_before)  # It may have left more than we have read.
+            if not has_just_gone:
                 yield from self._follow_departures()
+            if has_just_gone or (yield from self._follow_plan()):
+                self.look(everything=True)
         if everything:
             self.check_for_missing_files(self._around.clock.now() - self._around.windows.no_receipt)
 
@@ -209,15 +214,16 @@ class ClaudeConversation:
     # Switches away from it
 
     def _follow_departures(self) -> Steps[None]:
-        files = self._files()
-        switches = self._home.switches
-        for departure in self._judge.departures.find(self._company().speaker):
-            arrivals = (each.at for each in self._plan.arrivals if each.last_line_at <= departure.last_line_at)
+        for departure in self._judge.find_departures(self._company().speaker):
+            arrivals = (each.at for each in self._plan.arrivals if each.is_before(departure))
             came_at = max(arrivals, default=-math.inf)
-            found = (yield from switches.successor(files, departure, came_at)) if files else None
-            found = found or _as_recorded(departure, self._session_id, self._home.tracker.records.all())
-            if found := _as_witnessed(departure, found):
-                self._judge.go_on(departure, found.session_id, found.at)
+            if successor := (yield from self._home.successors.find(self._files(), departure, came_at)):
+                self._judge.go_on(departure, successor.session_id, successor.at)
+                if not departure.is_last or self._is_attended():
+                    self._planner.note_round_trip(successor.session_id)
+
+    def _is_attended(self) -> bool:
+        return any(witness.is_in(self._session_id) for witness in self._around.witnesses.of(self._session_id))
 
     def _hand_over(self, handover: Handover) -> None:
         onward = handover.onward
@@ -227,14 +233,16 @@ class ClaudeConversation:
             at=onward.at,
             last_line_at=handover.last_line_at,
             standing=handover.standing,
+            moves=tuple(at for at in self._ledger.moves if at <= onward.at),
+            is_mixed=handover.is_mixed,
             since=handover.since,
             parts=self._scan.main.parts_between(*handover.lines) if handover.lines else (),
-            agents=self._ledger.agents_between(handover.since, onward.at),
+            agents=handover.agent_ids,
             holders=(*self._elsewhere, self._session_id),
         )
         is_empty = not (switch.standing or switch.parts or switch.agents)
-        if not is_empty and self._home.switches.add(switch):
-            self._around.rescan(onward.session_id)
+        if not is_empty:
+            self._relay.hand_on(switch)
 
     # Judging
 
@@ -244,23 +252,22 @@ class ClaudeConversation:
             if witness.is_in(self._session_id):
                 self._check_unlisted(witness, clock)
         company = self._company()
+        had_work = self._ledger.has_open_work
         for handover in (yield from self._judge.judge(company.speaker, company.state, clock)):
             self._hand_over(handover)
         for command in self._ledger.take_commands():
             who = company.speaker_at(command.place, self._ledger.log_of(command.place)).who
             clock.note_command(who, command.place.uid, command.name, command.place.at)
-        if company.is_shared:
+        if company.has_two_of_a_kind and had_work:
             message = f"Two processes of one kind are on session {self._session_id}, so its endings are unconfirmed."
             remedy = "Give each its own session, with --fork-session."
             self._around.warnings.say("shared_session", message, remedy, about=self._session_id)
-        if clock.has_looked:
+        if clock.has_looked and not self._ledger.has_open_work:
             for entered in company.entered:
-                self._home.switches.note_examined(self._session_id, entered)
+                self._relay.note_all_handed_on(self._session_id, entered)
 
     def judge_backlog(self, clock: StabilityClock) -> None:
-        witnesses = self._around.witnesses.of(self._session_id)
-        is_attended = any(witness.is_in(self._session_id) for witness in witnesses)
-        if len(self._scan.read_through) >= _BACKLOG and is_attended and self._has_read:
+        if len(self._scan.read_through) >= _BACKLOG and self._is_attended() and self._has_read:
             self._judge.judge_backlog(self._scan.read_through, self._company().speaker, clock)
             self._scan.read_through.clear()
 
@@ -272,7 +279,7 @@ class ClaudeConversation:
             self._around.witnesses.of(self._session_id),
             self.who,
             arrivals=self._ledger.arrivals,
-            round_trips=[(switch.since, switch.at) for switch in self._plan.arrivals if switch.is_return],
+            is_copy=bool(self._plan.copy.originals),
             wall=clock.wall(),
             last_written=self._last_written[1],
         )
@@ -315,23 +322,3 @@ class ClaudeConversation:
     @property
     def missing_agents(self) -> list[str]:
         return list(self._ledger.missing)
-
-
-def _as_recorded(departure: Departure, session_id: str, records: Iterable[Sighting]) -> Found | None:
-    """Until a subagent writes again, only this names a /resume: the totals and the record give the same moment."""
-    if departure.totals_at and not departure.process.entered:
-        for record in records:
-            was_running = (record.started_at or math.inf) <= departure.last_line_at
-            is_same_moment = abs((record.session_since or 0) - departure.totals_at) < _SAME_MOMENT
-            is_same_kind = record.entrypoint == departure.process.entrypoint
-            if was_running and is_same_moment and is_same_kind and record.session_id != session_id:
-                return Found(record.session_id, departure.totals_at)
-    return None
-
-
-def _as_witnessed(departure: Departure, found: Found | None) -> Found | None:
-    """A witness dates a switch best, and knows of one before the files name it."""
-    process = departure.process
-    if process.entered and (found is None or found.session_id == process.entered):
-        return Found(process.entered, process.gone_at)
-    return found

@@ -1,15 +1,16 @@
 """What a conversation takes from others: the history that it copied, and the work that switches have brought."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from subwatch.sources.claude.files.catalog import Catalog
 from subwatch.sources.claude.files.origins import Copy, Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import Switch, Switches
 from subwatch.sources.claude.processes.tracker import Tracker
-from subwatch.sources.claude.rules.receipts import STAMP_SKEW
+from subwatch.sources.claude.successors import Successors
 from subwatch.sources.seam import Surroundings
 
 
@@ -21,9 +22,20 @@ class Home:
     catalog: Catalog
     origins: Origins
     switches: Switches
+    successors: Successors
     tracker: Tracker
-    examine: Callable[[str], Steps[None]]
-    """Read and judge a conversation on the side, only to learn what it has handed on."""
+
+
+class Relay(Protocol):
+    """How a conversation learns what others have left to it, and says what it leaves to them."""
+
+    def collect(self, session_id: str, earlier: Sequence[str]) -> Steps[None]:
+        """Have `Home.switches` filled in with what those earlier conversations have left to this one."""
+
+    def hand_on(self, switch: Switch) -> None: ...
+
+    def note_all_handed_on(self, before: str, after: str) -> None:
+        """The one conversation has left to the other all that it will, so nobody need collect that."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +62,12 @@ class Plan:
         bringing = (switch for switch in self.arrivals if switch.since <= started_at <= switch.last_line_at)
         return tuple(dict.fromkeys(part.session_id for switch in bringing for part in switch.parts))
 
-    def own_since(self, agent_id: str) -> float:
+    def own_since(self, agent_id: str, *, is_linked: bool) -> float:
         """This subagent's runs from before this time are another conversation's."""
-        if brought := [switch.since for switch in self.arrivals if agent_id in switch.agents]:
-            return min(brought) - STAMP_SKEW
+        if bringing := [switch for switch in self.arrivals if agent_id in switch.agents]:
+            return min(self.copy.until if switch.began_in_receiver else switch.since for switch in bringing)
+        if is_linked:
+            return -math.inf  # The link shows that it came along, though the old session cannot say who took it.
         if any(agent_id in agent_ids for agent_ids in self.began_elsewhere.values()):
             return max(self.began_at, self.copy.until)
         return self.copy.until
@@ -62,14 +76,20 @@ class Plan:
 class Planner:
     """Follows up each sign that a conversation came from another, once."""
 
-    def __init__(self, session_id: str, home: Home) -> None:
+    def __init__(self, session_id: str, home: Home, relay: Relay) -> None:
         self._session_id = session_id
         self._home = home
+        self._relay = relay
         self.opening: Opening | None = None
         self._copy = Copy()
         self._began_elsewhere: dict[str, frozenset[str]] = {}
         self._began_at = -math.inf
         self._traced: set[str] = set()
+        self._entered: list[str] = []
+
+    def note_round_trip(self, entered: str) -> None:
+        """A process left for that conversation, and one has been here since. It may have brought the work back."""
+        self._entered.append(entered)
 
     def plan(self, files: SessionFiles | None, strangers: Iterable[str]) -> Steps[Plan]:
         """`strangers` are the subagents whose beginning is not in its files."""
@@ -89,11 +109,17 @@ class Planner:
                 self._began_at = yield from home.origins.began_at(files)
                 known = self._began_elsewhere
                 self._began_elsewhere = known | {each: known.get(each, frozenset()) | holders[each] for each in holders}
-        for session_id in earlier:
-            if session_id != self._session_id and not home.switches.is_examined(session_id, self._session_id):
-                yield from home.examine(session_id)
-                home.switches.note_examined(session_id, self._session_id)
+        yield from self._collect(earlier)
         return Plan(self._copy, home.switches.into(self._session_id), self._began_elsewhere, self._began_at)
+
+    def _collect(self, earlier: list[str]) -> Steps[None]:
+        others = (each for each in (*earlier, *self._entered) if each != self._session_id)
+        unexamined = [each for each in others if not self._home.switches.is_examined(each, self._session_id)]
+        # What comes back from those depends on what this one gave them, which it has yet to hand on.
+        own = [self._session_id] if self._entered else []
+        self._entered = []
+        if unexamined:
+            yield from self._relay.collect(self._session_id, [*unexamined, *own])
 
     def _has_a_shell(self) -> bool:
         witnesses = self._home.around.witnesses.of(self._session_id)

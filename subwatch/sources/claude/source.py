@@ -1,12 +1,9 @@
 """One Claude folder, behind the seam."""
 
-import functools
 import heapq
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
-from subwatch.clock.stability import StabilityClock
 from subwatch.events import Cli
 from subwatch.signals import Terminal
 from subwatch.sources.claude.conversation import ClaudeConversation
@@ -26,6 +23,8 @@ from subwatch.sources.claude.files.switches import Switches
 from subwatch.sources.claude.lines.transcript import title_in
 from subwatch.sources.claude.plan import Home
 from subwatch.sources.claude.processes.tracker import Tracker
+from subwatch.sources.claude.relay import FolderRelay
+from subwatch.sources.claude.successors import Successors
 from subwatch.sources.seam import Surroundings
 from subwatch.sources.values import is_id
 from subwatch.sources.witness import Sighting, Witness
@@ -35,7 +34,6 @@ _PROGRAM = "Claude Code"
 _MOST_NAMED = 200
 _TITLE_REACH = 64 << 10
 """The CLI restates a session's name often enough that it stands this near the end."""
-_SLICE = 0.004
 
 
 class ClaudeSource:
@@ -52,10 +50,11 @@ class ClaudeSource:
             around=around,
             catalog=self._catalog,
             origins=self._origins,
-            switches=Switches(self._catalog, self._origins, around.witnesses),
+            switches=Switches(self._catalog, self._origins),
+            successors=Successors(self._catalog, self._origins, self._tracker.records, around.witnesses),
             tracker=self._tracker,
-            examine=self._examine,
         )
+        self._relay = FolderRelay(self._home)
         self._open: dict[str, ClaudeConversation] = {}
         self.folders = self._own_folders()
 
@@ -207,22 +206,8 @@ class ClaudeSource:
 
     def open(self, session_id: str) -> ClaudeConversation:
         self._tracker.recall(session_id)
-        self._open[session_id] = ClaudeConversation(session_id, self._home)
+        self._open[session_id] = ClaudeConversation(session_id, self._home, self._relay)
         return self._open[session_id]
 
     def close(self, session_id: str) -> None:
         self._open.pop(session_id, None)
-
-    def _examine(self, session_id: str, within: tuple[str, ...] = ()) -> Steps[None]:
-        """Its rulings go to a clock of our own, and no further. `within` are those whose examination has led to it."""
-        if session_id in within or not is_id(session_id):
-            return
-        clock = self._around.clock
-        home = replace(self._home, examine=functools.partial(self._examine, within=(*within, session_id)))
-        conversation = ClaudeConversation(session_id, home)
-        conversation.look(everything=True)
-        while not conversation.read(clock.stopwatch() + _SLICE):
-            yield
-        judge = StabilityClock(self._around.windows)
-        judge.begin(clock.now(), clock.wall(), has_looked=True)
-        yield from conversation.judge(judge)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -75,6 +75,8 @@ class Catalog:
 
     def neighbours(self, files: SessionFiles) -> list[SessionFiles]:
         """The other sessions of its project, and of the worktrees that lie in that or that it lies in."""
+        if files.session_id not in self._projects_of:
+            self.expire()  # It is newer than our listing, and so may they be.
         own = f"{files.project}-"  # In a project's name, a dash stands for each slash.
         related = (path for path in self._all() if f"{path}-".startswith(own) or own.startswith(f"{path}-"))
         sessions = (other for project in list(related) for other in self.sessions_in(project))
@@ -85,6 +87,17 @@ class Catalog:
         if files not in self._agents:
             self._agents[files] = agents_of(files) if os.path.isdir(files.subagents) else set()
         return self._agents[files]
+
+    def holding(
+        self, files: SessionFiles, agent_ids: Collection[str]
+    ) -> Generator[None, None, dict[SessionFiles, frozenset[str]]]:
+        """The neighbours that have files of some of these subagents, each with those. It pauses at each neighbour."""
+        found = {}
+        for other in self.neighbours(files) if agent_ids else ():
+            if shared := self.agents_of(other).intersection(agent_ids):
+                found[other] = frozenset(shared)
+            yield
+        return found
 
     def _all(self) -> dict[str, _Project]:
         if not self._is_current:

@@ -6,11 +6,10 @@ A name, a pid and a key follow the process, so a wait on one must find them all.
 from typing import NamedTuple
 
 from subwatch.sources.claude.files.catalog import Catalog
-from subwatch.sources.claude.files.origins import Opening, Origins, Steps
+from subwatch.sources.claude.files.origins import SWITCH_SLACK, Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.system.files import ignoring_unreadable, read_at
 
-_SLACK = 0.5
 _TOTALS = b'"cost-state"'
 _TOTALS_REACH = 16 << 10
 
@@ -33,11 +32,11 @@ class Itineraries:
             opening = self._origins.opening(files)
             since = opening.at if opening else self._catalog.written_at(files)
         neighbours = self._catalog.neighbours(files)
-        recent = [files, *(each for each in neighbours if self._catalog.written_at(each) >= since - _SLACK)]
+        recent = [files, *(each for each in neighbours if self._catalog.written_at(each) >= since - SWITCH_SLACK)]
         arrivals = []
         for each in recent:
             arrival = yield from self._arrival(each, recent)
-            if arrival and arrival.at >= since - _SLACK:
+            if arrival and arrival.at >= since - SWITCH_SLACK:
                 arrivals.append(arrival)
             yield
         return _joined(files.session_id, sorted(arrivals))
@@ -49,9 +48,7 @@ class Itineraries:
         if not (opening and came_from):
             return None
         copy = yield from self._origins.copy(files)
-        originals = (self._origins.opening(each) for each in recent if each.session_id in copy.originals)
-        is_only_copied = any(original and original.came_from == opening.came_from for original in originals)
-        if is_only_copied:
+        if copy.originals and not copy.is_branch:
             return None
         return _Arrival((yield from self._origins.began_at(files)), files.session_id, came_from)
 
@@ -64,7 +61,9 @@ class Itineraries:
         left = [
             other.session_id
             for other in recent
-            if other != files and abs(self._catalog.written_at(other) - opening.at) < _SLACK and self._has_left(other)
+            if other != files
+            and abs(self._catalog.written_at(other) - opening.at) < SWITCH_SLACK
+            and self._has_left(other)
         ]
         return left[0] if len(left) == 1 else None
 

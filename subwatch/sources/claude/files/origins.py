@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -21,7 +21,8 @@ Steps = Generator[None, None, T]
 
 _OPENING_CHUNK = 32 << 10
 _PLANS_ORIGIN = re.compile(r"([\w-]+)\.jsonl\b")
-_STAMP_SLACK = 0.5
+SWITCH_SLACK = 0.5
+"""The two sides of a switch can be stamped this far out of order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,7 @@ class Opening:
     """The session that it names: the one that it was branched from, or whose plan it carries out."""
     teammate: str | None
     """Set if it is no session, but the transcript of a teammate in a pane of its own."""
+    carries_out_plan: bool = False
     is_cleared: bool = False
     has_reply: bool = False
     started_as: str | None = None
@@ -56,15 +58,22 @@ class Copy(NamedTuple):
     """None of its lines is later than this."""
     own_at: float = math.inf
     """The time of the first line after it."""
+    is_branch: bool = False
+    """/branch made it. A later copy of a branch names the same origin, but is none itself."""
 
 
 class _Outline(NamedTuple):
     """A transcript's lines that have an id: the time of each, and how many lines without one came before it."""
 
+    session_id: str
+    opening: Opening
     times: dict[str, float]
     notes_before: dict[str, int]
     copied_from: set[str]
     continued_in: set[str]
+
+    def is_named_as_copy_of(self, other: "_Outline") -> bool:
+        return other.session_id in (self.opening.came_from, *self.copied_from) or self.session_id in other.continued_in
 
 
 class Origins:
@@ -85,26 +94,29 @@ class Origins:
         opening = self.opening(files)
         if opening is None or opening.is_original_of(files.session_id):
             return Copy()
-        kin = []
+        kin: dict[SessionFiles, Opening] = {}
         for other in self._catalog.neighbours(files):
-            if self._catalog.written_at(other) >= opening.at - _STAMP_SLACK:
+            if self._catalog.written_at(other) >= opening.at - SWITCH_SLACK:
                 its = self.opening(other)
-                kin += [other] if its and its.uid == opening.uid else []
+                if its and its.uid == opening.uid:
+                    kin[other] = its
             yield
         if not kin:
             return Copy()
-        ours = yield from _outline(files.transcript)
-        originals: list[str] = []
-        uids: set[str] = set()
-        for other in kin:
-            theirs = yield from _outline(other.transcript)
-            if self._is_copy(files, ours, other, theirs):
-                originals.append(other.session_id)
-                uids |= theirs.times.keys()
+        ours = yield from _outline(files, opening)
+        family = {}
+        for other, its in kin.items():
+            family[other.session_id] = yield from _outline(other, its)
+        descendants = _descendants(ours, family.values())
+        originals = [name for name, theirs in family.items() if name not in descendants and _is_copy(ours, theirs)]
+        uids = {uid for name in originals for uid in family[name].times}
         copied = (at for uid, at in ours.times.items() if uid in uids)
         own_at = next((at for uid, at in ours.times.items() if uid not in uids), math.inf)
-        is_branch = opening.came_from in originals and own_at < math.inf  # It copies the subagents' files too.
-        return Copy(tuple(originals), frozenset(uids), own_at if is_branch else max(copied, default=-math.inf), own_at)
+        origins = {family[name].opening.came_from for name in originals}
+        is_branch = opening.came_from in originals and opening.came_from not in origins
+        # A branch copies the subagents' files too.
+        until = own_at if is_branch and own_at < math.inf else max(copied, default=-math.inf)
+        return Copy(tuple(originals), frozenset(uids), until, own_at, is_branch)
 
     def began_at(self, files: SessionFiles) -> Steps[float]:
         """When a process first came to this session."""
@@ -116,22 +128,20 @@ class Origins:
         began_at = copy.own_at if copy.originals else opening.at if opening else math.inf
         return min(began_at, self._catalog.written_at(files) if began_at == math.inf else math.inf)
 
-    def _is_copy(self, files: SessionFiles, ours: _Outline, other: SessionFiles, theirs: _Outline) -> bool:
-        """Two transcripts begin alike. Is the first the copy?"""
-        our_opening = self.opening(files)
-        their_opening = self.opening(other)
-        assert our_opening and their_opening
-        if _names_as_copy(other.session_id, their_opening, theirs, files.session_id, ours):
-            return False
-        if _names_as_copy(files.session_id, our_opening, ours, other.session_id, theirs):
-            return True
-        if their_opening.is_original_of(other.session_id):
-            return True
-        return _signs_of_copy(ours, theirs) > _signs_of_copy(theirs, ours)
+
+def _descendants(ours: _Outline, family: Collection[_Outline]) -> set[str]:
+    """The sessions that are named as copies of this one, or as copies of those."""
+    found = [ours]
+    for original in found:
+        found += [each for each in family if each.is_named_as_copy_of(original) and each not in found]
+    return {each.session_id for each in found}
 
 
-def _names_as_copy(copy_id: str, opening: Opening, copy: _Outline, original_id: str, original: _Outline) -> bool:
-    return original_id == opening.came_from or original_id in copy.copied_from or copy_id in original.continued_in
+def _is_copy(ours: _Outline, theirs: _Outline) -> bool:
+    """Two transcripts begin alike, and nothing names the second as a copy. Is the first?"""
+    if ours.is_named_as_copy_of(theirs) or theirs.opening.is_original_of(theirs.session_id):
+        return True
+    return _signs_of_copy(ours, theirs) > _signs_of_copy(theirs, ours)
 
 
 def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, float]:
@@ -141,11 +151,11 @@ def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, float]:
     return -notes, next((at for uid, at in outline.times.items() if uid not in other.times), -math.inf)
 
 
-def _outline(transcript: str) -> Steps[_Outline]:
-    outline = _Outline({}, {}, set(), set())
+def _outline(files: SessionFiles, opening: Opening) -> Steps[_Outline]:
+    outline = _Outline(files.session_id, opening, {}, {}, set(), set())
     notes = 0
     with ignoring_unreadable():
-        for chunk in Tail(transcript).chunks():
+        for chunk in Tail(files.transcript).chunks():
             for _, data in chunk.lines():
                 line = fields_of(data)
                 if line and line.uuid and (at := timestamp(line.timestamp)):
@@ -199,5 +209,6 @@ def _begin(line: Json, text: str) -> Opening:
         cwd=string(line.get("cwd")),
         entrypoint=string(line.get("entrypoint")),
         came_from=string(mapping(line.get("forkedFrom")).get("sessionId")) or next(reversed(plan_origins), None),
+        carries_out_plan=bool(plan_origins) and "forkedFrom" not in line,
         teammate=f"{name}@{team}" if name and team else None,
     )

@@ -9,7 +9,17 @@ from subwatch.sources.claude.files import paths
 from subwatch.sources.claude.files.catalog import Catalog
 from subwatch.sources.claude.files.switches import Part, Switch
 from subwatch.sources.claude.files.transcript import Transcript
-from subwatch.sources.claude.lines.evidence import Arrival, Command, Evidence, Moved, Named, Place, Totals
+from subwatch.sources.claude.lines.evidence import (
+    Command,
+    Evidence,
+    Launch,
+    Line,
+    Moved,
+    Named,
+    Place,
+    Resumed,
+    Totals,
+)
 from subwatch.sources.claude.lines.fields import fields_of
 from subwatch.sources.values import timestamp
 from subwatch.system.files import ignoring_unreadable
@@ -47,7 +57,7 @@ class SessionTranscript(Transcript):
         parts = self._parts[start : end + 1]
         parts[0] = parts[0]._replace(first=first.line or 1)
         parts[-1] = parts[-1]._replace(last=last.line or 0)
-        return tuple(parts)
+        return tuple(part._replace(entrypoint=last.entrypoint) for part in parts)
 
     def _part_with(self, place: Place) -> int | None:
         session_id = paths.session_id_in(os.path.basename(place.file))
@@ -69,6 +79,8 @@ class SessionTranscript(Transcript):
             if fields and fields.uuid in self._copied:
                 continue
             at = (timestamp(fields.timestamp) if fields else None) or -math.inf
+            if fields and fields.type == "cost-state" and number == chunk.first_line + chunk.line_count - 1:
+                at = chunk.written_at  # It has no timestamp, but it may be that of a process which has arrived.
             if self._arrivals and self._arrivals[0].stands_at <= at:
                 yield found
                 yield from self._arrive(at)
@@ -86,10 +98,8 @@ class SessionTranscript(Transcript):
     def _arrive(self, until: float) -> Iterator[list[Evidence]]:
         while self._arrivals and self._arrivals[0].stands_at <= until:
             switch = self._arrivals.popleft()
-            # Work that has come back to where it began never left, as far as this transcript goes.
-            parts = [part for part in switch.parts if part.session_id != self._session_id]
-            yield [Arrival(Place("", None, switch.at), min(switch.since, switch.at), switch.standing, switch.is_return)]
-            for part in parts:
+            yield [switch.as_arrival()]
+            for part in switch.new_parts:
                 self._parts.append(part)
                 yield from self._read_part(part)
 
@@ -105,4 +115,9 @@ class SessionTranscript(Transcript):
                 found = (
                     each for n, line in lines for each in self._reader.read(line, files.transcript, n, chunk.written_at)
                 )
-                yield [each for each in found if not isinstance(each, _LEFT_BEHIND)]
+                yield [each for each in found if _comes_along(each, part)]
+
+
+def _comes_along(evidence: Evidence, part: Part) -> bool:
+    is_anothers = isinstance(evidence, Line | Launch | Resumed) and evidence.place.entrypoint != part.entrypoint
+    return not (is_anothers or isinstance(evidence, _LEFT_BEHIND))

@@ -1,18 +1,22 @@
 """One transcript, a session's or a subagent's, read in order into evidence."""
 
 import contextlib
+import heapq
 import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from subwatch.sources.claude.lines import receipts
 from subwatch.sources.claude.lines.evidence import Evidence, Place
+from subwatch.sources.claude.lines.fields import Fields, fields_of
 from subwatch.sources.claude.lines.meta import parse_meta
 from subwatch.sources.claude.lines.pins import Broken
 from subwatch.sources.claude.lines.routine import FEWEST_LINES
 from subwatch.sources.claude.lines.transcript import TranscriptReader
-from subwatch.system.files import is_shortage, read_start, signature
+from subwatch.sources.values import timestamp
+from subwatch.system.files import ignoring_unreadable, is_shortage, read_start, signature
 from subwatch.system.tail import Chunk, Tail
 from subwatch.warnings import Warnings
 
@@ -23,14 +27,44 @@ class _File:
     repeats_until: float
 
 
+class _DatedLine(NamedTuple):
+    at: float
+    uid: str
+    data: bytes
+    path: str
+    number: int
+
+
+def _dated_lines(tail: Tail) -> Iterator[_DatedLine]:
+    """A file that cannot be read is left for the usual reading, which says why."""
+    at = -math.inf
+    with ignoring_unreadable():
+        for chunk in tail.chunks():
+            for number, data in chunk.lines():
+                fields = fields_of(data) or Fields()
+                at = timestamp(fields.timestamp) or (at if at > 0 else chunk.written_at)
+                yield _DatedLine(at, fields.uuid or f"{tail.path}:{number}", data, tail.path, number)
+
+
 class Transcript:
     """It can move, be replaced, or go on in a new file. Each line is given out once all the same."""
 
-    __slots__ = ("_files", "_metas", "_read_before", "_reader", "_warnings", "is_in_full", "is_missing", "latest")
+    __slots__ = (
+        "_files",
+        "_is_subagent",
+        "_metas",
+        "_read_before",
+        "_reader",
+        "_warnings",
+        "is_in_full",
+        "is_missing",
+        "latest",
+    )
 
     def __init__(self, warnings: Warnings, *, subagent: bool, read_before: float = -math.inf) -> None:
         """`read_before` is the `latest` of an earlier reader of the same files."""
         self._warnings = warnings
+        self._is_subagent = subagent
         self._reader = TranscriptReader(self._broken, subagent=subagent)
         self._files: list[_File] = []
         self._metas: dict[str, tuple[int, int, int] | None] = {}
@@ -60,6 +94,8 @@ class Transcript:
 
     def read(self) -> Iterator[Sequence[Evidence]]:
         """All that is new, in pieces of bounded cost."""
+        if self._is_subagent and len(self._files) > 1 and self.latest == -math.inf:
+            yield from self._read_merged()
         for file in list(self._files):
             try:
                 yield from self._read_file(file)
@@ -75,6 +111,18 @@ class Transcript:
                 pass  # Older versions write none after a /clear, and one that has moved is offered again.
             except OSError as error:
                 self._failed(path, error)
+
+    def _read_merged(self) -> Iterator[Sequence[Evidence]]:
+        """A subagent writes in the folder of whichever session its process is in, and that can go back and forth."""
+        known: set[str] = set()
+        for line in heapq.merge(*(_dated_lines(file.tail) for file in self._files), key=lambda line: line.at):
+            if line.uid not in known:  # A /branch copies the files.
+                known.add(line.uid)
+                found = self._reader.read(line.data, line.path, line.number, line.at)
+                self.latest = found[-1].place.at if found else self.latest
+                yield found
+        for file in self._files:
+            file.repeats_until = -math.inf if file.tail.line > 1 else math.nan
 
     def _read_file(self, file: _File) -> Iterator[Sequence[Evidence]]:
         tail = file.tail

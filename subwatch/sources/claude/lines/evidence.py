@@ -157,9 +157,10 @@ class TurnOver:
 
 @dataclass(frozen=True, slots=True)
 class Crossing:
-    """This line goes on from one before the last prompt, so two processes are writing to the transcript."""
+    """This line goes on from one before the last prompt. Two processes have been writing `since` that one."""
 
     place: Place
+    since: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,6 +221,12 @@ class Totals:
     by_later_process: bool = False
     written_after: float = 0.0
     """The moment of writing, or an earlier one if the session has been resumed."""
+    began: float = 0.0
+    """When the CLI began to count. A process that resumes a session goes on from the totals that it finds."""
+
+    def overlap(self, earlier: "Totals") -> bool:
+        """Are these of another process, which was there when the earlier were written?"""
+        return 0 < self.began < earlier.written_after and earlier.began not in (0, self.began)
 
 
 @dataclass(frozen=True, slots=True)
@@ -285,6 +292,14 @@ class Arrival:
     """The shells and the like that it has brought."""
     is_return: bool = False
     """The stretch has been here before, and its lines here stand."""
+    moves: tuple[float, ...] = ()
+    """Each time that its work has moved to a new process in the background, by this switch or an earlier one."""
+    is_mixed: bool = False
+    """Two processes may have written its lines."""
+
+    @property
+    def is_move(self) -> bool:
+        return self.place.at in self.moves
 
 
 ReceiptStatus = Literal[

@@ -9,7 +9,6 @@ from subwatch.sources.claude.lines import receipts, routine
 from subwatch.sources.claude.lines.chain import Chain
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
-    Crossing,
     Evidence,
     Halt,
     Moved,
@@ -122,14 +121,10 @@ class TranscriptReader:
         if line is None:
             self.refused += 1
             return ()
-        if not (self._session and line.uuid) or line.is_sidechain:
-            return self._read(line, data, file, number, written_at)
-        chain = self._chains[line.entrypoint]
-        is_crossing = chain.add(line)
         found = self._read(line, data, file, number, written_at)
-        if found and isinstance(found[-1], Prompt | Resumed | Halt):
-            chain.may_change_hands()
-        return [*found, Crossing(found[0].place)] if is_crossing and found else found
+        is_in_chain = self._session and line.uuid and not line.is_sidechain
+        crossing = self._chains[line.entrypoint].add(line, found) if is_in_chain else None
+        return [*found, crossing] if crossing else found
 
     def _read(self, line: Fields, data: bytes, file: str, number: int, written_at: float) -> Sequence[Evidence]:
         kind = line.type
@@ -236,7 +231,7 @@ class TranscriptReader:
             cost = amount(line.get("totalCostUSD"))
             written_after = began + (epoch(line.get("totalDuration"), 1000) or 0.0)
             place = place._replace(at=max(self._at, began))
-            yield from session.summed_up(Totals(place, cost, began > self._at, written_after))
+            yield from session.summed_up(Totals(place, cost, began > self._at, written_after, began))
         elif title := string(line.get("customTitle")):
             yield Named(place._replace(at=self._at if self._at > 0 else place.at), title)
         elif successor := string(line.get("continuedInSessionId")):

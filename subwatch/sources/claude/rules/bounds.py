@@ -39,9 +39,6 @@ class Bounds:
             return True
         if self.standing.caused(following.caused_by):
             return False
-        names_only_shells = following.caused_by and all(task.startswith("b") for task in following.caused_by)
-        if names_only_shells and not work.had_any:
-            return False  # It launched none, so they came from another conversation.
         if opener == "queued":
             return True
         if turn.calls and not turn.finished and self.is_terminal:

@@ -25,6 +25,7 @@ class Ended(NamedTuple):
     at: float
     seen: float
     spoilt: Spoilt | None
+    confirmed: bool = True
 
     @classmethod
     def by_receipt(cls, heard: Heard) -> "Ended":

@@ -1,7 +1,7 @@
 """The way into the rules: one judgement of a conversation's ledger."""
 
 import math
-from collections.abc import Collection, Generator, Hashable, Iterable
+from collections.abc import Collection, Generator, Hashable, Iterable, Iterator
 
 from subwatch.clock.stability import StabilityClock
 from subwatch.clock.windows import Windows
@@ -10,6 +10,7 @@ from subwatch.sources.claude.rules.common import as_open_call
 from subwatch.sources.claude.rules.departures import Departure, Departures, Handover
 from subwatch.sources.claude.rules.ledger import Ledger
 from subwatch.sources.claude.rules.presence import PresenceOf, Presences
+from subwatch.sources.claude.rules.reconcile import heed_witnesses, question_exits
 from subwatch.sources.claude.rules.runs import Runs
 from subwatch.sources.claude.rules.session_log import SessionLog
 from subwatch.sources.claude.rules.stretches import Stretches
@@ -17,7 +18,7 @@ from subwatch.sources.claude.rules.stretches import Stretches
 
 class Judge:
     def __init__(self, ledger: Ledger, windows: Windows, linked: Collection[str]) -> None:
-        self.departures = Departures(ledger)
+        self._departures = Departures(ledger)
         self._ledger = ledger
         self._windows = windows
         self._runs = Runs(ledger, windows, linked)
@@ -25,9 +26,14 @@ class Judge:
         self._handovers: list[Handover] = []
         self._processes: object = None
 
+    def find_departures(self, witnessed: PresenceOf) -> Iterator[Departure]:
+        """Each that has yet to be looked into, oldest first. Deal with one before asking for the next."""
+        heed_witnesses(self._ledger, witnessed)
+        return self._departures.find(witnessed)
+
     def go_on(self, departure: Departure, session_id: str, at: float) -> None:
         """That departure was a switch to this other conversation."""
-        if handover := self.departures.go_on(departure, session_id, at):
+        if handover := self._departures.go_on(departure, session_id, at):
             self._handovers.append(handover)
 
     def judge(
@@ -39,9 +45,10 @@ class Judge:
         self._handovers = []
         clock.drop_runs([agent_id for agent_id in clock.runs if agent_id not in ledger.open])
         presences = Presences(ledger, witnessed, self._windows, clock.now, clock.wall)
-        for log in ledger.logs:
-            presences.reconcile(log)
-        processes = witnesses_state, [len(log.breaks) for log in ledger.logs]
+        heed_witnesses(ledger, witnessed)
+        if clock.has_looked:
+            question_exits(ledger, witnessed)
+        processes = witnesses_state, [(len(log.breaks), log.mixed[-1:], log.totals) for log in ledger.logs]
         yield from self._runs.judge(presences, clock, processes_changed=processes != self._processes)
         self._processes = processes
         for log in ledger.logs:
@@ -68,9 +75,7 @@ class Judge:
         at work, though a slow hook can hold a question up.
         """
         too_early = asked_at - self._windows.last_lines if asked_at else -math.inf
-        logs = [
-            log for log in self._ledger.logs if None in (entrypoint, log.entrypoint) or log.entrypoint == entrypoint
-        ]
+        logs = [log for log in self._ledger.logs if log.may_be_by(entrypoint)]
         agents = [agent for log in logs for agent in self._ledger.open_in(log)]
         delegated = {agent.meta.tool_use_id for agent in agents if agent.meta}
         own = [(call.at, as_open_call(call)) for log in logs if log.current for call in log.current.calls.values()]

@@ -75,8 +75,12 @@ class Agent:
     last_run: LastRun | None = None
     elsewhere: Turn | None = None
     """Its latest run, while that lies before `own_since`."""
-    has_left: bool = False
-    """It has gone on in another conversation."""
+    left_from: float = math.inf
+    """When the run began that has gone on in another conversation."""
+
+    @property
+    def has_left(self) -> bool:
+        return self.left_from < math.inf
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -122,12 +126,16 @@ class Ledger:
         self.teammates: dict[str, Launch] = {}
         """The launch of each, by its name."""
         self.pane_teammates: set[str] = set()
+        self.launched: set[str] = set()
+        """The ids of all background work that it or its subagents have launched, other than subagents."""
         self.missing: dict[str, tuple[Place, float]] = {}
         """Subagents that were launched, and of which no file has been seen."""
         self._strangers: set[str] = set()
         """Subagents whose beginning is not here, so that they may have come from another conversation."""
-        self.arrivals: list[float] = []
-        """When work came here from another conversation."""
+        self.arrivals: list[Arrival] = []
+        """Each time that work came here from another conversation."""
+        self.moves: list[float] = []
+        """Each time that work which is or was here has moved to the background."""
         self._gap = gap
         self._own_since = own_since
         self._declared = declared
@@ -151,6 +159,10 @@ class Ledger:
             return self.open.values()
         return [agent for agent in self.open.values() if self.log_of(agent.turns[0].first) is log]
 
+    @property
+    def has_open_work(self) -> bool:
+        return bool(self.open) or any(log.turns for log in self.logs)
+
     def take_commands(self) -> list[Command]:
         commands = self._commands
         self._commands = []
@@ -166,15 +178,6 @@ class Ledger:
         self._strangers.update(agent.id for agent in self.agents.values() if agent.transcript is None)
         notified = self.receipts.notified_tasks()
         self._strangers.update(task for task in notified if task.startswith("a") and task not in self.agents)
-
-    def agents_between(self, since: float, until: float) -> frozenset[str]:
-        """The subagents that may have worked between these times."""
-        last_signs = (
-            (agent, agent.last_run.covers_until if agent.last_run and not agent.has_left else math.inf)
-            for agent in self.agents.values()
-            if agent.has_left or (agent.last_run and agent.first_at <= until)
-        )
-        return frozenset(agent.id for agent, until_when in last_signs if until_when >= since and since < math.inf)
 
     def ends_in_totals(self, entrypoint: str | None) -> bool:
         return any(log.totals for log in self.logs if log.entrypoint in (None, entrypoint))
@@ -203,36 +206,49 @@ class Ledger:
                 self._arrive(evidence, now)
             case Moved():
                 self.log_of(place).moved_to = evidence
+                self.moves.append(place.at)
             case Command():
                 self._command(evidence)
             case Submitted():
                 self.submitted = evidence  # It names no entrypoint, and can be its process's first line.
             case Totals():
-                self.log_of(place).add_totals(evidence)
-                self.cost_usd = evidence.cost_usd
+                self._add_totals(evidence)
             case Resumed():
                 self.log_of(place).add_break(place.at, "unknown")
             case Named():
                 self.title = evidence.title
 
+    def _add_totals(self, totals: Totals) -> None:
+        log = self.log_of(totals.place)
+        log.add_totals(totals)
+        self.cost_usd = totals.cost_usd
+        came_with_work = any(arrival.since <= totals.began <= arrival.place.at + 1 for arrival in self.arrivals)
+        if totals.began and not came_with_work:
+            log.note_mixed(totals.began, totals.began)  # Work that was open as this process came is another's.
+
     def _arrive(self, arrival: Arrival, now: float) -> None:
+        if arrival.is_mixed:
+            self.log_of(arrival.place).note_mixed(arrival.since, arrival.place.at)
+        self.arrivals.append(arrival)
+        self.moves += arrival.moves
         if arrival.is_return:
             for log in self.logs:
                 log.totals = log.moved_to = None  # They were written as the work left.
             return
-        self.arrivals.append(arrival.place.at)
         for log in self.logs:
             if log.last_line:
                 if arrival.since < log.latest:
-                    log.overlaps.append((arrival.since, log.latest))
+                    log.overlapping_start = arrival.since
+                    log.note_mixed(arrival.since, log.latest)  # Only their times say whose the subagents are.
                 log.add_break(max(arrival.since, log.latest + 1e-4), "unknown")
         for launch in arrival.standing:
-            self.log_of(launch.place).add_launch(launch, now, is_old=True)
+            self.log_of(launch.place).add_launch(launch, now, arrival.place)
 
     def _writing(self, place: Place) -> SessionLog:
         log = self.log_of(place)
         if log is not self.logs[-1]:
-            self.logs[-1].was_relieved = self.logs[-1].last_line is not None
+            if self.logs[-1].last_line:
+                self.logs[-1].relieved_at.append(place.at)
             self.logs.remove(log)
             self.logs.append(log)
         return log
@@ -343,8 +359,8 @@ class Ledger:
 
     def let_go(self, agent: Agent, first_turn: int) -> None:
         """Its run that begins with this turn goes on in another conversation."""
+        agent.left_from = agent.turns[first_turn].first.at
         del agent.turns[first_turn:]
-        agent.has_left = True
         if not agent.turns:
             del self.open[agent.id]
 
@@ -353,12 +369,15 @@ class Ledger:
     def _launch(self, launch: Launch, agent: Agent | None, now: float) -> None:
         if launch.kind == "agent" and launch.task not in self.agents:
             self.missing[launch.task] = launch.place, now
+        if launch.kind != "agent":
+            self.launched.add(launch.task)
         if launch.kind == "teammate":
             self.teammates[launch.task] = launch
             if launch.pane_agent_id:
                 self._meet_pane_teammate(launch, launch.pane_agent_id, now)
-        elif agent and agent.turns and launch.kind != "wakeup":
-            agent.turns[-1].launches[launch.task] = launch
+        elif agent and launch.kind != "wakeup":
+            if turn := agent.turns[-1] if agent.turns else agent.elsewhere:
+                turn.launches[launch.task] = launch
         elif not agent and launch.kind != "agent":
             self.log_of(launch.place).add_launch(launch, now)
 
@@ -381,7 +400,7 @@ class Ledger:
         elif log.totals and receipt.status == "stopped":
             receipt = replace(receipt, status="exited")
         elif log.totals and receipt.status in ("completed", "failed") and not receipt.delivery:
-            log.outlived_totals = log.totals
+            log.are_totals_outlived = True
         if not any(each.end_task(receipt, now) for each in self.logs):
             self._keep(receipt, now)
 
@@ -389,7 +408,7 @@ class Ledger:
         if receipt.task == FORKED_SKILL:
             receipt = replace(receipt, task=_skill_of(recipient.id))
         elif receipt.delivery and receipt.status != "waiting":
-            for turn in recipient.turns:
+            for turn in filter(None, (*recipient.turns, recipient.elsewhere)):
                 turn.launches.pop(receipt.task, None)
         self._keep(receipt, now)
 
@@ -416,7 +435,7 @@ class Ledger:
         if not (about := self.receipts_about(agent)):
             return []
         turn, *later = agent.turns[index : index + 2]
-        until = later[0].first.at if later and later[0].first.at >= turn.last.at - _STRAGGLE else math.inf
+        until = later[0].first.at if later and later[0].first.at >= turn.last.at - _STRAGGLE else agent.left_from
         if index and turn.first.at < (before := agent.turns[index - 1]).last.at - _STRAGGLE:
             until = min(until, before.prompted_at)  # The wall clock was set back, so later times are the earlier run's.
         # To have finished, it must have replied; and if it replied again afterwards, it had not finished.

@@ -3,18 +3,25 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from subwatch.clock.rulings import NEVER, Ruling, Who
+from subwatch.clock.rulings import NEVER, Who
 from subwatch.clock.windows import Windows
 from subwatch.events import Citation
 from subwatch.signals import Status
 from subwatch.sources.claude.rules.ledger import Ledger
-from subwatch.sources.claude.rules.session_log import Break, Exit, SessionLog, SessionTurn
+from subwatch.sources.claude.rules.session_log import Break, Exit, SessionLog, SessionTurn, Span
 from subwatch.sources.claude.rules.turn import Turn
 
 _NOBODY = Who("", "claude", None, None, None, None)
 _SUCCESSOR_POLL = 0.25
+
+
+class Other(NamedTuple):
+    """A second process, and the time in which it may have written."""
+
+    entrypoint: str | None
+    span: Span
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,15 +36,19 @@ class Presence:
     """When the record says that the status began."""
     entrypoint: str | None = "cli"
     came_at: float = 0.0
+    """When it came to this conversation. Zero if the wall clock has been set back since."""
     came_by_switch: bool = False
+    may_have_brought_work: bool = False
+    """It came by a switch, or to a copy of another session, as it does in the background."""
     is_visible: bool = False
     """We can see for ourselves that it runs."""
-    is_shared: bool = False
-    """Another process of the same kind is on the session too, so the lines may be either's."""
+    others: tuple[Other, ...] = ()
+    """The other processes that have been seen in this conversation."""
     record: str | None = None
     gone: Literal["exited", "killed", "vanished", "switched"] | None = None
     gone_at: float = 0.0
     """When it went, on the wall clock. Zero if that is not known."""
+    was_seen_going: bool = False
     held_until: float = -math.inf
     """It has gone, and is taken to be still there until this awake time, in case its work goes on."""
     entered: str | None = None
@@ -45,20 +56,21 @@ class Presence:
     exit: Exit | None = None
     """How it went, by the witness and the lines together."""
     has_typed_exit: bool = False
+    has_totals: bool = False
+    """The totals follow its last line."""
 
     @property
     def is_terminal(self) -> bool:
         return self.entrypoint == "cli"
 
     @property
+    def is_between_turns(self) -> bool:
+        return self.status in ("idle", "background")
+
+    @property
     def at_rest(self) -> bool:
         """Does the status say that no shell runs? Under any host but the terminal, it is `idle` even while one does."""
         return self.status == "idle" and self.is_terminal
-
-    def leaves_doubt(self, ruling: Ruling) -> bool:
-        """A terminal's totals are also all that a `/resume` writes, so they alone prove no exit."""
-        may_have_switched = self.is_terminal and self.gone == "vanished" and not self.has_typed_exit
-        return self.is_shared or (ruling.cause == "exited" and may_have_switched)
 
     def cite(self, rule: str) -> tuple[Citation, ...]:
         """What the record adds to the evidence for this rule."""
@@ -85,36 +97,8 @@ class Presences:
         self._now = now
         self._wall = wall
 
-    def reconcile(self, log: SessionLog) -> None:
-        """The witnesses outrank the lines' signs of where one process ended and the next began."""
-        if not log.turns:
-            return
-        turns = list(log.turns)
-        seen = [self.witnessed(turn, log) for turn in turns] if len(turns) > 1 or log.breaks else []
-        for process in seen:
-            if not process.gone and process.came_at:
-                log.lived_since(process.came_at, is_certain=process.is_visible)
-        for turn, following, process, later in zip(turns, turns[1:], seen, seen[1:], strict=False):
-            is_same_process = process.who.witness_id == later.who.witness_id
-            if process.gone and not (turn.ended_by or is_same_process) and following.is_prompted:
-                log.insert_break(turn, following.first.at)
-            elif turn.ended_by and not turn.ended_by.onward:
-                has_stayed = is_same_process and process.who.witness_id is not None
-                if has_stayed or self._leaves_agents_unnoted(turn, log):
-                    turn.is_shared = following.is_shared = True
-
-    def _leaves_agents_unnoted(self, turn: SessionTurn, log: SessionLog) -> bool:
-        """A CLI that resumes a session notes the subagents that never finished. If none did, there was no exit."""
-        between = turn.ended_by
-        if between is None or between.how != "orderly" or between.certain or not turn.finished:
-            return False
-        last_turns = (agent.turns[-1] for agent in self._ledger.open_in(log))
-        return any(turn.first.at <= its.first.at <= turn.last.at and not its.finished for its in last_turns)
-
     def of(self, turn: Turn, log: SessionLog) -> Presence:
         process = self.witnessed(turn, log)
-        if any(since <= turn.first.at <= until for since, until in log.overlaps):
-            process = replace(process, is_shared=True)
         between = turn.ended_by if isinstance(turn, SessionTurn) else log.break_after(turn.last.at)
         if between:
             return _before_break(process, between)
@@ -126,8 +110,7 @@ class Presences:
             return replace(process, gone=None, status=status, held_until=due)
         how = _exit(process, turn, log)
         gone_at = max(process.gone_at, log.exited_at) if how == "orderly" else process.gone_at
-        had_company = how == "killed" and log.totals is not None and not log.totals.by_later_process
-        process = replace(process, is_shared=process.is_shared or had_company, has_typed_exit=log.ends_on_typed_exit)
+        process = replace(process, has_totals=log.has_own_totals, has_typed_exit=log.ends_on_typed_exit)
         return replace(process, exit=how, gone_at=gone_at, status=self._last_status(process, log))
 
     def _last_status(self, process: Presence, log: SessionLog) -> Status | None:
@@ -164,11 +147,11 @@ def _exit(process: Presence, turn: Turn, log: SessionLog) -> Exit:
 def _before_break(process: Presence, between: Break) -> Presence:
     """Today's status never changes the past."""
     how = between.how
-    process = replace(process, has_typed_exit=between.is_typed_exit)
+    process = replace(process, has_totals=how == "orderly", has_typed_exit=between.is_typed_exit)
     if process.gone == "killed":  # Any totals were a second CLI's.
-        process = replace(process, is_shared=process.is_shared or how == "orderly")
         how = "killed"
     elif how == "unknown" and process.gone in ("exited", "switched") and process.gone_at:
         how = "orderly"
-    gone_at = min(process.gone_at, between.until) if process.gone and process.gone_at else between.exited_at
+    is_dated_by_totals = between.exited_at >= between.since or not (process.gone and process.gone_at)
+    gone_at = between.exited_at if is_dated_by_totals and how != "killed" else min(process.gone_at, between.until)
     return replace(process, status=None, gone=process.gone or "vanished", gone_at=gone_at, exit=how)

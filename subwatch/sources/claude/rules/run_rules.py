@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from subwatch.clock.rulings import AT_ONCE, NEVER, Ruling
 from subwatch.clock.windows import Windows
+from subwatch.events import Cause
 from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.common import Ended, cut_off, failure, next_step
 from subwatch.sources.claude.rules.presence import Presence
@@ -32,7 +33,9 @@ class RunFacts:
     flushed: bool
     """The CLI has written lines that are well later than the receipt, so none is still on its way."""
     at_handover: bool
-    """It was interrupted just before the session came to the background."""
+    """It was interrupted just before a move to the background, from here or to here."""
+    has_idle_bystander: bool
+    """The process that we take for its own is between turns, and there are signs of another."""
     exit: Exit | None
     """How the process that ran it went, if it has."""
     process: Presence
@@ -52,6 +55,12 @@ class RunFacts:
         """Does the receipt give the very answer that the transcript ends in?"""
         return self.heard is not None and is_same(self.heard.receipt.text, self.turn.answer)
 
+    def is_proved_by_receipt(self, ruling: Ruling) -> bool:
+        """Then it does not matter which process ran it. A bare interrupt may be that of a move to the background."""
+        if ruling.cause == "interrupted":
+            return self.says in ("stopped", "errored")
+        return self.heard is not None and ruling.rule != "held"
+
     def quiet_for(self, window: float) -> float:
         return max(self.turn.seen, self.heard.seen if self.heard else AT_ONCE) + window
 
@@ -63,14 +72,14 @@ class RunFacts:
 
 
 def rule_on_run(run: RunFacts) -> Ruling:
-    return _first(run, _handover, _process_gone, *_BROKEN_OFF, _held, *_ANSWERED) or _working(run)
+    return _first(run, _handover, _process_gone, *_BROKEN_OFF, _held, *_ANSWERED, _nobody_works) or _working(run)
 
 
 def rule_on_superseded(run: RunFacts) -> Ruling | None:
     """A message follows this turn. If the turn was an ending, the message begins the next run."""
     if run.says == "lost":
         return _process_gone(run)
-    if run.says == "waiting" or (run.turn.left_waiting and run.says not in ("stopped", "failed", "errored")):
+    if run.says == "waiting" or (run.turn.left_waiting and run.says not in ("stopped", "exited", "failed", "errored")):
         return None
     ending = _first(replace(run, process=Presence(status="idle")), *_BROKEN_OFF, *_ANSWERED)
     return ending and replace(ending, due=AT_ONCE)
@@ -89,7 +98,7 @@ def _handover(run: RunFacts) -> Ruling | None:
         return None
     if run.at_handover or run.process.status == "blocked":
         due = max(run.quiet_for(run.windows.handover), run.process.held_until)
-        return Ruling("handover", f"{_NOTICE}, or more work", "interrupted", due)
+        return Ruling("handover", f"{_NOTICE}, or more work", "interrupted", due, confirmed=not run.at_handover)
     return None
 
 
@@ -123,9 +132,13 @@ def _stopped(run: RunFacts) -> Ruling | None:
         return None
     if run.turn.halt:
         return Ruling("stopped", cause="hook", due=AT_ONCE)
+    if run.says == "exited" and not run.exit:  # If the process stays, the totals before the notice were another's.
+        return Ruling("stopped", "its process to exit", "exited", run.quiet_for(run.windows.wake), confirmed=False)
     # The notice can change the cause, and the last lines the usage.
     due = AT_ONCE if run.turn.interrupted and run.has_notice else run.last_lines_by(run.windows.last_lines)
-    return Ruling("stopped", "its last lines", "exited" if run.says == "exited" else "interrupted", due)
+    cause: Cause = "exited" if run.says == "exited" else "interrupted"
+    may_go_on = run.at_handover and run.says not in ("stopped", "exited", "errored")
+    return Ruling("stopped", "its last lines", cause, due, confirmed=not may_go_on)
 
 
 def _api_error(run: RunFacts) -> Ruling | None:
@@ -152,6 +165,8 @@ def _held(run: RunFacts) -> Ruling | None:
     if not run.running and run.untold:
         release = min(release, max(ended.seen for ended in run.untold) + run.windows.wake)
     if release < NEVER:
+        has_child_at_work = any(task.kind == "agent" for task in run.running)
+        then = replace(then, confirmed=then.confirmed and not has_child_at_work)
         return replace(then, rule="held", waiting_for="a wake-up", due=max(then.due, release))
     work = ", ".join(f"{task.kind} {task.task}" for task in run.running) or "background work"
     if run.says != "waiting" and only_shells and then.outcome:
@@ -217,6 +232,14 @@ def _answer_alone(run: RunFacts) -> Ruling | None:
 
 
 _ANSWERED = (_answer_and_receipt, _receipt_alone, _answer_while_idle, _answer_alone)
+
+
+def _nobody_works(run: RunFacts) -> Ruling | None:
+    """A CLI is busy while a subagent of its own runs. So this was another's, which has gone without our knowing."""
+    if not run.has_idle_bystander:
+        return None
+    due = run.idle_for(run.windows.no_receipt)
+    return Ruling("nobody-works", "a sign of the process that ran it", "died", due, confirmed=False)
 
 
 def _with_answer(ruling: Ruling, turn: Turn, answer: str | None) -> Ruling:

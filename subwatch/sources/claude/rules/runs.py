@@ -10,11 +10,12 @@ from subwatch.clock.windows import Windows
 from subwatch.events import Citation, SubagentCompleted
 from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.common import Ended, as_open_call
+from subwatch.sources.claude.rules.doubt import Doubt
 from subwatch.sources.claude.rules.ledger import Agent, LastRun, Ledger
-from subwatch.sources.claude.rules.presence import Presences
+from subwatch.sources.claude.rules.presence import Presence, Presences
 from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW
 from subwatch.sources.claude.rules.run_rules import RunFacts, is_same, rule_on_run, rule_on_superseded
-from subwatch.sources.claude.rules.session_log import Done, Heard
+from subwatch.sources.claude.rules.session_log import Done, Heard, Span
 from subwatch.sources.claude.rules.turn import Turn
 
 _DECISIVE = ("stopped", "exited", "failed", "errored", "limit")
@@ -44,8 +45,17 @@ class Runs:
         # Newest first, so that a child is judged before the parent that waits for it.
         for agent in sorted(due, key=lambda agent: -agent.turns[0].first.at):
             self._plainly_working.discard(agent.id)
+            self._drop_later_runs(agent, presences)
             while agent.turns and self._put(agent, *self.assess(agent, presences), presences, clock):
                 yield
+
+    def _drop_later_runs(self, agent: Agent, presences: Presences) -> None:
+        """Two conversations can read one file. What it gains while the process is in the other is not this one's."""
+        for index, turn in enumerate(agent.turns):
+            log = self._ledger.log_of(turn.first)
+            if log.was_left_between(agent.first_at, turn.first.at) and presences.witnessed(turn, log).gone:
+                self._ledger.let_go(agent, index)
+                return
 
     def judge_proved(self, agent_ids: Iterable[str], presences: Presences, clock: StabilityClock) -> None:
         """Only those of these that launched nothing, and whose answer the CLI's notice has confirmed."""
@@ -57,10 +67,10 @@ class Runs:
 
     def _put(self, agent: Agent, facts: RunFacts, ruling: Ruling, presences: Presences, clock: StabilityClock) -> bool:
         """Put its first open run before the clock. Returns whether that has ended."""
-        is_by_receipt = facts.heard is not None and ruling.rule not in ("held", "process-gone", "lost-notice")
-        if facts.process.leaves_doubt(ruling) and not is_by_receipt:
-            ruling = replace(ruling, confirmed=False)
         run = self._describe(agent, facts, ruling, clock)
+        doubt = self._doubt(facts.turn, run.ended_at, facts.process)
+        if doubt.touches(ruling, is_by_receipt=facts.is_proved_by_receipt(ruling)):
+            ruling = replace(ruling, confirmed=False)
         if ending := clock.rule_on_run(run, ruling):
             self._close(agent, facts, ending, clock.now)
         elif ruling.rule == "working" and len(agent.turns) == 1 and not facts.turn.finished:
@@ -68,6 +78,13 @@ class Runs:
             if not is_taken_to_be_there:
                 self._plainly_working.add(agent.id)
         return ending is not None
+
+    def _doubt(self, turn: Turn, until: float, process: Presence) -> Doubt:
+        return Doubt(Span(turn.first.at, until), process, self._ledger.log_of(turn.first))
+
+    def _may_be_anothers(self, turn: Turn, process: Presence) -> bool:
+        has_come_along = any(turn.first.at < arrival.place.at for arrival in self._ledger.arrivals)
+        return has_come_along or self._doubt(turn, math.inf, process).shows_another_process()
 
     # The bounds of a run
 
@@ -119,6 +136,7 @@ class Runs:
             untold=[end for _, end in ends if end],
             flushed=heard is not None and heard.at + 2 * self._windows.flush < ledger.latest,
             at_handover=at_handover,
+            has_idle_bystander=process.is_between_turns and self._may_be_anothers(turn, process),
             exit="died" if is_noted_lost and process.exit in (None, "unknown") else process.exit,
             process=process,
             windows=self._windows,
@@ -127,7 +145,9 @@ class Runs:
     def _was_at_handover(self, agent: Agent, turn: Turn, index: int) -> bool:
         next_turn_at = agent.turns[index + 1].first.at if index + 1 < len(agent.turns) else NEVER
         until = min(turn.last.at + self._windows.handover, next_turn_at)
-        return any(turn.last.at - STAMP_SKEW <= at < until for at in self._ledger.arrivals)
+        moves = (*self._ledger.moves, *(arrival.place.at for arrival in self._ledger.arrivals))
+        is_only_shown_by_link = agent.id in self._linked and not moves
+        return is_only_shown_by_link or any(turn.last.at - STAMP_SKEW <= at < until for at in moves)
 
     def _own_work(self, agent: Agent, turn: Turn, receipts: list[Heard]) -> list[Launch]:
         launches = list(turn.launches.values())

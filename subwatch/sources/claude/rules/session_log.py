@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from subwatch.events import SubagentCompleted
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
+    Crossing,
     Interrupt,
     Launch,
     Line,
@@ -35,6 +36,16 @@ _ASKING = ("request", "queued", "skill")
 _OVERTAKEN = 10.0
 
 
+class Span(NamedTuple):
+    """From one of the CLI's timestamps to another."""
+
+    since: float
+    until: float
+
+    def touches(self, other: "Span") -> bool:
+        return self.since <= other.until and other.since <= self.until
+
+
 @dataclass(slots=True)
 class Heard:
     receipt: Receipt
@@ -47,6 +58,8 @@ class Task:
     """Background work of the session's own, other than a subagent."""
 
     launch: Launch
+    here_since: float
+    """When it was launched, or brought here."""
     end: Heard | None = None
     is_old: bool = False
     """It was launched in a conversation from which the process has switched."""
@@ -91,12 +104,16 @@ class Break:
     last_line: Place | None
     exited_at: float = 0.0
     """Zero if nothing shows when."""
+    heard_by: float = math.inf
+    """Any receipt that is later than this came when the process had left."""
     unanswered: Prompt | None = None
     """A notice that the model had been given, and had not replied to."""
     moved_to: Moved | None = None
     certain: bool = False
     """Or else the signs may be those of a second CLI on the same session."""
     is_typed_exit: bool = False
+    is_outlived: bool = False
+    """Work came to its own end after the totals."""
     onward: Onward | None = None
     """Set if the process did not end, but switched."""
 
@@ -117,6 +134,14 @@ class SessionTurn(Turn):
     def is_prompted(self) -> bool:
         return self.opener in _ASKING
 
+    @property
+    def left_at(self) -> float | None:
+        """If its process has left since, then work that began after this time is not that process's."""
+        if (between := self.ended_by) is None:
+            return None
+        switched_at = between.onward.at if between.onward else math.inf
+        return switched_at if self.last.at < switched_at < between.until else between.until
+
 
 class SessionLog:
     """Lines name their entrypoint, so a terminal and a `claude -p` on one session each have a log of their own."""
@@ -131,6 +156,7 @@ class SessionLog:
         self.notice: Prompt | None = None
         """What the CLI told the model after its turn. It begins a turn only if the model is in fact called."""
         self.notice_seen = 0.0
+        self._notice_position = 0
         self.tasks: deque[Task] = deque()
         """By their launch, until a stretch takes them."""
         self.open_tasks: dict[str, Task] = {}
@@ -141,13 +167,15 @@ class SessionLog:
         self.breaks: list[Break] = []
         self.totals: Totals | None = None
         """Set while the totals are the last word, as they are after an orderly exit."""
-        self.outlived_totals: Totals | None = None
-        """Work came to its own end after these, so they may be a second CLI's."""
+        self.are_totals_outlived = False
+        """Work came to its own end after them. So they are those of a switch, or of a second CLI."""
         self.moved_to: Moved | None = None
-        self.was_relieved = False
-        """A process with another entrypoint has written since this one last did."""
-        self.overlaps: list[tuple[float, float]] = []
-        """Spans of time with both work of its own and work that a switch brought. Whose a subagent is, is unclear."""
+        self.relieved_at: list[float] = []
+        """Each time that a process with another entrypoint wrote next."""
+        self.mixed: list[Span] = []
+        """When its lines may be those of two processes. See `doubt`."""
+        self.overlapping_start: float | None = None
+        """When work began that a switch has brought, if that was before the work here had ended."""
         self.last_line: Place | None = None
         self.worked_at = -math.inf
         """The time of the last line of a turn."""
@@ -172,17 +200,40 @@ class SessionLog:
         return self.turns[-1].prompted_at if self.turns else -math.inf
 
     @property
+    def had_second_process(self) -> bool:
+        return any(span.since < span.until for span in self.mixed)
+
+    @property
+    def has_own_totals(self) -> bool:
+        """Do they stand, and may they be those of the process that wrote its last line?"""
+        return self.totals is not None and not self.totals.by_later_process
+
+    @property
     def exited_at(self) -> float:
         """When the totals show that the process exited, or else zero."""
-        return self.totals.written_after if self.totals and not self.totals.by_later_process else 0.0
+        return self.totals.written_after if self.totals and self.has_own_totals else 0.0
 
     @property
     def ends_on_typed_exit(self) -> bool:
         return self.totals is not None and self.totals.cost_usd is None
 
+    @property
+    def was_relieved(self) -> bool:
+        """Has a process with another entrypoint written since this one's last turn?"""
+        return bool(self.relieved_at) and self.relieved_at[-1] > self.worked_at
+
+    def relieved_after(self, at: float) -> float:
+        return next((later for later in self.relieved_at if later > at), math.inf)
+
+    def may_be_by(self, entrypoint: str | None) -> bool:
+        return None in (entrypoint, self.entrypoint) or entrypoint == self.entrypoint
+
     # Lines
 
     def add_line(self, line: Line, position: int, now: float) -> None:
+        if type(line) is Crossing:
+            self.note_mixed(line.since, line.place.at)
+            return
         if isinstance(line, Prompt):
             turn = self._turn_for_prompt(line, now)
         elif isinstance(line, Reply | ApiError | Interrupt) or (self.notice and _is_empty_reply(line)):
@@ -190,9 +241,10 @@ class SessionLog:
         else:
             turn = self.current
         self.last_line = line.place
+        if line is self.notice:
+            self._notice_position = position
         if turn:
             self.worked_at = line.place.at
-            self.was_relieved = False
             turn.add(line, now)
             turn.position = position
 
@@ -208,8 +260,9 @@ class SessionLog:
             turn.first, turn.prompt, turn.opener = prompt.place, prompt.text, prompt.kind
             return None
         over_open_call = prompt.kind in _ASKING and turn is not None and bool(turn.calls) and not turn.finished
-        is_own = prompt.kind == "aside" or (prompt.kind == "report" and self.totals is self.outlived_totals)
-        if (self.totals and not is_own) or over_open_call or (self.was_relieved and prompt.kind in _ASKING):
+        self.are_totals_outlived |= prompt.kind == "report" and any(task in self.open_tasks for task in prompt.tasks)
+        follows_totals = self.totals is not None and prompt.kind != "aside"
+        if follows_totals or over_open_call or (self.was_relieved and prompt.kind in _ASKING):
             self.add_break(prompt.place.at, "unknown")
         turn = self.current
         if prompt.kind in _ASKING:
@@ -225,6 +278,9 @@ class SessionLog:
 
     def _turn_for_reply(self, line: Line, now: float) -> SessionTurn | None:
         turn, notice, self.notice = self.current, self.notice, None
+        is_whole_reply = isinstance(line, Reply) and line.stop != "unknown"  # One that a signal cut off is not.
+        if self.totals and is_whole_reply and turn and not turn.finished:
+            self.note_mixed(self.worked_at, line.place.at)
         if not isinstance(line, Interrupt):
             self.totals = self.moved_to = None  # They were a second CLI's, since the work goes on.
         is_mere_aside = notice is not None and notice.kind == "aside" and not notice.tasks
@@ -240,22 +296,36 @@ class SessionLog:
             turn.cost_usd = None
         return turn
 
+    def begin_turn_for_notice(self) -> None:
+        """Do not wait for the model's reply to it."""
+        assert self.notice
+        turn = self._begin(self.notice.place, self.notice.kind, self.notice_seen)
+        turn.add(self.notice, self.notice_seen)
+        turn.position = self._notice_position
+        self.notice = None
+
     def _begin(self, place: Place, opener: PromptKind, now: float) -> SessionTurn:
-        has_overlap = any(since == place.at for since, _ in self.overlaps)
-        self.turns.append(
-            SessionTurn(
-                first=place, last=place, seen=now, opener=opener, has_overlap=has_overlap, is_shared=has_overlap
-            )
-        )
+        has_overlap = place.at == self.overlapping_start
+        self.turns.append(SessionTurn(first=place, last=place, seen=now, opener=opener, has_overlap=has_overlap))
         return self.turns[-1]
+
+    def note_mixed(self, since: float, until: float) -> None:
+        span = Span(since, until)
+        if self.mixed and self.mixed[-1].touches(span):
+            last = self.mixed.pop()
+            span = Span(min(since, last.since), max(until, last.until))
+        self.mixed.append(span)
 
     # The ends of processes
 
     def add_totals(self, totals: Totals) -> None:
         if (turn := self.current) and not totals.by_later_process:
             turn.cost_usd = totals.cost_usd
-        if self.totals is None or self.totals.by_later_process:  # A second CLI may have closed first.
+        if self.totals and totals.overlap(self.totals):
+            self.note_mixed(self.worked_at, totals.written_after)  # Both were there, and have left one after the other.
+        if self.totals is None or self.totals.by_later_process:
             self.totals = totals
+            self.are_totals_outlived = False
 
     def add_break(self, until: float, how: Exit) -> Break:
         """A later process has written a line. `how` the one before went is for when it left no totals."""
@@ -263,23 +333,42 @@ class SessionLog:
             self.breaks[-1].certain |= how == "died"
             self.totals = None
             return self.breaks[-1]
-        by_totals: Exit = "died" if self.totals and self.totals.by_later_process else "orderly"
-        between = Break(
-            since=self.worked_at,
-            until=until,
-            how=by_totals if self.totals else how,
-            last_line=self.last_line,
-            exited_at=self.exited_at if self.exited_at < until else 0.0,
-            unanswered=self.notice if self.unanswered else None,
-            moved_to=self.moved_to,
-            certain=how == "died",
-            is_typed_exit=self.ends_on_typed_exit,
-        )
+        between = self.as_break(until, how)
+        between.certain = how == "died"
         self.breaks.append(between)
         if turn := self.current:
             turn.ended_by = between
         self.totals = self.notice = self.moved_to = None
         return between
+
+    def as_break(self, until: float, how: Exit) -> Break:
+        """How things stand, if its last process has left."""
+        if self.totals:
+            how = "orderly" if self.has_own_totals else "died"
+        return Break(
+            since=self.worked_at,
+            until=until,
+            how=how,
+            last_line=self._last_line_of_its_process(),
+            exited_at=self.exited_at if self.exited_at < until else 0.0,
+            heard_by=self._last_heard_at(),
+            unanswered=self.notice if self.unanswered else None,
+            moved_to=self.moved_to,
+            is_typed_exit=self.ends_on_typed_exit,
+            is_outlived=self.totals is not None and self.are_totals_outlived,
+        )
+
+    def _last_heard_at(self) -> float:
+        if self.moved_to:
+            return self.moved_to.place.at
+        return max(self.totals.place.at, self.exited_at) if self.totals else math.inf
+
+    def _last_line_of_its_process(self) -> Place | None:
+        """Notices can be queued between its last turn and its totals."""
+        last_line = self.last_line
+        if self.totals and last_line and self.totals.place.file == last_line.file:
+            return last_line._replace(line=max(last_line.line or 0, self.totals.place.line or 0))
+        return last_line
 
     def insert_break(self, turn: SessionTurn, until: float) -> None:
         """No line shows it, but the witnesses say that another process wrote the turn after this one."""
@@ -294,6 +383,13 @@ class SessionLog:
             found = later
         return found
 
+    def was_left_between(self, since: float, at: float) -> bool:
+        """Did its process switch away between these times, with no line of any other written since?"""
+        last = next((between for between in reversed(self.breaks) if between.since < at), None)
+        if last is None or last.onward is None or not since < last.onward.at <= at:
+            return False
+        return at < last.until or self.worked_at <= last.since
+
     def first_break_since(self, started_at: float) -> Break | None:
         """Where the process that started then ended, if a later one has followed it. Zero is an unknown start."""
         return next((between for between in self.breaks if between.since >= started_at > 0), None)
@@ -303,20 +399,24 @@ class SessionLog:
         while self.breaks and self.breaks[-1].since >= came_at and (is_certain or not self.breaks[-1].certain):
             if self.breaks[-1].onward:
                 return
-            mistaken = self.breaks.pop()
-            for turn in self.turns:
-                if turn.ended_by is mistaken:
-                    turn.ended_by = None
-                    turn.is_shared = True
-                elif turn.first.at > mistaken.since and mistaken.how != "orderly":  # That other had yet to leave.
-                    turn.is_shared = True
+            self.take_back(self.breaks[-1])
+
+    def take_back(self, mistaken: Break) -> None:
+        """The signs were those of a second CLI."""
+        self.breaks.remove(mistaken)
+        other_has_left = mistaken.how == "orderly"
+        self.note_mixed(mistaken.since, mistaken.since if other_has_left else self.latest)
+        for turn in self.turns:
+            if turn.ended_by is mistaken:
+                turn.ended_by = None
 
     # Background tasks
 
-    def add_launch(self, launch: Launch, now: float, *, is_old: bool = False) -> None:
-        replaced = Receipt(place=launch.place, task=launch.task, kind="launch", status="completed")
+    def add_launch(self, launch: Launch, now: float, arrival: Place | None = None) -> None:
+        """With an `arrival`, it was launched before a switch."""
+        replaced = Receipt(place=arrival or launch.place, task=launch.task, kind="launch", status="completed")
         self.end_task(replaced, now)
-        self.tasks.append(task := Task(launch, is_old=is_old))
+        self.tasks.append(task := Task(launch, replaced.place.at, is_old=arrival is not None))
         self.open_tasks[launch.task] = task
 
     def end_task(self, receipt: Receipt, now: float) -> bool:

@@ -39,6 +39,7 @@ class StretchFacts:
     """The model has been given that notice, and so is at work."""
     spoilt: Spoilt | None = None
     """Set if such work did not come good."""
+    are_ends_confirmed: bool = True
     cut_short: bool = False
     """A subagent ended because the process did."""
     skill: SubagentCompleted | None = None
@@ -198,7 +199,7 @@ def ending_of(stretch: StretchFacts, rule: str, waiting_for: str = "nothing", du
     if (turn.opener == "skill" and not skill) or (turn.wants_schema and turn.structured is None):
         return ruling.because("no_answer")
     if stretch.spoilt:
-        return ruling.because(*stretch.spoilt)
+        return replace(ruling.because(*stretch.spoilt), confirmed=stretch.are_ends_confirmed)
     if _is_being_judged(stretch):
         return ruling.because("interrupted")  # Esc during the check can leave no marker.
     is_interim = turn.leaves_agents or (rule == "next-request" and bool(stretch.pending))

@@ -14,12 +14,14 @@ from subwatch.sources.claude.lines.evidence import Launch, Place, Prompt
 from subwatch.sources.claude.rules.bounds import Bounds, is_ruled_out
 from subwatch.sources.claude.rules.common import as_open_call
 from subwatch.sources.claude.rules.departures import Handover
+from subwatch.sources.claude.rules.doubt import Doubt
 from subwatch.sources.claude.rules.ledger import Agent, Ledger
 from subwatch.sources.claude.rules.presence import Presence, Presences
 from subwatch.sources.claude.rules.receipts import STAMP_SKEW
 from subwatch.sources.claude.rules.runs import Runs
-from subwatch.sources.claude.rules.session_log import Onward, SessionLog, SessionTurn
+from subwatch.sources.claude.rules.session_log import Onward, SessionLog, SessionTurn, Span
 from subwatch.sources.claude.rules.session_rules import StretchFacts, ending_of, rule_on_session
+from subwatch.sources.claude.rules.turn import Turn
 from subwatch.sources.claude.rules.work import Gathered, Standing, due_at
 
 
@@ -38,7 +40,7 @@ class Stretches:
         self._windows = windows
         self._work = Gathered()
         """That of the first stretch that has not settled."""
-        self._standing = Standing()
+        self._standing = Standing(self._ledger.launched)
         self._held_by_status: str | None = None
         """The last line of a turn that only the status has held, since it told of a shell."""
         self._wake_ups: dict[str, _WakeUp] = {}
@@ -69,9 +71,12 @@ class Stretches:
 
     def _put(self, facts: StretchFacts, ruling: Ruling, clock: StabilityClock, followed_at: float) -> bool:
         """Returns whether the stretch has settled."""
-        if facts.turn.is_shared or facts.process.leaves_doubt(ruling):
+        stretch = self._describe(facts, ruling, followed_at)
+        span = Span(stretch.started_at, followed_at if ruling.rule == "next-request" else stretch.ended_at)
+        is_guess = facts.turn.stands_in and facts.process.gone == "vanished" and not facts.skill
+        if is_guess or Doubt(span, facts.process, self._log).touches(ruling):
             ruling = replace(ruling, confirmed=False)
-        if not clock.rule_on_stretch(self._describe(facts, ruling, followed_at), ruling):
+        if not clock.rule_on_stretch(stretch, ruling):
             return False
         self._close(facts, followed_at)
         return True
@@ -85,11 +90,12 @@ class Stretches:
         oldest_open = min((agent.turns[0].first.at for agent in self._ledger.open_in(log)), default=math.inf)
         while True:
             self._add_turn_for_orphan_run()
+            self._add_turn_for_old_news(presences)
             if not turns:
                 return
             turn = turns[0]
             following = turns[1] if len(turns) > 1 else None
-            until = turn.ended_by.until if turn.ended_by else following.first.at if following else math.inf
+            until = turn.left_at or (following.first.at if following else math.inf)
             bounds = Bounds(turn, self._work, self._standing, log.entrypoint == "cli", self._windows)
             if oldest_open < until:  # Only its verdict says whether it ran until then.
                 # The newest runs may be those of a prompt that has yet to be flushed.
@@ -113,6 +119,8 @@ class Stretches:
             if onward and self._hand_over(facts, onward, clock):
                 continue
             ruling = rule_on_session(facts) if facts.exit else ending_of(facts, "next-request")
+            if onward and facts.notice_given:  # No process switches while its model owes a reply.
+                ruling = replace(ruling, confirmed=False)
             self._put(facts, ruling, clock, split_at or until)
             yield
 
@@ -120,16 +128,35 @@ class Stretches:
         """Its process has switched. Returns whether the stretch goes on there, since a turn or finite work is open."""
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
+        left = Handover(onward, turn.ended_by.since, facts.standing)
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
-            self._handovers.append(Handover(onward, turn.ended_by.since, (*facts.standing, *facts.pending)))
+            self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
             return False
-        lines = turn.first, turn.ended_by.last_line
-        self._handovers.append(Handover(onward, turn.ended_by.since, facts.standing, turn.first.at, lines))
+        self._handovers.append(
+            left._replace(
+                since=turn.first.at,
+                agent_ids=frozenset((*self._work.agent_ids, *onward.agent_ids)),
+                lines=(turn.first, turn.ended_by.last_line),
+                is_mixed=Doubt(Span(turn.first.at, onward.at), facts.process, self._log).had_two_writers(),
+            )
+        )
         runs = tuple((agent_id, self._ledger.agents[agent_id].run) for agent_id in onward.agent_ids)
         clock.hand_on(HandedOn(turn.first.uid, turn.position, onward.session_id, runs))
         self._close(facts, onward.at)
         return True
+
+    def _add_turn_for_old_news(self, presences: Presences) -> None:
+        """News of an earlier stretch's standing work begins a stretch, which we learn from the model's reply.
+
+        That is too late if the stretch before it has yet to settle, or if the process has gone without a reply.
+        """
+        log = self._log
+        if log.notice is None or not log.unanswered or len(log.turns) > 1:
+            return
+        as_turn = Turn.of_one_line(log.notice.place)
+        if self._standing.caused(log.notice.tasks) and (log.turns or presences.witnessed(as_turn, log).gone):
+            log.begin_turn_for_notice()
 
     def _add_turn_for_orphan_run(self) -> None:
         """Subagents can work with no turn of the session's: a skill that was cut off, or one that a person resumed."""
@@ -164,7 +191,7 @@ class Stretches:
         """Take in the work that began before `until`. If a run began when all was over, stop at its start."""
         tasks = self._log.tasks
         runs = self._log.runs
-        while tasks and tasks[0].launch.place.at <= until:
+        while tasks and tasks[0].here_since <= until:
             task = tasks.popleft()
             if task in self._standing:
                 self._standing.add(task)
@@ -172,13 +199,18 @@ class Stretches:
                 self._work.add_task(task)
         self._work.drop_heard(bounds.turn.last.at)
         while runs and runs[-1].started_at < until:
+            self._count_runs_that_go_on(bounds.turn, runs[-1].started_at)
             if not bounds.takes_run(runs[-1]):
                 return runs[-1].started_at
             self._work.add_run(runs.pop())
-        between = self._log.break_after(bounds.turn.last.at)
-        if between and between.onward and between.onward.agents_since < until:  # Those runs have their verdicts there.
-            self._work.open_until = max(self._work.open_until, between.until)
+        self._count_runs_that_go_on(bounds.turn, until)
         return None
+
+    def _count_runs_that_go_on(self, turn: SessionTurn, began_before: float) -> None:
+        """They have their verdicts in another conversation, and were open here until the switch."""
+        between = self._log.break_after(turn.last.at)
+        if between and between.onward and between.onward.agents_since < began_before:
+            self._work.open_until = max(self._work.open_until, between.until)
 
     def _close(self, facts: StretchFacts, followed_at: float) -> None:
         """Let go of a stretch, and keep the standing work that outlives it."""
@@ -189,7 +221,7 @@ class Stretches:
         self._ledger.inbox.forget(max(turn.last.at, facts.process.gone_at))
         if facts.exit or (turn.ended_by and turn.ended_by.onward):
             log.forget([*tasks, *self._standing.tasks])
-            self._standing = Standing()
+            self._standing = Standing(self._ledger.launched)
             return
         outliving = [launch for launch in facts.pending if launch.is_standing]
         log.forget([task for task in tasks if task.launch not in outliving])
@@ -226,6 +258,7 @@ class Stretches:
             windows=self._windows,
             owed_since=max((end.seen for end in ends), default=None),
             spoilt=next((end.spoilt for end in reversed(ends) if end.spoilt), None),
+            are_ends_confirmed=all(end.confirmed for end in ends),
             cut_short=work.cut_short,
             skill=work.skill,
         )
@@ -245,7 +278,8 @@ class Stretches:
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
-        has_old_shell |= process.came_by_switch and not any(launch.runs_a_shell for launch in (*pending, *through_runs))
+        has_own_shell = any(launch.runs_a_shell for launch in (*pending, *through_runs))
+        has_old_shell |= (process.may_have_brought_work or log.had_second_process) and not has_own_shell
         if process.status == "background" and has_old_shell:
             process = replace(process, status="idle")  # As it would be if that shell were not there.
         facts = self._weigh_ends(turn, math.inf, process)
@@ -321,7 +355,7 @@ class Stretches:
             for done in self._log.runs:
                 spending = spending.plus(done.spending)
         spoilers = (end.at for end in work.ends_since(turn.last.at) if end.spoilt and end.at < followed_at)
-        switches = (at for at in self._ledger.arrivals if turn.first.at < at < followed_at)
+        switches = (each.place.at for each in self._ledger.arrivals if turn.first.at < each.place.at < followed_at)
         gone_at = max([facts.process.gone_at, *switches]) if ruling.cause in ("died", "exited") else 0
         return Stretch(
             who=facts.process.who,

@@ -8,7 +8,6 @@ from subwatch.events import Citation, Error, Usage
 from subwatch.sources.claude.lines.evidence import (
     ApiError,
     Call,
-    Crossing,
     GoalCheck,
     Halt,
     Interrupt,
@@ -79,8 +78,6 @@ class Turn:
     """A subagent's background work, of whose end it has not been told."""
     awaited_child_at: float = -math.inf
     """The launch of the latest child that was still to report when the next message came."""
-    is_shared: bool = False
-    """There are signs of a second process on the session, so some of its lines may be that one's."""
     _objections: int = 0
     _last_reply: Reply | None = None
     """The latest line of the latest reply."""
@@ -89,6 +86,11 @@ class Turn:
     _taken_in: Spending = field(default_factory=Spending)
     """Of the earlier turns that are counted as part of this one."""
     _earlier_context: int | None = None
+
+    @classmethod
+    def of_one_line(cls, place: Place) -> "Turn":
+        """For asking which process wrote a line that is no part of a turn."""
+        return Turn(first=place, last=place, seen=0)
 
     @property
     def finished(self) -> bool:
@@ -187,8 +189,6 @@ class Turn:
             case Shortfall():
                 self.shortfall = line.kind
                 self.wants_schema |= line.kind == "schema"
-            case Crossing():
-                self.is_shared = True
             case Structured():
                 self.structured = line
 
@@ -263,7 +263,6 @@ class Turn:
         self.structured = self.structured or earlier.structured
         self.model = self.model or earlier.model
         self.denials += earlier.denials
-        self.is_shared |= earlier.is_shared
         self.branch = self.branch or earlier.branch
         self._earlier_context = self._earlier_context or earlier.context_tokens
         self._taken_in = self._taken_in.plus(earlier.spending)

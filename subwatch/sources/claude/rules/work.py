@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field
 
 from subwatch.events import SubagentCompleted
@@ -32,11 +32,13 @@ class Gathered:
     """The same, of those that were no success."""
     tasks: list[Task] = field(default_factory=list)
     """Those that are open, or have ended since the model's last word."""
+    agent_ids: set[str] = field(default_factory=set)
     had_any: bool = False
 
     def add_run(self, done: Done) -> None:
         event = done.event
         self.had_any = True
+        self.agent_ids.add(event.agent_id)
         self.outcomes[event.outcome] += 1
         self.spending = self.spending.plus(done.spending)
         self.denials += event.denials
@@ -62,7 +64,7 @@ class Gathered:
         """What ended after the model's last word."""
         for done in (self.last_own, self.last_spoilt):
             if done and done.ended_at > spoke_at:
-                yield Ended(done.ended_at, done.seen, spoilt_by_run(done.event))
+                yield Ended(done.ended_at, done.seen, spoilt_by_run(done.event), done.event.confirmed)
         for task in self.tasks:
             if task.end and task.end.at > spoke_at:
                 yield Ended.by_receipt(task.end)
@@ -74,7 +76,9 @@ class Standing:
     They hold no later stretch, and a turn that one of them causes is a stretch of its own.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, launched_here: Container[str]) -> None:
+        """`launched_here` has the ids of the conversation's own background work."""
+        self._launched_here = launched_here
         self._open: dict[str, Task] = {}
         self._ids: set[str] = set()
         """Of those that have ended too, since the news of an end can be delivered much later."""
@@ -89,9 +93,13 @@ class Standing:
         self._open[task.launch.task] = task
         self._ids.add(task.launch.task)
 
-    def caused(self, task_ids: Iterable[str]) -> bool:
+    def caused(self, task_ids: Collection[str]) -> bool:
         """Is news of these tasks all about standing work?"""
-        return bool(named := set(task_ids)) and named <= self._ids
+        return bool(task_ids) and all(each in self._ids or self._is_from_elsewhere(each) for each in task_ids)
+
+    def _is_from_elsewhere(self, task_id: str) -> bool:
+        """The id of a shell or a monitor starts with "b"."""
+        return task_id.startswith("b") and task_id not in self._launched_here
 
     def running_at(self, at: float) -> list[Launch]:
         return [task.launch for task in self._open.values() if runs_past(task, at)]

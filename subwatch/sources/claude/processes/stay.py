@@ -1,0 +1,108 @@
+"""One of a witness's visits to a conversation, and what it may have written there."""
+
+import math
+from typing import NamedTuple
+
+from subwatch.sources.claude.files.origins import SWITCH_SLACK
+from subwatch.sources.claude.lines.evidence import Arrival
+from subwatch.sources.claude.rules.presence import Presence
+from subwatch.sources.claude.rules.session_log import Break, SessionLog, SessionTurn, Span
+from subwatch.sources.claude.rules.turn import Turn
+
+EARLY_PROMPT = 0.5
+"""A `claude -p` can stamp its prompt this long before its record says that it started."""
+_BUSY_LEAD = 0.1
+"""The status turns busy within this time before a prompt is stamped."""
+_START_UP = 10.0
+"""A process that takes work on in the background has started within this time."""
+
+
+class Likelihood(NamedTuple):
+    """That a stay wrote a turn. Each field counts only where those before it are equal."""
+
+    came_in_time: bool
+    was_prompted: bool
+    was_at_work: bool
+    """As it is when it launches a subagent."""
+    has_changed_status: bool
+    is_live: bool
+    is_at_work_now: bool
+    came_at: float
+
+
+class Stay(NamedTuple):
+    presence: Presence
+
+    @property
+    def since(self) -> float:
+        return self.presence.came_at
+
+    @property
+    def until(self) -> float:
+        """Infinity unless we saw it leave."""
+        return self.presence.gone_at or math.inf
+
+    # When it came
+
+    def was_starting(self, turn: Turn, log: SessionLog) -> bool:
+        """It came just after the prompt. That counts only if the turn went on afterwards, or still may."""
+        presence = self.presence
+        if presence.is_terminal or self.since > turn.asked_at + EARLY_PROMPT:
+            return False
+        went_on = self.since <= turn.last.at
+        if presence.status == "idle":
+            return went_on and (presence.gone is not None or turn.last.at <= (presence.status_at or math.inf))
+        awaits_first_reply = turn is log.current and turn.replied_at is None and not (turn.finished or log.totals)
+        return went_on or awaits_first_reply
+
+    def may_have_brought(self, arrival: Arrival) -> bool:
+        """A process that started here later has only resumed the session, unless the work moved to a new one."""
+        if arrival.is_move:
+            return self.since <= arrival.place.at + _START_UP
+        return self.since <= arrival.place.at + (SWITCH_SLACK if self.presence.came_by_switch else 0)
+
+    # When it went
+
+    def was_still_here(self, at: float, log: SessionLog) -> bool:
+        unseen_end = self._unseen_end(log)
+        return max(at, self.since) < unseen_end.until if unseen_end else at <= self.until
+
+    def may_have_written(self, log: SessionLog) -> Span:
+        presence = self.presence
+        if presence.gone == "killed" and presence.is_between_turns and presence.status_at:
+            return Span(self.since, presence.status_at)
+        unseen_end = self._unseen_end(log)
+        return Span(self.since, unseen_end.since if unseen_end else self.until)
+
+    def _unseen_end(self, log: SessionLog) -> Break | None:
+        """If it went unseen, it had gone by the first break after its last sign of life."""
+        presence = self.presence
+        if not presence.gone or presence.was_seen_going or not self.since:
+            return None
+        began_work_at = (presence.status_at or 0) if presence.status == "working" else 0
+        return log.first_break_since(max(self.since, began_work_at))
+
+    # What its status says
+
+    def sat_idle(self, asked_at: float, log: SessionLog) -> bool:
+        """Its status has not moved since before the prompt, which must then have been another's."""
+        presence = self.presence
+        if not (presence.is_between_turns and (presence.status_at or math.inf) < asked_at):
+            return False
+        another_has_left = bool(log.totals or log.breaks)  # Or else we may have read the line before the record.
+        return presence.gone == "killed" or (not presence.gone and another_has_left)
+
+    def likelihood(self, turn: Turn, asked_at: float) -> Likelihood:
+        presence = self.presence
+        status_at = presence.status_at or 0
+        is_at_work = presence.status in ("working", "blocked")
+        has_changed_status = status_at > (asked_at - _BUSY_LEAD if is_at_work else asked_at)
+        return Likelihood(
+            came_in_time=self.since <= asked_at,
+            was_prompted=has_changed_status and isinstance(turn, SessionTurn),
+            was_at_work=is_at_work and status_at <= asked_at,
+            has_changed_status=has_changed_status,
+            is_live=not presence.gone,
+            is_at_work_now=is_at_work and not presence.gone,
+            came_at=self.since,
+        )

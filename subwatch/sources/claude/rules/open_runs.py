@@ -1,0 +1,59 @@
+"""Which subagents were at work when a process left? The ledger may hold their earlier and later runs too."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from subwatch.sources.claude.rules.ledger import Agent, Ledger
+from subwatch.sources.claude.rules.receipts import FLAG
+from subwatch.sources.claude.rules.session_log import Span
+from subwatch.sources.claude.rules.turn import Turn
+
+
+class OpenRun(NamedTuple):
+    agent: Agent
+    first_index: int
+    """Of its first turn, among the agent's."""
+    has_ended: bool
+
+    @property
+    def first_turn(self) -> Turn:
+        return self.agent.turns[self.first_index]
+
+
+class OpenRuns:
+    def __init__(self, ledger: Ledger, stay: Span, heard_by: float) -> None:
+        """The process's runs began within its `stay`. A receipt from after `heard_by` came when it had left."""
+        self._ledger = ledger
+        self._stay = stay
+        self._heard_by = heard_by
+
+    def among(self, agents: Iterable[Agent]) -> list[OpenRun]:
+        """Those whose last run has no receipt, and the parents that wait for them."""
+        last_runs = {agent.id: run for agent in agents if (run := self._last_run(agent))}
+        at_work = [run for run in last_runs.values() if not run.has_ended]
+        for run in at_work:  # It grows, since a parent may have a parent.
+            meta = run.agent.meta
+            if meta and meta.parent_agent_id in last_runs and last_runs[meta.parent_agent_id].has_ended:
+                parent = last_runs[meta.parent_agent_id] = last_runs[meta.parent_agent_id]._replace(has_ended=False)
+                at_work.append(parent)
+        return at_work
+
+    def _last_run(self, agent: Agent) -> OpenRun | None:
+        stay = self._stay
+        began = [index for index, turn in enumerate(agent.turns) if stay.since <= turn.first.at < stay.until]
+        if not began:
+            return None
+        first = began[-1]
+        while first > began[0] and not (agent.turns[first - 1].finished or self._has_receipt(agent, first - 1)):
+            first -= 1  # A message in mid-work begins a turn, but no run.
+        return OpenRun(agent, first, self._has_receipt(agent, began[-1]))
+
+    def _has_receipt(self, agent: Agent, index: int) -> bool:
+        for heard in self._ledger.receipts_for(agent, index):
+            receipt = heard.receipt
+            is_ending = receipt.kind != FLAG and receipt.status not in ("waiting", "lost")
+            came_later = self._heard_by < heard.at < math.inf and receipt.status != "exited"
+            if is_ending and not came_later:
+                return True
+        return False

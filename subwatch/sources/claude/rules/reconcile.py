@@ -1,0 +1,47 @@
+"""The lines show where one process seems to end and the next to begin. The witnesses outrank those signs."""
+
+import itertools
+
+from subwatch.sources.claude.rules.ledger import Ledger
+from subwatch.sources.claude.rules.presence import PresenceOf
+from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
+
+
+def heed_witnesses(ledger: Ledger, witnessed: PresenceOf) -> None:
+    for log in ledger.logs:
+        if len(log.turns) > 1 or (log.turns and log.breaks):
+            _heed_in(log, witnessed)
+
+
+def _heed_in(log: SessionLog, witnessed: PresenceOf) -> None:
+    speakers = [(turn, witnessed(turn, log)) for turn in log.turns]
+    for _, process in speakers:
+        if not process.gone and process.came_at:
+            log.lived_since(process.came_at, is_certain=process.is_visible)
+    for (turn, process), (following, later) in itertools.pairwise(speakers):
+        is_same_stay = (process.who.witness_id, process.came_at) == (later.who.witness_id, later.came_at)
+        if process.gone and not (is_same_stay or turn.ended_by):
+            log.insert_break(turn, following.first.at)
+        elif is_same_stay and process.who.witness_id and turn.ended_by and not turn.ended_by.onward:
+            log.note_mixed(turn.last.at, following.first.at)
+
+
+def question_exits(ledger: Ledger, witnessed: PresenceOf) -> None:
+    """Call it once the switches are known. Totals that are no switch, and that did not end the work, are another's."""
+    for log in ledger.logs:
+        for turn in log.turns if log.breaks else ():
+            between = turn.ended_by
+            if between is None or between.onward or between.certain:
+                continue
+            if between.is_outlived:
+                log.take_back(between)
+            elif _leaves_agents_unnoted(turn, log, ledger) and not witnessed(turn, log).was_seen_going:
+                log.note_mixed(turn.last.at, between.until)
+
+
+def _leaves_agents_unnoted(turn: SessionTurn, log: SessionLog, ledger: Ledger) -> bool:
+    """A CLI that resumes a session notes the subagents that never finished. If none did, there was no exit."""
+    if not turn.finished:
+        return False  # They may have run in the foreground, and those get no note.
+    last_turns = (agent.turns[-1] for agent in ledger.open_in(log))
+    return any(turn.first.at <= its.first.at <= turn.last.at and not its.finished for its in last_turns)

@@ -1,0 +1,197 @@
+"""Where did a process go on, when it left a conversation with work open?
+
+| The switch                     | Is named by                                                                       |
+| Any                            | A witness that saw it                                                             |
+| A move to the background       | The old transcript's last line                                                    |
+| /branch, or an accepted plan   | The new transcript's first line                                                   |
+| /clear                         | A subagent or task of the old session, or the process's first id, in the new one  |
+| /resume                        | A subagent's next line or its notice. Until one comes, only the process's record  |
+
+Times only say where to look.
+"""
+
+import math
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from subwatch.sources.claude.files import paths
+from subwatch.sources.claude.files.catalog import Catalog, exists
+from subwatch.sources.claude.files.origins import SWITCH_SLACK, Opening, Origins, Steps
+from subwatch.sources.claude.files.paths import SessionFiles
+from subwatch.sources.claude.files.switches import has_beginning
+from subwatch.sources.claude.processes.records import Records
+from subwatch.sources.claude.rules.departures import Departure
+from subwatch.sources.witness import Sighting, Witnesses
+from subwatch.system.files import ignoring_unreadable, modified_at
+from subwatch.system.tail import Tail
+
+_NEAR = 5.0
+"""A /clear is written within this time of the totals that it causes."""
+_SAME_MOMENT = 0.005
+_NOT_LOST = rb"(?!.{0,1000}<status>stopped</status>[^<]{0,4}<summary>[^<]{0,1000}previous session)"
+"""A notice that the work was lost comes from a later process, so it shows no switch."""
+
+
+class Successor(NamedTuple):
+    session_id: str
+    at: float
+
+
+class Successors:
+    def __init__(self, catalog: Catalog, origins: Origins, records: Records, witnesses: Witnesses) -> None:
+        self._catalog = catalog
+        self._origins = origins
+        self._records = records
+        self._witnesses = witnesses
+
+    def find(self, files: SessionFiles | None, departure: Departure, came_at: float) -> Steps[Successor | None]:
+        """None if it has exited, for all that we can tell. `came_at` is when it last switched to this conversation."""
+        successor = yield from self._find(files, departure, came_at)
+        # A process leaves after it came and before the next one writes. So no work can go round in a circle.
+        return successor if successor and came_at < successor.at <= departure.until + SWITCH_SLACK else None
+
+    def _find(self, files: SessionFiles | None, departure: Departure, came_at: float) -> Steps[Successor | None]:
+        process = departure.process
+        if process.was_seen_going:  # We may have yet to hear of the files that it has made since.
+            self._catalog.expire()
+        named = (yield from self._named(files, departure, came_at)) if files else None
+        if process.entered:
+            # A witness dates a switch best. But it misses one that the next has followed at once.
+            seen = Successor(process.entered, process.gone_at)
+            has_missed_one = named and (named.session_id != seen.session_id or named.at < seen.at - SWITCH_SLACK)
+            return named if has_missed_one else seen
+        return named or (self._as_recorded(files, departure) if files else None)
+
+    def _named(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Successor | None]:
+        if departure.was_killed:
+            return None
+        new = yield from self._new_session(files, departure, came_at)
+        moved = departure.between.moved_to
+        if moved and moved.session_id != files.session_id and moved.place.at <= departure.until:
+            # It may have left by another switch, and come back with no work before the move.
+            had_left_before = new is not None and new.session_id != moved.session_id and new.at < moved.place.at
+            if not had_left_before:
+                return Successor(moved.session_id, moved.place.at) if self._has_started(moved.session_id) else None
+        return new or (yield from self._resumed_session(files, departure))
+
+    def _has_started(self, session_id: str) -> bool:
+        has_process = self._witnesses.of(session_id) or self._records.of_session(session_id)
+        return bool(has_process) or any(map(exists, self._catalog.find(session_id)))
+
+    # A session that began with the switch
+
+    def _new_session(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Successor | None]:
+        own_start = yield from self._origins.began_at(files)
+        work_began_at = max(came_at, departure.began_at, own_start)
+        candidates = []
+        for other in self._written_since(files, departure):
+            if (yield from self._names_the_same(files, other, departure)):
+                at = yield from self._origins.began_at(other)
+                if at > work_began_at and _is_in_gap(departure, at):
+                    # The totals are dated too early if the session had been resumed.
+                    candidates.append(Successor(other.session_id, max(at, departure.totals_at)))
+            yield
+        return min(candidates, key=lambda successor: successor.at, default=None)
+
+    def _names_the_same(self, files: SessionFiles, other: SessionFiles, departure: Departure) -> Steps[bool]:
+        opening = self._origins.opening(other)
+        began_by_switch = opening is not None and (opening.came_from is not None or opening.is_cleared)
+        if opening and began_by_switch and not (yield from self._could_follow(other, opening, departure)):
+            return False
+        if opening and opening.came_from:
+            return opening.came_from == files.session_id
+        agent_ids = departure.agent_ids
+        if agent_ids and not self._catalog.agents_of(other).isdisjoint(agent_ids):
+            came_from_there = has_beginning(other, agent_ids) and not has_beginning(files, agent_ids)
+            return not came_from_there
+        if opening and opening.is_cleared:
+            return (yield from self._is_its_clear(files, other, opening, departure))
+        return False
+
+    def _could_follow(self, other: SessionFiles, opening: Opening, departure: Departure) -> Steps[bool]:
+        """A plan is accepted in mid-turn, and a command waits for the turn to end. A fork only repeats either."""
+        if opening.carries_out_plan != departure.is_mid_turn and not departure.between.moved_to:
+            return False
+        copy = yield from self._origins.copy(other)
+        return copy.is_branch or not copy.originals
+
+    def _is_its_clear(
+        self, files: SessionFiles, other: SessionFiles, opening: Opening, departure: Departure
+    ) -> Steps[bool]:
+        is_far = departure.totals_at and _time_from_totals(files, departure, opening.at) >= _NEAR
+        if is_far or not _is_in_gap(departure, opening.at):
+            return False
+        own = self._origins.opening(files)
+        if opening.started_as and opening.started_as in (files.session_id, own and own.started_as):
+            return True
+        return (yield from _mentions(other, [*departure.agent_ids, *(launch.task for launch in departure.standing)]))
+
+    # A session that was there before
+
+    def _resumed_session(self, files: SessionFiles, departure: Departure) -> Steps[Successor | None]:
+        """After /resume, a subagent's later lines go to the resumed session's folder, or else only its notice does."""
+        left_at = max(departure.totals_at, departure.last_line_at, _totals_file_time(files, departure))
+        holding = yield from self._catalog.holding(files, departure.agent_ids if departure.totals_at else ())
+        went_on = [
+            (written_at, other.session_id)
+            for other, shared in holding.items()
+            for agent_id in shared
+            if left_at < (written_at := modified_at(paths.agent_files(other.subagents, agent_id)[0])) <= departure.until
+        ]
+        if went_on:
+            return Successor(min(went_on)[1], left_at)
+        for other in self._written_since(files, departure) if departure.lived_on else ():
+            if (yield from _mentions(other, departure.lived_on)):
+                return Successor(other.session_id, left_at)
+        return None
+
+    def _as_recorded(self, files: SessionFiles, departure: Departure) -> Successor | None:
+        """A record says when its process came to the session that it is in."""
+        if departure.was_killed or departure.is_mid_turn or not departure.wrote_totals:
+            return None
+        for record in self._records.all():
+            came_at = record.session_since or 0.0
+            if came_at <= departure.last_line_at or record.entrypoint != departure.process.entrypoint:
+                continue
+            if record.session_id == files.session_id:
+                if _has_brought_back(record, departure):
+                    return Successor(record.session_id, came_at)
+            elif _time_from_totals(files, departure, came_at) < _SAME_MOMENT:
+                return Successor(record.session_id, came_at)
+        return None
+
+    def _written_since(self, files: SessionFiles, departure: Departure) -> list[SessionFiles]:
+        since = departure.last_line_at - SWITCH_SLACK
+        return [other for other in self._catalog.neighbours(files) if self._catalog.written_at(other) >= since]
+
+
+def _is_in_gap(departure: Departure, at: float) -> bool:
+    """Is this time between its last line and the next process's first?"""
+    return departure.last_line_at - SWITCH_SLACK <= at <= departure.until
+
+
+def _time_from_totals(files: SessionFiles, departure: Departure, at: float) -> float:
+    return min(abs(at - departure.totals_at), abs(at - _totals_file_time(files, departure)))
+
+
+def _totals_file_time(files: SessionFiles, departure: Departure) -> float:
+    """The totals of a resumed session are dated too early. If they are its last line, the file's time is theirs."""
+    return modified_at(files.transcript) if departure.totals_end_file else 0.0
+
+
+def _has_brought_back(record: Sighting, departure: Departure) -> bool:
+    """It has been elsewhere and has come back, and its subagents have kept it busy throughout."""
+    is_busy_since_before = record.status == "working" and (record.status_at or math.inf) < departure.last_line_at
+    return is_busy_since_before and bool(departure.agent_ids)
+
+
+def _mentions(files: SessionFiles, task_ids: Collection[str]) -> Steps[bool]:
+    """Has this session been given a notice about one of these?"""
+    needles = [re.compile(re.escape(f"<task-id>{each}</task-id>".encode()) + _NOT_LOST) for each in task_ids]
+    with ignoring_unreadable():
+        for chunk in Tail(files.transcript).chunks() if needles else ():
+            if any(needle.search(chunk.data) for needle in needles):
+                return True
+            yield
+    return False
