@@ -92,7 +92,7 @@ class Referee:
         if isinstance(ending, SubagentCompleted):
             runs = next(agent.runs for agent in self.world.agents if agent.sim.agent_id == ending.agent_id)
             if any(run.is_unclear for run in runs):  # What follows a wrong guess is counted as the next run.
-                return [run for run in runs if run is runs[0] or run.began_at < ending.ended_at.timestamp()][-1]
+                return [run for run in runs if run is runs[0] or run.began_at < ending.started_at.timestamp()][-1]
             return self.world.all_work.get((ending.agent_id, ending.run))
         if ending.prompt or not ending.started_at:
             work = self.world.stretch_of.get(ending.prompt)

@@ -52,6 +52,11 @@ class World:
     def holders(self, conversation):
         return [cli for cli in self.clis if cli.alive and cli.conversation is conversation]
 
+    def take(self, kind, subject, *arguments):
+        if isinstance(subject, Agent):
+            subject.cli.unnamed_origin = None
+        getattr(self, kind)(subject, *arguments)
+
     # Processes
 
     def can_start(self, _):
@@ -132,8 +137,10 @@ class World:
             # Only their times say whose a subagent's lines are, and here those of two stretches overlap.
             conversation.is_unclear |= cli.work not in conversation.stretches
         cli.sim.switch_to(conversation.id)
+        origin = cli.conversation
         self._switch(cli, conversation, is_unnamed=True)
         self._take_up(cli)
+        cli.unnamed_origin = origin if cli.children else None
 
     can_background = can_branch
 
@@ -272,9 +279,9 @@ class World:
         return is_known and not agent.work and self.can_spawn(agent.parent)
 
     def send_message(self, agent):
-        agent.sim.resume()
         agent.background = True
         self._begin_run(agent)
+        agent.sim.resume()
 
     # What follows for processes and conversations
 
@@ -303,6 +310,7 @@ class World:
 
     def _switch(self, cli, conversation, *, stays=False, is_unnamed=False):
         """If it `stays`, another process goes on in its place. One that `is_unnamed` can look just like an exit."""
+        self._leave_unnamed(cli)
         if cli.is_only_held:
             cli.work.doubts = (EXITED,) if is_unnamed else ()
             self._settle(cli, *cli.last_turn)
@@ -317,7 +325,14 @@ class World:
         if not stays:
             cli.conversation = conversation
 
+    def _leave_unnamed(self, cli):
+        """Only its record has shown its last `/resume`, and that is about to be rewritten or removed."""
+        if cli.unnamed_origin:
+            cli.unnamed_origin.is_unclear = cli.conversation.is_unclear = True
+        cli.unnamed_origin = None
+
     def _gone(self, cli, verdict):
+        self._leave_unnamed(cli)
         for agent in cli.descendants:
             agent.work.doubts = CUT_OFF
             self._end_run(agent, verdict)

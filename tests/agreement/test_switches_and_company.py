@@ -1,0 +1,146 @@
+"""Shrunk histories in which work goes from one session id to another, or two processes share an id."""
+
+import pytest
+
+from tests.agreement.steps import Step
+from tests.agreement.test_any_history import attempt
+from tests.systems import needs_posix
+
+SWITCHES = {
+    "a subagent's child comes and goes long after the turn, and then a /clear": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: look 7; y: spawn x; 4: answer y; 5: clear a""",
+    "a subagent's second run is in a turn whose plan is accepted": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; 3: answer a; 4: prompt a; 5: send_message x; 6: answer x;
+        7: accept_plan a""",
+    "a child is resumed after a move to the background": """
+        a: start cli; 1: look 3; 2: prompt a; x: spawn a; 3: fail a; y: spawn x; b: background a; 4: halt y;
+        5: send_message y""",
+    "a child's second run goes to the background and is stopped there": """
+        0: stay_away; a: start cli; 1: prompt a; x: spawn a; 2: fail a; y: spawn x; 3: fail y; 4: send_message y;
+        5: clear a; 6: answer x; 7: attach; b: background a; 8: stop y""",
+    "a silent subagent goes to the background and then through a /clear": """
+        0: stay_away; a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: attach; 4: clear b""",
+    "a child is launched in the background, and then a /clear": """
+        a: start cli; 1: prompt a; x: spawn a; 2: fail a; b: background a; y: spawn x; 3: clear b""",
+    "a session is resumed just after it went to the background": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; c: resume a cli; 3: prompt c""",
+    "a process with a shell is killed in the background": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; b: background a; 4: kill b""",
+    "a shell goes through a /clear and a move, unseen": """
+        0: stay_away; a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: clear a; b: background a;
+        5: prompt b; 6: answer b""",
+    "a shell from before a branch and a move ends after a stretch with a subagent": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: branch a; b: background a; 5: prompt b;
+        x: spawn b; 6: stop x; 7: answer b; 8: end_shell b; 9: answer b""",
+    "an old shell ends before the next stretch has been seen to settle": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: prompt a; 5: answer a; 6: end_shell a""",
+    "an old shell ends after a /clear, and the CLI exits before it replies": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: clear a; 5: prompt a; 6: answer a; 7: end_shell a;
+        8: exit a""",
+    "a plan is accepted in a branch that has a shell": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: halt a; 4: branch a; 5: mark a; 6: prompt a; 7: accept_plan a;
+        8: exit a""",
+    "a command is typed while a shell holds the stretch": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: mark a; 4: answer a; 5: look 0.5; 6: compact a; 7: look 0;
+        8: prompt a""",
+    "a child's notice is queued just before a /clear": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; y: spawn x; 3: stop y; 4: mark y; 5: clear a;
+        6: break_off x""",
+    "a fork of a cleared session is not where its work went": """
+        a: start cli; 1: prompt a; 2: answer a; b: background a; c: resume a cli; 3: clear c; 4: prompt c;
+        5: start_shell c; 6: exit c; d: fork c; 7: prompt d""",
+    "a /clear by a much later process takes no open turn along": """
+        a: start cli; 1: prompt a; x: spawn_in_foreground a; 2: exit a; b: resume a sdk-py; 3: exit b; c: resume b cli;
+        4: exit c; d: resume c cli; 5: clear d""",
+    "a copy of a copy is no original": """
+        a: start cli; 1: prompt a; 2: interrupt a; b: background a; 3: prompt b; 4: answer b; c: background b;
+        5: prompt c; d: resume a cli; e: background d""",
+    "a fork is found before its project is listed again": """
+        a: start sdk-py; 1: look 0.1; 2: prompt a; 3: fail a; 4: prompt a; b: fork a; 5: prompt b; 6: answer a;
+        7: kill a; 8: stop_daemon""",
+    "a plan is accepted as another terminal goes to the background": """
+        0: stay_away; a: start cli; 1: prompt a; b: start cli; 2: interrupt a; 3: prompt b; 4: attach;
+        5: accept_plan b; 6: stop_daemon; c: background a; 7: answer b""",
+    "an exit is noticed only after a resume and a mark": """
+        a: start cli; 1: prompt a; 2: look 3; 3: exit a; b: resume a cli; 4: mark b; 5: prompt b; 6: answer b""",
+}
+
+ROUND_TRIPS = {
+    "a branch, and back with two subagents": """
+        a: start cli; 1: prompt a; x: spawn a; 2: mark x; y: spawn a; 3: fail a; 4: branch a; 5: switch_back a;
+        6: answer x; 7: answer a""",
+    "a branch, and back in a subagent's second run": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; 3: answer a; 4: prompt a; 5: send_message x; 6: fail a;
+        7: branch a; 8: switch_back a""",
+    "the stretch ends in the branch, and a monitor comes back": """
+        a: start cli; 1: prompt a; 2: start_monitor a; x: spawn a; 3: answer a; 4: branch a; 5: answer x; 6: answer a;
+        7: switch_back a; 8: prompt a; y: spawn a; 9: accept_plan a""",
+    "a subagent ends while it is away": """
+        a: start cli; 1: prompt a; x: spawn a; 2: break_off x; y: spawn a; 3: accept_plan a; 4: look 0; 5: halt x;
+        6: answer a; 7: switch_back a; 8: prompt a""",
+    "a child is launched away, and fails when it is back": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: clear a; y: spawn x; 4: switch_back a; 5: answer x;
+        6: fail y""",
+    "a silent subagent comes back from the background": """
+        0: stay_away; a: start cli; 1: prompt a; x: spawn a; 2: attach; 3: answer a; b: background a;
+        4: switch_back b""",
+    "work comes back from the background, and is cut off": """
+        a: start cli; 1: prompt a; x: spawn a; 2: halt a; b: background a; 3: halt x; y: spawn b; 4: answer b;
+        5: switch_back b; 6: fail y; z: spawn b; 7: exit b""",
+    "two plans, and back to the first": """
+        a: start cli; 1: prompt a; x: spawn a; 2: accept_plan a; 3: accept_plan a; 4: answer a; 5: switch_back a""",
+    "a plan, back, and then a move": """
+        a: start cli; 1: prompt a; 2: accept_plan a; 3: answer a; 4: look 7; 5: switch_back a; b: background a""",
+    "a watcher sees only the last of three switches": """
+        a: start cli; 1: prompt a; 2: look 0; 3: accept_plan a; 4: answer a; 5: switch_back a; 6: switch_back a""",
+}
+
+COMPANY = {
+    "an answer follows another's prompt that was turned away": """
+        a: start cli; 1: prompt a; x: spawn a; b: resume a cli; 2: fail x; 3: refuse_prompt b; 4: answer a;
+        5: exit a""",
+    "an answer follows another's command and prompt": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: compact b; 3: prompt b; 4: answer a; 5: exit a; 6: exit b""",
+    "an interrupt follows another's prompt": """
+        a: start sdk-py; 1: prompt a; 2: fail a; b: resume a sdk-py; 3: prompt a; 4: prompt b; 5: interrupt a;
+        6: exit b""",
+    "a prompt comes while another's model owes a reply to a notice": """
+        a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; b: resume a cli; 3: answer x; 4: prompt b; 5: answer b;
+        c: background b""",
+    "one exits and the other is killed": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; 3: prompt b; 4: kill b; 5: exit a""",
+    "one that was killed had outlived what looked like its end": """
+        a: start cli; 1: prompt a; 2: mark a; b: resume a cli; 3: start_monitor a; 4: prompt b; 5: answer a; 6: kill b;
+        7: prompt a; 8: mark a; 9: answer a; 10: kill a""",
+    "a second prompt comes while a shell holds the first": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: halt a; b: resume a cli; 4: prompt b; 5: exit b""",
+    "a terminal's plan takes no host's lines along": """
+        a: start sdk-py; 1: prompt a; b: resume a cli; 2: prompt b; 3: answer a; 4: accept_plan b""",
+    "a terminal's plan takes no host's subagent along": """
+        a: start sdk-py; 1: prompt a; b: resume a cli; x: spawn a; 2: prompt b; 3: accept_plan b; 4: exit a;
+        5: exit b""",
+    "a subagent is stopped after another's totals": """
+        a: start sdk-py; 1: prompt a; x: spawn a; b: resume a cli; c: background b; 2: stop x""",
+    "one of two terminals moves its subagent to the background": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: prompt b; x: spawn b; 3: interrupt b; c: background b""",
+    "an onlooker branches, and the subagent's own process exits": """
+        a: start cli; 1: prompt a; x: spawn a; b: resume a cli; 2: branch b; 3: exit a""",
+    "an idle host outlives one that had a monitor": """
+        a: start sdk-py; 1: prompt a; 2: start_monitor a; b: resume a sdk-py; x: spawn a; 3: exit a""",
+    "a parent answers ahead of its child, after a switch beside another terminal": """
+        a: start cli; 1: prompt a; b: resume a cli; x: spawn a; y: spawn x; 2: prompt b; z: spawn y; 3: accept_plan a;
+        4: answer y""",
+    "a terminal brings its subagent into another's turn": """
+        a: start cli; 1: prompt a; x: spawn a; b: start cli; 2: answer a; 3: clear a; 4: prompt b; 5: switch_back a;
+        6: answer x; 7: fail a; 8: exit b""",
+}
+HISTORIES = SWITCHES | ROUND_TRIPS | COMPANY
+
+
+@pytest.mark.parametrize("seed", [0, 3], ids=["quick", "slow machine"])
+@pytest.mark.parametrize("name", HISTORIES)
+@needs_posix("symlinks, which a move to the background makes")
+def test_every_way_of_asking_gives_the_true_endings(name, seed):
+    _, error = attempt(seed, map(Step.parse, HISTORIES[name].split(";")), all_of_them=True)
+    if error:
+        raise error
