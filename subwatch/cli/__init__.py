@@ -29,6 +29,7 @@ class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # As it exits, Python would search all its objects for garbage, which takes a sixth of a short command's time.
         atexit.register(gc.freeze)
+        gc.set_threshold(10_000, 3, 3)  # The default searches every 700 objects, and nearly all of ours live on.
         # On Windows click would expand `*` and `%NAME%` in every argument, such as those of `--on` and `--exec`.
         return self.main(*args, windows_expand_args=False, **kwargs)
 

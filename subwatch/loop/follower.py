@@ -101,7 +101,7 @@ class Follower:
         return None if judgement is None else min(judgement.deadline, self.roll.due)
 
     def _report(self, reading: Reading, judgement: Judgement | None) -> None:
-        findings = judgement.findings if judgement else reading.backlog_findings()
+        findings = judgement.findings if judgement else reading.backlog_findings(self.news.horizon)
         written_at = reading.conversation.written_at if findings else 0.0
         found = [self._entry(finding, written_at) for finding in findings]
         self.roll.note_handed_on(judgement.handed_on if judgement else [], findings)

@@ -28,6 +28,7 @@ from subwatch.warnings import Warnings
 
 _CLOCK_JUMP = 0.5
 _LONGEST_TURN = 0.02
+_LONG_QUEUE = 200
 _BREATHER = 0.03
 """When a crowd of files changes at once, let changes gather for this long: one commit then serves more of them."""
 
@@ -143,7 +144,7 @@ class Loop:
     async def survey(self) -> None:
         """Return once it is known which processes are there."""
         self._survey_asked = True
-        await self._until(lambda: not any(folder.is_behind for folder in self.folders))
+        await self._until(lambda: not self._is_behind)
 
     async def read(self, followers: Iterable[Follower]) -> None:
         """Return once these have been read, judged and published, however much the others have left to read."""
@@ -224,8 +225,13 @@ class Loop:
     # One turn: triggers, rescans, publishing
 
     @property
+    def _is_behind(self) -> bool:
+        """There may be processes that we do not know of yet."""
+        return any(folder.is_behind for folder in self.folders)
+
+    @property
     def _is_up_to_date(self) -> bool:
-        return not (self.queue or self.keys.have_changed or any(folder.is_behind for folder in self.folders))
+        return not (self.queue or self.keys.have_changed or self._is_behind)
 
     async def _turn(self) -> None:
         self._waiters += self._asking
@@ -295,7 +301,7 @@ class Loop:
 
     def _has_told_all(self, tracked: Tracked) -> bool:
         """Have the sessions of a process that has exited sent their last events?"""
-        if self.keys.have_changed or any(folder.is_behind for folder in self.folders):
+        if self.keys.have_changed or self._is_behind:
             return False
         spawned = (witness.session_id for witness in self.witnesses if tracked.spawned(witness))
         followers = [each for session_id in (*tracked.session_ids, *spawned) for each in self.followers_of(session_id)]
@@ -321,7 +327,8 @@ class Loop:
     def _arm(self) -> None:
         working = self.keys.is_expecting or bool(self._pace.writing)
         unsettled = bool(self._pace.busy) or any(folder.sweep.has_failed for folder in self.folders)
-        self._triggers.arm(self.clock.now(), working=working, unsettled=unsettled)
+        attaching = self._is_behind or len(self.queue) > _LONG_QUEUE
+        self._triggers.arm(self.clock.now(), working=working, unsettled=unsettled, attaching=attaching)
 
     def _follow_wall_clock(self) -> None:
         offset = self.clock.wall() - self.clock.now()

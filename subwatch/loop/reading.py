@@ -64,11 +64,11 @@ class Reading:
             if clock.stopwatch() > stop_at:
                 return None
 
-    def backlog_findings(self) -> list[Finding]:
-        """When files grow faster than they can be read, the endings that are proved need not wait for the rest."""
-        if not self.has_read_through:
-            return []
-        return self.stability.interim(self._around.clock.wall(), self.conversation.judge_backlog)
+    def backlog_findings(self, horizon: float) -> list[Finding]:
+        """While there is much to read, what is already proved need not wait for the rest."""
+        if self._history:
+            return []  # A judgement is under way.
+        return self.stability.interim(self._around.clock.wall(), self.conversation.judge_backlog, horizon)
 
     def _is_long_history(self, judging: Iterator[None]) -> bool:
         """If it is not, this takes the judgement to its end."""

@@ -18,7 +18,8 @@ class Triggers:
         self._wanted: dict[Hashable, dict[str, int]] = {}
         self._wanted_by: dict[str, dict[Hashable, None]] = {}
         self._inodes: dict[str, int] = {}
-        self._watched: dict[str, int] | None = None
+        self._watched: dict[str, int] = {}
+        self._is_outdated = False
         self.had_news = False
         """Something happened since the last tick. Events can be lost, so one more tick is owed."""
         self.tick_at = math.inf
@@ -47,7 +48,7 @@ class Triggers:
         for folder in folders:
             self._wanted_by.setdefault(folder, {})[owner] = None
         self._inodes |= folders
-        self._watched = None
+        self._is_outdated = True
 
     def take_paths(self) -> set[str]:
         paths, self._paths = self._paths, set()
@@ -60,11 +61,17 @@ class Triggers:
         self._events.retry()
         return True
 
-    def arm(self, now: float, *, working: bool, unsettled: bool) -> None:
-        """Watch the folders that are wanted, and set the tick unless all is at rest."""
+    def arm(self, now: float, *, working: bool, unsettled: bool, attaching: bool) -> None:
+        """Watch the folders that are wanted, and set the tick unless all is at rest.
+
+        A watch can only be replaced whole. So while we are `attaching` to a crowd, the newcomers wait until they
+        outnumber the rest. Each folder is looked at once its watch has begun, so nothing is missed.
+        """
         self._events.hurry(working or self.had_news)
-        if self._watched is None:
+        may_wait = attaching and len(self._inodes) < 2 * len(self._watched)
+        if self._is_outdated and not may_wait:
             self._watched = self._inodes.copy()
+            self._is_outdated = False
         self._events.watch(self._watched)
         is_needed = working or unsettled or self.had_news or self._is_polling or self._events.unwatched
         if self.tick_at == math.inf and is_needed:

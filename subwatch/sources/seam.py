@@ -81,7 +81,7 @@ class Conversation(Protocol):
         """
 
     def judge_backlog(self, clock: StabilityClock) -> None:
-        """In the middle of a long `read`, put before the clock any runs whose ending nothing unread can overturn."""
+        """In the middle of a long `read`, put before the clock any runs whose state nothing unread can change."""
 
     def who(self, witness: Witness | None) -> Who:
         """Whose conversation it is: by this witness, and by the lines for whatever that leaves out."""

@@ -10,7 +10,7 @@ from subwatch.sources.claude.files.origins import Steps
 from subwatch.sources.claude.files.paths import SessionFiles, agent_in
 from subwatch.sources.claude.files.scan import Scan
 from subwatch.sources.claude.files.session_transcript import SessionTranscript
-from subwatch.sources.claude.files.subagents import Subagents
+from subwatch.sources.claude.files.subagents import Piece, Subagents
 from subwatch.sources.claude.files.switches import Switch
 from subwatch.sources.claude.lines.pins import NO_TRANSCRIPT, Broken, Pin
 from subwatch.sources.claude.plan import Home, Plan, Planner, Relay
@@ -51,7 +51,9 @@ class ClaudeConversation:
         self._scan = Scan(self._session_id, catalog, main, subagents, self._elsewhere, around.warnings)
         self._ledger = Ledger(around.windows.wake, self._own_since, plan.began_in, around.declared)
         self._judge = Judge(self._ledger, around.windows, self._scan.subagents.linked)
-        self._has_read = False
+        self._has_read = self._has_judged = False
+        self._may_be_at_work: list[str] = []
+        """Subagents that were read ahead of a long history. Their starts need not wait for it."""
 
     def _own_since(self, agent_id: str) -> float:
         return self._plan.own_since(agent_id, is_linked=agent_id in self._scan.subagents.linked)
@@ -169,21 +171,24 @@ class ClaudeConversation:
         for witness in witnesses:
             if witness.is_in(self._session_id) and witness.sighting.cwd:
                 scan.expect_in(witness.sighting.cwd)
-        yield from self._read_scan()
+        if not self._has_read:
+            yield from self._take_in(scan.read_newest_subagents())
+            self._may_be_at_work = list(self._ledger.open)
+        yield from self._take_in(scan.read())
         if self._ledger.pane_teammates:
             since = min(launch.place.at for launch in self._ledger.teammates.values())
             scan.find_panes(self._ledger.pane_teammates, self._home.origins, since - 1)
-            yield from self._read_scan()
+            yield from self._take_in(scan.read())
         if not self._has_read:
             self._has_read = True
             self._ledger.note_silent_strangers()
 
-    def _read_scan(self) -> Steps[None]:
+    def _take_in(self, pieces: Iterator[Piece]) -> Steps[None]:
         ledger = self._ledger
         opening = self._planner.opening
         if opening and opening.teammate:
             return  # It is no session. Its lead reads it.
-        for evidence, agent_id in self._scan.read():
+        for evidence, agent_id in pieces:
             now = self._around.clock.now()
             if agent_id is None:
                 for each in evidence:
@@ -255,6 +260,7 @@ class ClaudeConversation:
         had_work = self._ledger.has_open_work
         for handover in (yield from self._judge.judge(company.speaker, company.state, clock)):
             self._hand_over(handover)
+        self._has_judged = True
         for command in self._ledger.take_commands():
             who = company.speaker_at(command.place, self._ledger.log_of(command.place)).who
             clock.note_command(who, command.place.uid, command.name, command.place.at)
@@ -267,7 +273,10 @@ class ClaudeConversation:
                 self._relay.note_all_handed_on(self._session_id, entered)
 
     def judge_backlog(self, clock: StabilityClock) -> None:
-        if len(self._scan.read_through) >= _BACKLOG and self._is_attended() and self._has_read:
+        if self._may_be_at_work and not self._has_read:
+            self._judge.announce(self._may_be_at_work, self._company().speaker, clock)
+            self._may_be_at_work = []
+        if len(self._scan.read_through) >= _BACKLOG and self._is_attended() and self._has_judged:
             self._judge.judge_backlog(self._scan.read_through, self._company().speaker, clock)
             self._scan.read_through.clear()
 

@@ -1,5 +1,6 @@
 """The scan: find one conversation's files, and read what is new in them."""
 
+import heapq
 import os
 from collections.abc import Collection, Iterator, Mapping
 
@@ -7,13 +8,14 @@ from subwatch.sources.claude.files.catalog import Catalog, agent_folders, exists
 from subwatch.sources.claude.files.origins import Origins
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.session_transcript import SessionTranscript
-from subwatch.sources.claude.files.subagents import Piece, Subagents
+from subwatch.sources.claude.files.subagents import KEPT_OPEN, Piece, Subagents
 from subwatch.sources.claude.lines.evidence import Launch, Receipt
-from subwatch.system.files import folders_to_watch
+from subwatch.system.files import folders_to_watch, stat_of
 from subwatch.warnings import Warnings
 
 _MANY_ENDINGS = 20
 """So many in one piece of a transcript are a flood."""
+_LONG_HISTORY = 16 << 20
 
 
 class Scan:
@@ -98,6 +100,20 @@ class Scan:
             elif self._main_due:
                 yield from self._read_main()
             else:
+                yield from self._read_subagent()
+
+    def read_newest_subagents(self) -> Iterator[Piece]:
+        """If the session's own transcript will take a while, first read the subagents that may be at work."""
+        self._survey()
+        stat = stat_of(self.transcript) if self.transcript else None
+        if stat is None or stat.st_size < _LONG_HISTORY:
+            return
+        last_writes = []
+        for last_write in self.subagents.last_writes():
+            last_writes.append(last_write)
+            yield Piece(())
+        for _, agent_id in heapq.nlargest(KEPT_OPEN, last_writes):
+            if self.subagents.bring_forward(agent_id):
                 yield from self._read_subagent()
 
     def _read_main(self) -> Iterator[Piece]:

@@ -13,7 +13,7 @@ from subwatch.sources.claude.files import paths
 from subwatch.sources.claude.files.transcript import Transcript, WorkflowJournal
 from subwatch.sources.claude.lines.evidence import Evidence
 from subwatch.sources.values import is_id
-from subwatch.system.files import is_shortage, listing_stamp, names_in, real_path
+from subwatch.system.files import is_shortage, listing_stamp, modified_at, names_in, real_path
 from subwatch.warnings import Warnings
 
 KEPT_OPEN = 32
@@ -119,6 +119,13 @@ class Subagents:
         if agent_id in self._due:
             self._due.move_to_end(agent_id, last=False)
         return agent_id in self._due
+
+    def last_writes(self) -> Iterator[tuple[float, str]]:
+        """When each transcript was written, with its subagent's id."""
+        for path, folder in list(self._folders.items()):
+            for name in list(folder.names):
+                if (agent_id := paths.agent_in(name)) and not paths.is_meta(name):
+                    yield modified_at(f"{path}/{name}"), agent_id
 
     def add_pane(self, agent_id: str, transcript: str) -> None:
         """A teammate in a pane of its own has a transcript beside the sessions'."""

@@ -63,6 +63,9 @@ class Judge:
             agent_ids, Presences(self._ledger, witnessed, self._windows, clock.now, clock.wall), clock
         )
 
+    def announce(self, agent_ids: Iterable[str], witnessed: PresenceOf, clock: StabilityClock) -> None:
+        self._runs.announce(agent_ids, Presences(self._ledger, witnessed, self._windows, clock.now, clock.wall), clock)
+
     def is_routine(self, agent_id: str, path: str) -> bool:
         """Is it the transcript of a run with no receipt? Then no line in it can bring a verdict at once."""
         agent = self._ledger.open.get(agent_id)

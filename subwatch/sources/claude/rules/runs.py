@@ -65,6 +65,14 @@ class Runs:
             if is_proved and not facts.turn.launches:
                 self._put(agent, facts, ruling, presences, clock)
 
+    def announce(self, agent_ids: Iterable[str], presences: Presences, clock: StabilityClock) -> None:
+        """Only those of these that are plainly in their first run, in a process that we can see at work."""
+        for agent in filter(None, map(self._ledger.open.get, agent_ids)):
+            facts, ruling = self.assess(agent, presences)
+            is_at_work = ruling.rule == "working" and not facts.turn.finished and facts.process.status == "working"
+            if is_at_work and facts.process.is_visible and len(agent.turns) == agent.run == 1:
+                clock.rule_on_run(self._describe(agent, facts, ruling, clock), ruling)
+
     def _put(self, agent: Agent, facts: RunFacts, ruling: Ruling, presences: Presences, clock: StabilityClock) -> bool:
         """Put its first open run before the clock. Returns whether that has ended."""
         run = self._describe(agent, facts, ruling, clock)
