@@ -1,11 +1,16 @@
 """The conformance suite: subwatch's verdicts on the real CLI, whose model is scripted so that the truth is known."""
 
+import uuid
+from datetime import UTC, datetime
+
 import pytest
 
+from canary.claude.calls import shell
 from canary.claude.table import TABLE
 from canary.codex.table import TABLE as CODEX_TABLE
-from canary.replies import Say
+from canary.replies import Say, cue
 from canary.scenario import Ask, Scenario, Settles
+from canary.waiting import PATIENCE, until
 from subwatch.sources.claude.lines import tools
 
 
@@ -21,6 +26,27 @@ from subwatch.sources.claude.lines import tools
 def test_table(faults_in, scenario, mode):
     if faults := faults_in(scenario, mode):
         pytest.fail(faults, pytrace=False)
+
+
+def test_the_lines_alone_show_two_processes_of_one_kind_on_one_session(sandbox):
+    """The first answers after the second's prompt. Read as one process's, that would be the second's answer."""
+    box = sandbox({"first": [shell("hold a"), Say("The first is done.")], "second": [shell("hold b")]})
+    began = datetime.now(UTC)
+    session_id = str(uuid.uuid4())
+    first = box.print(cue("first"), "--session-id", session_id)
+    until(lambda: "hold a" in box.written(), "the first's call")
+    second = box.print(cue("second"), "--resume", session_id)
+    until(lambda: "hold b" in box.written(), "the second's call")
+    box.gates.open("a")
+    first.process.wait(PATIENCE)
+    second.process.kill()
+    second.process.wait(PATIENCE)
+    (box.claude_dir / f"sessions/{second.process.pid}.json").unlink()  # As the next CLI to start does.
+
+    with box.watcher() as watcher:
+        endings = watcher.history(began)
+    assert "The first is done." in [ending.result for ending in endings]
+    assert not any(ending.confirmed for ending in endings)
 
 
 def test_a_wrong_verdict_is_caught_by_every_watcher(faults_in):

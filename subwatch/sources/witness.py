@@ -114,6 +114,9 @@ class Witnesses:
         """Those that are in this conversation or have been, in the order in which we met them."""
         return list(self._by_session.get(session_id, ()))
 
+    def is_anyone_in(self, session_id: str) -> bool:
+        return any(witness.is_in(session_id) for witness in self._by_session.get(session_id, ()))
+
     def add(self, witness: Witness) -> None:
         self._all[witness] = None
         self._changed[witness] = False

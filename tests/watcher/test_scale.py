@@ -121,3 +121,30 @@ async def test_what_is_written_while_a_history_is_judged_is_not_missed(rig, monk
     await rig.open()
     assert rig.settled == [("success", "Done.")]
     assert rig.types[-1] == "session.ended"
+
+
+async def test_a_running_subagent_is_announced_before_a_long_history_has_been_read(rig, monkeypatch):
+    monkeypatch.setattr(scan, "_LONG_HISTORY", 10_000)
+    monkeypatch.setattr(tail, "CHUNK", 2000)
+    monkeypatch.setattr("subwatch.loop.reading.SLICE", 0)
+    session = rig.claude.start()
+    session.prompt()
+    session.spawn().answer("Long ago.")
+    running = session.spawn()
+    session.read_files(1_000_000)
+    rig.clock.stall(60)
+    was_read_through = []
+    add_report = Publisher.add_report
+
+    def note_start(publisher, report):
+        if any(entry.event.type == "subagent.started" and entry.is_news for entry in report.entries):
+            was_read_through.append(report.is_current)
+        add_report(publisher, report)
+
+    monkeypatch.setattr(Publisher, "add_report", note_start)
+    await rig.open()
+    running.answer("Done.")
+    await rig.step(1)
+    assert was_read_through == [False]
+    assert [event.agent_id for event in rig.of("subagent.started")] == [running.agent_id]
+    assert rig.verdicts == [("success", "Done.")]

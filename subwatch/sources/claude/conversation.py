@@ -224,11 +224,12 @@ class ClaudeConversation:
             came_at = max(arrivals, default=-math.inf)
             if successor := (yield from self._home.successors.find(self._files(), departure, came_at)):
                 self._judge.go_on(departure, successor.session_id, successor.at)
-                if not departure.is_last or self._is_attended():
+                if not departure.is_last or self._is_attended:
                     self._planner.note_round_trip(successor.session_id)
 
+    @property
     def _is_attended(self) -> bool:
-        return any(witness.is_in(self._session_id) for witness in self._around.witnesses.of(self._session_id))
+        return self._around.witnesses.is_anyone_in(self._session_id)
 
     def _hand_over(self, handover: Handover) -> None:
         onward = handover.onward
@@ -276,7 +277,7 @@ class ClaudeConversation:
         if self._may_be_at_work and not self._has_read:
             self._judge.announce(self._may_be_at_work, self._company().speaker, clock)
             self._may_be_at_work = []
-        if len(self._scan.read_through) >= _BACKLOG and self._is_attended() and self._has_judged:
+        if len(self._scan.read_through) >= _BACKLOG and self._is_attended and self._has_judged:
             self._judge.judge_backlog(self._scan.read_through, self._company().speaker, clock)
             self._scan.read_through.clear()
 

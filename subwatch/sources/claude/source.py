@@ -138,7 +138,7 @@ class ClaudeSource:
         """Its own conversation, or those that have taken its subagents on. A teammate's transcript is its lead's."""
         session_id = files.session_id
         own = [self._open[session_id]] if session_id in self._open else []
-        if any(witness.is_in(session_id) for witness in self._around.witnesses.of(session_id)):
+        if self._around.witnesses.is_anyone_in(session_id):
             return own
         return own + [each for each in self._open.values() if each.reads(files, path)]
 

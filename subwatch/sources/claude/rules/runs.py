@@ -42,10 +42,12 @@ class Runs:
                 self._children.setdefault(agent.meta.parent_agent_id, []).append(agent)
             if agent.id not in self._plainly_working or ledger.receipts_about(agent):
                 due.append(agent)
+        has_breaks = any(log.breaks for log in ledger.logs)
         # Newest first, so that a child is judged before the parent that waits for it.
         for agent in sorted(due, key=lambda agent: -agent.turns[0].first.at):
             self._plainly_working.discard(agent.id)
-            self._drop_later_runs(agent, presences)
+            if has_breaks:
+                self._drop_later_runs(agent, presences)
             while agent.turns and self._put(agent, *self.assess(agent, presences), presences, clock):
                 yield
 
