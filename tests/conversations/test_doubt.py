@@ -81,6 +81,27 @@ class TestTwoProcessesOnOneSession:
         assert rig.warnings == []
 
 
+class TestOneProcess:
+    async def test_lines_that_a_resume_brought_are_no_sign_of_a_second(self, rig):
+        await rig.open()
+        session = rig.claude.start()
+        await rig.turn(session, "Earlier.")
+        earlier_id = session.session_id
+        session.clear()
+        session.prompt()
+        agent = session.spawn()
+        session.answer("Started.")
+        await rig.step(3)
+        session.switch_to(earlier_id)
+        await rig.step(3)
+        agent.answer("Found.")
+        session.answer("Noted.")
+        await rig.step(3)
+
+        assert confirmed_successes(rig.events) == ["Earlier.", "Found.", "Noted."]
+        assert confirmed_successes(await history(rig)) == ["Earlier.", "Noted."]
+
+
 class TestAStepBackOfTheClock:
     async def test_the_receipt_of_an_earlier_run_confirms_no_later_answer(self, rig):
         session = await rig.working()

@@ -69,8 +69,8 @@ class TranscriptReader:
         """The entrypoint of the last line that named one."""
         self._at = -math.inf
         """The time of the last line that had one."""
-        self._chains: defaultdict[str | None, Chain] = defaultdict(Chain)
-        """By entrypoint, since that already tells processes apart."""
+        self._chains: defaultdict[tuple[str, str | None], Chain] = defaultdict(Chain)
+        """By file, and by entrypoint, since that already tells processes apart."""
         self._times = None if subagent else _Times()
 
     def read(self, data: bytes, file: str, number: int, written_at: float) -> Sequence[Evidence]:
@@ -90,13 +90,13 @@ class TranscriptReader:
         for row in routine.rows(decoded, _is_ignored):
             read_in_full(done, row[1].start)
             done = row[1].start
-            if self._may_sum_up(row, list(filter(None, decoded[row[0].start : row[-1].start + 1]))):
+            if self._may_sum_up(row, list(filter(None, decoded[row[0].start : row[-1].start + 1])), file):
                 found.append(self._sum_up(row[1:-1], Place(file, None, row[-2].times[-1], entrypoint=self._writer)))
                 done = row[-1].start
         read_in_full(done, len(lines))
         return found
 
-    def _may_sum_up(self, row: list[routine.Step], lines: list[Fields]) -> bool:
+    def _may_sum_up(self, row: list[routine.Step], lines: list[Fields], file: str) -> bool:
         """Is it all one process's own new work? Its first step has just been read."""
         if self._exchange.is_copy or not {line.entrypoint for line in lines} <= {None, self._writer}:
             return False
@@ -104,7 +104,7 @@ class TranscriptReader:
             return True
         if self._session.goal.is_set or any(line.is_sidechain for line in lines):
             return False
-        if self._chains[self._writer].may_cross(lines):
+        if self._chains[file, self._writer].may_cross(lines):
             return False
         return self._times.are_in_order([at for step in row[1:] for at in step.times])
 
@@ -123,7 +123,7 @@ class TranscriptReader:
             return ()
         found = self._read(line, data, file, number, written_at)
         is_in_chain = self._session and line.uuid and not line.is_sidechain
-        crossing = self._chains[line.entrypoint].add(line, found) if is_in_chain else None
+        crossing = self._chains[file, line.entrypoint].add(line, found) if is_in_chain else None
         return [*found, crossing] if crossing else found
 
     def _read(self, line: Fields, data: bytes, file: str, number: int, written_at: float) -> Sequence[Evidence]:
