@@ -3,14 +3,17 @@
 import os
 import time
 
-from benchmarks.harness import Daemon, Row, simulated, success
-from subwatch.testing import SimulatedSession
+from benchmarks.harness import Daemon, Row, comes_true, simulated, success
+from subwatch.testing import SimulatedSession, SimulatedSubagent
 
 _OUTPUT = "def handle(request):\n    return render(request, 'page.html', {\"user\": user})\n" * 20
 
 
-def _fill(session: SimulatedSession, size: int, finished: int) -> None:
-    """Nothing but conversation, which costs the most to read: tool calls and their results."""
+def _fill(session: SimulatedSession, size: int, finished: int) -> SimulatedSubagent:
+    """Nothing but conversation, which costs the most to read: tool calls and their results.
+
+    Returns the one subagent that still runs.
+    """
     session.prompt()
     before = session.transcript.stat().st_size
     session.call()
@@ -24,27 +27,38 @@ def _fill(session: SimulatedSession, size: int, finished: int) -> None:
         agent.answer("Done.")
         with session.transcript.open("ab") as file:
             file.write(exchange * (size // finished // len(exchange)))
-    session.spawn().call()
+    running = session.spawn()
+    running.call()
     os.sync()
+    return running
 
 
 def measure(size: float) -> list[Row]:
     length, finished, truth = round(1e9 * size), round(1000 * size), {}
     with simulated() as claude:
-        _fill(claude.start(), length, finished)
+        running = _fill(claude.start(), length, finished)
         other = claude.start(cwd="/other")
         other.prompt()
         with Daemon(claude) as daemon:
-            while daemon.counts["subagent.started"] <= len(truth):  # Until the huge one's is announced too.
+            known = None
+            while running.agent_id not in daemon.completed:
+                if known is None and daemon.counts["subagent.started"] > len(truth):
+                    known = time.perf_counter() - daemon.began
+                    truth[running.agent_id] = success("At last.")
+                    running.answer("At last.")
                 agent = other.spawn()
                 truth[agent.agent_id] = success("Done.")
                 agent.answer("Done.")
-                daemon.expect("subagent.completed", len(truth))
+                comes_true(lambda agent_id=agent.agent_id: agent_id in daemon.completed)
                 time.sleep(0.05)
-            known = time.perf_counter() - daemon.began
+            judged = daemon.completed[running.agent_id].at - daemon.began
             time.sleep(1)
-            peak, only_one = daemon.megabytes(), daemon.counts["subagent.started"] == len(truth) + 1
-            slowest = max(daemon.check(truth), default=0) * 1000
+            peak, only_one = daemon.megabytes(), daemon.counts["subagent.started"] == len(truth)
+            delays = dict(zip(truth, daemon.check(truth), strict=True))
+            slowest = max(delay for agent_id, delay in delays.items() if agent_id != running.agent_id) * 1000
     measured = f"known {known:.1f} s after launch, {peak:.0f} MB; others' events within {slowest:.0f} ms"
     case = f"Attach to {length / 1e9:g} GB and {finished:,} finished subagents"
-    return [Row(case, measured, "3 s, 150 MB, 250 ms", known <= 3 and peak <= 150 and slowest <= 250 and only_one)]
+    return [
+        Row(case, measured, "3 s, 150 MB, 250 ms", known <= 3 and peak <= 150 and slowest <= 250 and only_one),
+        Row("That subagent's verdict, which waits for the whole transcript", f"{judged:.1f} s after launch"),
+    ]
