@@ -78,18 +78,19 @@ class StabilityClock:
         self.stretches = []
         self._deadline = NEVER
 
-    def interim(self, wall: float, put_runs: Callable[["StabilityClock"], None], horizon: float) -> list[Finding]:
+    def interim(
+        self, wall: float, put_runs: Callable[["StabilityClock"], None], may_go_first: Callable[[Finding], bool]
+    ) -> list[Finding]:
         """A judgement of some runs alone, whose files have just been read. All other rulings stand.
 
-        A start waits for an ending, lest it overtake one that has yet to be read. But none is sent from before the
-        `horizon`, so a start from then need not wait.
+        Unless it `may_go_first`, a start is kept until there is an ending, lest it overtake one that is still unread.
         """
         self.wall = wall
         self.has_looked = True
         put_runs(self)
         has_ending = any(isinstance(found.event, SubagentCompleted) for found in self._findings)
-        due = [found for found in self._findings if has_ending or found.at < horizon]
-        self._findings = [found for found in self._findings if not (has_ending or found.at < horizon)]
+        due = [found for found in self._findings if has_ending or may_go_first(found)]
+        self._findings = [found for found in self._findings if not (has_ending or may_go_first(found))]
         return in_order(due)
 
     # What a source says

@@ -127,6 +127,7 @@ class Folder:
             self.attendances.of(witness)
             parts.keys.assign(witness)
             for left in self._left_by(witness):
+                left.note_switch_away()
                 parts.queue.request(left)
             self.signal(witness, is_idle=went_idle)
         return len(self.attendances) > known

@@ -39,6 +39,8 @@ class Follower:
         """How many questions are about it. While there is one, it is read even if its events are not sent."""
         self.owes_verdict = True
         """It has yet to be read, or a process that has gone still has work with no verdict."""
+        self.was_just_left = False
+        """A process has switched away, and it has yet to be judged since."""
         self.is_busy = True
         """It has work with no verdict, or may have."""
         self.successors: list[str] = []
@@ -78,6 +80,9 @@ class Follower:
         self.reading = None
         self.owes_verdict = self.is_busy = True
 
+    def note_switch_away(self) -> None:
+        self.was_just_left = self.reading is not None
+
     def recover(self) -> None:
         """A rescan has failed, and what it was reading is lost."""
         self.reset()
@@ -101,7 +106,7 @@ class Follower:
         return None if judgement is None else min(judgement.deadline, self.roll.due)
 
     def _report(self, reading: Reading, judgement: Judgement | None) -> None:
-        findings = judgement.findings if judgement else reading.backlog_findings(self.news.horizon)
+        findings = judgement.findings if judgement else reading.backlog_findings(self.news.precedes_all_news)
         written_at = reading.conversation.written_at if findings else 0.0
         found = [self._entry(finding, written_at) for finding in findings]
         self.roll.note_handed_on(judgement.handed_on if judgement else [], findings)
@@ -109,6 +114,7 @@ class Follower:
         report = self.roll.frame(reading, found, is_judged=is_judged)
         report.handed_on = judgement.handed_on if judgement else []
         if is_judged:
+            self.was_just_left = False
             for stretch, _ in reading.stability.stretches:
                 self.news.note_open(stretch)
         for handed_on in report.handed_on:

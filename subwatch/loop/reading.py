@@ -1,6 +1,6 @@
 """A conversation and its clock, side by side: read, judge, and look once more before a verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from subwatch.clock.findings import Finding, Judgement
 from subwatch.clock.rulings import AT_ONCE
@@ -64,11 +64,11 @@ class Reading:
             if clock.stopwatch() > stop_at:
                 return None
 
-    def backlog_findings(self, horizon: float) -> list[Finding]:
+    def backlog_findings(self, may_go_first: Callable[[Finding], bool]) -> list[Finding]:
         """While there is much to read, what is already proved need not wait for the rest."""
         if self._history:
             return []  # A judgement is under way.
-        return self.stability.interim(self._around.clock.wall(), self.conversation.judge_backlog, horizon)
+        return self.stability.interim(self._around.clock.wall(), self.conversation.judge_backlog, may_go_first)
 
     def _is_long_history(self, judging: Iterator[None]) -> bool:
         """If it is not, this takes the judgement to its end."""

@@ -56,4 +56,5 @@ class LocalKnowledge:
         if not followers:
             return True  # It is known only from the journal, so nothing more is to come.
         session = self.index.session(session_id)
-        return session is not None and session.is_current and all(follower.reading for follower in followers)
+        are_judged = all(follower.reading and not follower.was_just_left for follower in followers)
+        return session is not None and session.is_current and are_judged

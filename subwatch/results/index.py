@@ -207,6 +207,13 @@ class ResultIndex:
                 session.results.setdefault(event.id, Placed(math.inf, event))
         session.add_recent(event, work)
 
+    def note_found_again(self, session: SessionResults, event: AboutSession, work: Work | None) -> None:
+        """Its stretch may have turned out to begin earlier, in a conversation that now looks for it here."""
+        if isinstance(work, Stretch):
+            results = session.by_first_line.setdefault(work.first_line, [])
+            if (first := session.results[event.id].result) not in results:
+                results.append(first)
+
     def hand_on(self, session: SessionResults, stretch: HandedOn) -> None:
         self._add_result(
             session, stretch.first_line + stretch.session_id, stretch, stretch.position, stretch.first_line

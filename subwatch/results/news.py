@@ -48,6 +48,10 @@ class News:
                 return True
         return is_news
 
+    def precedes_all_news(self, found: Finding) -> bool:
+        """Then it can be sent while the conversation is still being read, and overtake nothing."""
+        return found.at < self.horizon
+
     def note_open(self, stretch: Stretch) -> None:
         if not self.owes_settling and (stretch.goes_on or stretch.ended_at >= self.horizon):
             self.owes_settling = True

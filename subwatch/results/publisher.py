@@ -179,6 +179,7 @@ class Publisher:
             self.index.attend(session, process_id, activity)
         for entry in report.entries:
             if self.index.was_given_by(session, entry.event):
+                self.index.note_found_again(session, entry.event, entry.work)
                 continue
             event = sent.get(entry.event.id) or self._as_first_given(report.session_id, entry.event)
             self.index.add(session, event, entry.process_id, entry.work)
