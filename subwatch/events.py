@@ -24,6 +24,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CONVERSATION = ("result", "structured", "prompt", "description", "title", "last_text")
 NAMED_FROM_CONVERSATION: tuple[Cli, ...] = ("codex",)
 """These CLIs name a session after its first prompt, so that the name is conversation text."""
+SWITCHING: tuple[Cli, ...] = ("claude",)
+"""A process of these is in one session at a time. A Codex process holds many that have nothing else in common."""
 
 
 @dataclass(frozen=True, slots=True)

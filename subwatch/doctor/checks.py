@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from subwatch.clock.windows import Windows
@@ -27,12 +27,16 @@ _MOVE_IT = "See that it is on a local disk, and that this program may read it an
 
 def examine(folders: Sequence[tuple[Cli, str]], state_dir: Path, *, are_defaults: bool = False) -> Iterator[Finding]:
     """Few people run every CLI, so of the default folders one is enough."""
+    own_checks: dict[Cli, Callable[[str], Iterable[Finding]]] = {
+        "claude": lambda folder: _sessions(ClaudeDir(folder)),
+        "codex": examine_codex,
+    }
     existing = [(cli, folder) for cli, folder in folders if os.path.lexists(folder)]
     for cli, folder in (existing or folders) if are_defaults else folders:
         yield (readable := _folder(cli, folder))
         if readable.level != "broken":
             yield _file_events(folder)
-            yield from _sessions(ClaudeDir(folder)) if cli == "claude" else examine_codex(folder)
+            yield from own_checks[cli](folder)
     yield from _inotify_limits()
     yield _environment()
     yield from examine_state(state_dir)

@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from subwatch.events import (
+    SWITCHING,
     AboutSession,
     Event,
     SessionAnswered,
@@ -250,7 +251,7 @@ class Replay:
             return next(iter(same_machine), None)
         seen_by_another_daemon = same_pid if who.pid else []  # Two daemons share a folder.
         pid_unknown = [each for each in in_session if each.daemon == daemon and None in (each.who.pid, who.pid)]
-        can_switch = bool(who.pid) and who.cli == "claude"  # A Codex process is a witness for each thread.
+        can_switch = bool(who.pid) and who.cli in SWITCHING
         switched = [each for each in live if can_switch and each.daemon == daemon and each.who.pid == who.pid]
         return next(itertools.chain(same_machine, seen_by_another_daemon, pid_unknown, switched), None)
 

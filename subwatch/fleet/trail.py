@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from subwatch.events import AboutSession, SessionEnded, SubagentEvent
+from subwatch.events import SWITCHING, AboutSession, SessionEnded, SubagentEvent
 from subwatch.fleet.daemons import Daemons
 from subwatch.fleet.layout import StreamEntry
 from subwatch.fleet.reader import StreamReader
@@ -81,7 +81,7 @@ class Trail:
 
     def _follow(self, who: EventOrView, daemon: str) -> None:
         self._follow_session(who.session_id)
-        if who.pid and who.cli == "claude":  # A Codex process holds many sessions that have nothing else in common.
+        if who.pid and who.cli in SWITCHING:
             self._pids.add((daemon, who.pid))
             self._words.add(b'"pid":%d,' % who.pid)
 
