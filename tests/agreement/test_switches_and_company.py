@@ -63,6 +63,21 @@ SWITCHES = {
         5: accept_plan b; 6: stop_daemon; c: background a; 7: answer b""",
     "an exit is noticed only after a resume and a mark": """
         a: start cli; 1: prompt a; 2: look 3; 3: exit a; b: resume a cli; 4: mark b; 5: prompt b; 6: answer b""",
+    "a later process moves a session that was left in mid-turn": """
+        a: start cli; 1: prompt a; 2: read a 30000; 3: exit a; b: resume a cli; c: background b""",
+    "a later process clears a session that was left with a monitor": """
+        a: start cli; 1: prompt a; 2: start_monitor a; 3: fail a; 4: exit a; b: resume a cli; 5: clear b""",
+    "a fork exits as its original is cleared": """
+        a: start cli; 1: prompt a; 2: answer a; b: fork a; 3: prompt b; x: spawn b; 4: exit b; 5: clear a; 6: prompt a;
+        7: answer a""",
+    "a turn and a branch follow a mark at once": """
+        a: start cli; 1: mark a; 2: look 3; 3: prompt a; 4: answer a; 5: branch a""",
+    "a subagent is brought to a session that was killed": """
+        a: start cli; 1: prompt a; x: spawn a; 2: kill a; b: start cli; 3: prompt b; y: spawn b; 4: answer b;
+        5: switch_back b""",
+    "a subagent is brought to a session that was left in mid-turn": """
+        a: start cli; 1: prompt a; 2: exit a; b: start cli; 3: prompt b; x: spawn b; 4: interrupt b; 5: switch_back b;
+        6: prompt b; 7: interrupt b; 8: kill b""",
 }
 
 ROUND_TRIPS = {
@@ -93,6 +108,15 @@ ROUND_TRIPS = {
         a: start cli; 1: prompt a; 2: accept_plan a; 3: answer a; 4: look 7; 5: switch_back a; b: background a""",
     "a watcher sees only the last of three switches": """
         a: start cli; 1: prompt a; 2: look 0; 3: accept_plan a; 4: answer a; 5: switch_back a; 6: switch_back a""",
+    "a subagent ends and is resumed when it is back": """
+        a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; 3: clear a; 4: switch_back a; 5: answer x;
+        6: send_message x""",
+    "a subagent writes in a resumed session, which is then cleared": """
+        a: start cli; 1: prompt a; 2: accept_plan a; x: spawn a; 3: answer a; 4: switch_back a; 5: work x;
+        6: clear a""",
+    "an ending is given before the switch that brought its stretch is known": """
+        a: start cli; 1: prompt a; 2: answer a; 3: branch a; 4: prompt a; x: spawn a; 5: interrupt a; 6: switch_back a;
+        7: prompt a; 8: kill a""",
 }
 
 COMPANY = {
@@ -133,6 +157,15 @@ COMPANY = {
     "a terminal brings its subagent into another's turn": """
         a: start cli; 1: prompt a; x: spawn a; b: start cli; 2: answer a; 3: clear a; 4: prompt b; 5: switch_back a;
         6: answer x; 7: fail a; 8: exit b""",
+    "a terminal goes to the background after a host has written": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: answer a; 3: prompt b; 4: look 0.5;
+        c: background a; 5: answer x""",
+    "a host's subagent is interrupted after a terminal's /clear": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; 2: prompt b; c: resume b cli; 3: look 3; x: spawn b; 4: clear c;
+        5: interrupt b; 6: exit b""",
+    "a parent that was presumed lost answers ahead of its child": """
+        a: start cli; 1: prompt a; x: spawn a; b: resume a cli; 2: answer a; 3: prompt b; c: background a;
+        4: stop_daemon; y: spawn x; 5: start_daemon; 6: answer x""",
 }
 HISTORIES = SWITCHES | ROUND_TRIPS | COMPANY
 

@@ -135,7 +135,7 @@ class ClaudeConversation:
                 return True
 
     def _steps(self) -> Steps[None]:
-        """One pass: read what is new, follow up what that shows, and then read the records."""
+        """One pass: read what is new, and follow up what that shows. A look also seeks exits and switches."""
         is_looking = self._is_looking
         everything = self._looks_at_everything
         self._is_looking = self._looks_at_everything = False
@@ -185,9 +185,8 @@ class ClaudeConversation:
 
     def _take_in(self, pieces: Iterator[Piece]) -> Steps[None]:
         ledger = self._ledger
-        opening = self._planner.opening
-        if opening and opening.teammate:
-            return  # It is no session. Its lead reads it.
+        if self._planner.is_teammate:
+            return  # Its lead reads it.
         for evidence, agent_id in pieces:
             now = self._around.clock.now()
             if agent_id is None:
@@ -202,10 +201,10 @@ class ClaudeConversation:
         """Returns whether the plan has changed, so that reading must begin again."""
         strangers = self._ledger.take_strangers() | self._scan.subagents.linked
         files = self._files() if strangers or self._planner.opening is None else None
-        was_session = not (self._planner.opening and self._planner.opening.teammate)
+        was_teammate = self._planner.is_teammate
         plan = yield from self._planner.plan(files, strangers)
-        is_teammate = self._planner.opening is not None and self._planner.opening.teammate is not None
-        if plan == self._plan and not (was_session and is_teammate):
+        turns_out_to_be_teammate = self._planner.is_teammate and not was_teammate
+        if plan == self._plan and not turns_out_to_be_teammate:
             return False
         self._begin(plan)
         return True
@@ -223,7 +222,7 @@ class ClaudeConversation:
             arrivals = (each.at for each in self._plan.arrivals if each.is_before(departure))
             came_at = max(arrivals, default=-math.inf)
             if successor := (yield from self._home.successors.find(self._files(), departure, came_at)):
-                self._judge.go_on(departure, successor.session_id, successor.at)
+                self._judge.record_switch(departure, successor.session_id, successor.at)
                 if not departure.is_last or self._is_attended:
                     self._planner.note_round_trip(successor.session_id)
 

@@ -87,6 +87,11 @@ class Planner:
         self._traced: set[str] = set()
         self._entered: list[str] = []
 
+    @property
+    def is_teammate(self) -> bool:
+        """Then it is no session, but the transcript of a teammate in a pane of its own."""
+        return self.opening is not None and self.opening.teammate is not None
+
     def note_round_trip(self, entered: str) -> None:
         """A process left for that conversation, and one has been here since. It may have brought the work back."""
         self._entered.append(entered)
@@ -115,7 +120,7 @@ class Planner:
     def _collect(self, earlier: list[str]) -> Steps[None]:
         others = (each for each in (*earlier, *self._entered) if each != self._session_id)
         unexamined = [each for each in others if not self._home.switches.is_examined(each, self._session_id)]
-        # What comes back from those depends on what this one gave them, which it has yet to hand on.
+        # After a round trip, read this session on the side too: what comes back depends on what it handed over.
         own = [self._session_id] if self._entered else []
         self._entered = []
         if unexamined:

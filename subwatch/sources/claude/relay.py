@@ -58,7 +58,8 @@ class FolderRelay:
             while to_read:
                 next_id = min(to_read)
                 proposals[next_id] = yield from self._read_on_the_side(next_id)
-                to_read = (to_read | proposals[next_id].earlier - proposals.keys()) - {next_id}
+                to_read.discard(next_id)
+                to_read |= proposals[next_id].earlier - proposals.keys()
             to_read = {name for name, each in proposals.items() if each.arrivals != self._home.switches.into(name)}
             if to_read:
                 continue

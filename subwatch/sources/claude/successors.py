@@ -67,13 +67,13 @@ class Successors:
         if departure.was_killed:
             return None
         new = yield from self._new_session(files, departure, came_at)
-        moved = departure.between.moved_to
+        moved = departure.gap.moved_to
         if moved and moved.session_id != files.session_id and moved.place.at <= departure.until:
             # It may have left by another switch, and come back with no work before the move.
             had_left_before = new is not None and new.session_id != moved.session_id and new.at < moved.place.at
             if not had_left_before:
                 return Successor(moved.session_id, moved.place.at) if self._has_started(moved.session_id) else None
-        return new or (yield from self._resumed_session(files, departure))
+        return (yield from self._resumed_session(files, departure, new)) or new
 
     def _has_started(self, session_id: str) -> bool:
         has_process = self._witnesses.of(session_id) or self._records.of_session(session_id)
@@ -86,7 +86,7 @@ class Successors:
         work_began_at = max(came_at, departure.began_at, own_start)
         candidates = []
         for other in self._written_since(files, departure):
-            if (yield from self._names_the_same(files, other, departure)):
+            if (yield from self._continues(files, other, departure)):
                 at = yield from self._origins.began_at(other)
                 if at > work_began_at and _is_in_gap(departure, at):
                     # The totals are dated too early if the session had been resumed.
@@ -94,54 +94,65 @@ class Successors:
             yield
         return min(candidates, key=lambda successor: successor.at, default=None)
 
-    def _names_the_same(self, files: SessionFiles, other: SessionFiles, departure: Departure) -> Steps[bool]:
+    def _continues(self, files: SessionFiles, other: SessionFiles, departure: Departure) -> Steps[bool]:
         opening = self._origins.opening(other)
         began_by_switch = opening is not None and (opening.came_from is not None or opening.is_cleared)
         if opening and began_by_switch and not (yield from self._could_follow(other, opening, departure)):
             return False
         if opening and opening.came_from:
             return opening.came_from == files.session_id
-        agent_ids = departure.agent_ids
-        if agent_ids and not self._catalog.agents_of(other).isdisjoint(agent_ids):
-            came_from_there = has_beginning(other, agent_ids) and not has_beginning(files, agent_ids)
+        if departure.runs and (shared := self._catalog.agents_of(other).intersection(departure.agent_ids)):
+            came_from_there = has_beginning(other, shared) and not has_beginning(files, shared)
             return not came_from_there
         if opening and opening.is_cleared:
-            return (yield from self._is_its_clear(files, other, opening, departure))
+            return (yield from self._began_by_its_clear(files, other, opening, departure))
         return False
 
     def _could_follow(self, other: SessionFiles, opening: Opening, departure: Departure) -> Steps[bool]:
-        """A plan is accepted in mid-turn, and a command waits for the turn to end. A fork only repeats either."""
-        if opening.carries_out_plan != departure.is_mid_turn and not departure.between.moved_to:
+        """A session that starts from a plan follows an open turn, and one that starts from a command a finished turn.
+
+        A fork follows neither: it only repeats how its original began.
+        """
+        if opening.carries_out_plan != departure.is_mid_turn and not departure.gap.moved_to:
             return False
         copy = yield from self._origins.copy(other)
-        return copy.is_branch or not copy.originals
+        return not copy.is_fork
 
-    def _is_its_clear(
+    def _began_by_its_clear(
         self, files: SessionFiles, other: SessionFiles, opening: Opening, departure: Departure
     ) -> Steps[bool]:
         is_far = departure.totals_at and _time_from_totals(files, departure, opening.at) >= _NEAR
         if is_far or not _is_in_gap(departure, opening.at):
             return False
         own = self._origins.opening(files)
-        if opening.started_as and opening.started_as in (files.session_id, own and own.started_as):
+        copy = yield from self._origins.copy(files)
+        first_id = own.started_as if own and not copy.is_fork else None  # A fork's first reply is another process's.
+        if opening.started_as and opening.started_as in (files.session_id, first_id):
             return True
         return (yield from _mentions(other, [*departure.agent_ids, *(launch.task for launch in departure.standing)]))
 
     # A session that was there before
 
-    def _resumed_session(self, files: SessionFiles, departure: Departure) -> Steps[Successor | None]:
-        """After /resume, a subagent's later lines go to the resumed session's folder, or else only its notice does."""
+    def _resumed_session(
+        self, files: SessionFiles, departure: Departure, new: Successor | None
+    ) -> Steps[Successor | None]:
+        """After /resume, a subagent's later lines go to the resumed session's folder, or else only its notice does.
+
+        If the work has also turned up in a `new` session, it may have been in the resumed one first.
+        """
+        until = new.at if new else departure.until
         left_at = max(departure.totals_at, departure.last_line_at, _totals_file_time(files, departure))
         holding = yield from self._catalog.holding(files, departure.agent_ids if departure.totals_at else ())
         went_on = [
             (written_at, other.session_id)
             for other, shared in holding.items()
             for agent_id in shared
-            if left_at < (written_at := modified_at(paths.agent_files(other.subagents, agent_id)[0])) <= departure.until
+            if left_at < (written_at := modified_at(paths.agent_files(other.subagents, agent_id)[0])) <= until
+            and not (new and new.session_id == other.session_id)
         ]
         if went_on:
             return Successor(min(went_on)[1], left_at)
-        for other in self._written_since(files, departure) if departure.lived_on else ():
+        for other in self._written_since(files, departure) if departure.lived_on and not new else ():
             if (yield from _mentions(other, departure.lived_on)):
                 return Successor(other.session_id, left_at)
         return None

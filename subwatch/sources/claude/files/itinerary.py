@@ -48,7 +48,7 @@ class Itineraries:
         if not (opening and came_from):
             return None
         copy = yield from self._origins.copy(files)
-        if copy.originals and not copy.is_branch:
+        if copy.is_fork:
             return None
         return _Arrival((yield from self._origins.began_at(files)), files.session_id, came_from)
 

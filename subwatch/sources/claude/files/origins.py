@@ -61,6 +61,11 @@ class Copy(NamedTuple):
     is_branch: bool = False
     """/branch made it. A later copy of a branch names the same origin, but is none itself."""
 
+    @property
+    def is_fork(self) -> bool:
+        """A new process made it: a fork, or a session in the background."""
+        return bool(self.originals) and not self.is_branch
+
 
 class _Outline(NamedTuple):
     """A transcript's lines that have an id: the time of each, and how many lines without one came before it."""

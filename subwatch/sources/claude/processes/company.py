@@ -8,12 +8,14 @@ from subwatch.clock.rulings import Who
 from subwatch.sources.claude.files.paths import ClaudeDir
 from subwatch.sources.claude.lines.evidence import Arrival, Place
 from subwatch.sources.claude.processes.stay import EARLY_PROMPT, Stay
+from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.presence import Other, Presence
-from subwatch.sources.claude.rules.session_log import SessionLog, Span
+from subwatch.sources.claude.rules.session_log import SessionLog
 from subwatch.sources.claude.rules.turn import Turn
 from subwatch.sources.witness import Witness
 
 _SET_BACK = 1.0
+"""A start that is this far in the future shows that the wall clock has been set back."""
 
 
 class Company:
@@ -52,14 +54,14 @@ class Company:
             asked_at = arrival.place.at
             in_time = [stay for stay in of_its_kind if stay.may_have_brought(arrival)]
         else:
-            in_time = [stay for stay in of_its_kind if stay.since <= asked_at or stay.was_starting(turn, log)]
+            in_time = [stay for stay in of_its_kind if stay.came_at <= asked_at or stay.was_starting(turn, log)]
         there = [stay for stay in in_time if stay.was_still_here(asked_at, log) and not stay.sat_idle(asked_at, log)]
         chosen = max(there, key=lambda stay: stay.likelihood(turn, asked_at), default=None)
         return self._with_others(chosen.presence if chosen else self._vanished(log), turn, log)
 
     def _arrival_of(self, turn: Turn) -> Arrival | None:
         """The last switch that brought this turn here, or back here."""
-        is_from_elsewhere = self._session_id not in turn.first.file
+        is_from_elsewhere = self._session_id not in turn.first.file  # Each of a session's paths holds its id.
         later = [arrival for arrival in self._arrivals if arrival.place.at > turn.asked_at]
         returns = [arrival for arrival in later if arrival.is_return and arrival.since <= turn.first.at]
         if returns:

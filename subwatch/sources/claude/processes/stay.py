@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from subwatch.sources.claude.files.origins import SWITCH_SLACK
 from subwatch.sources.claude.lines.evidence import Arrival
+from subwatch.sources.claude.rules.breaks import Break, Span
 from subwatch.sources.claude.rules.presence import Presence
-from subwatch.sources.claude.rules.session_log import Break, SessionLog, SessionTurn, Span
+from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 from subwatch.sources.claude.rules.turn import Turn
 
 EARLY_PROMPT = 0.5
@@ -34,11 +35,11 @@ class Stay(NamedTuple):
     presence: Presence
 
     @property
-    def since(self) -> float:
+    def came_at(self) -> float:
         return self.presence.came_at
 
     @property
-    def until(self) -> float:
+    def left_at(self) -> float:
         """Infinity unless we saw it leave."""
         return self.presence.gone_at or math.inf
 
@@ -47,9 +48,9 @@ class Stay(NamedTuple):
     def was_starting(self, turn: Turn, log: SessionLog) -> bool:
         """It came just after the prompt. That counts only if the turn went on afterwards, or still may."""
         presence = self.presence
-        if presence.is_terminal or self.since > turn.asked_at + EARLY_PROMPT:
+        if presence.is_terminal or self.came_at > turn.asked_at + EARLY_PROMPT:
             return False
-        went_on = self.since <= turn.last.at
+        went_on = self.came_at <= turn.last.at
         if presence.status == "idle":
             return went_on and (presence.gone is not None or turn.last.at <= (presence.status_at or math.inf))
         awaits_first_reply = turn is log.current and turn.replied_at is None and not (turn.finished or log.totals)
@@ -58,29 +59,29 @@ class Stay(NamedTuple):
     def may_have_brought(self, arrival: Arrival) -> bool:
         """A process that started here later has only resumed the session, unless the work moved to a new one."""
         if arrival.is_move:
-            return self.since <= arrival.place.at + _START_UP
-        return self.since <= arrival.place.at + (SWITCH_SLACK if self.presence.came_by_switch else 0)
+            return self.came_at <= arrival.place.at + _START_UP
+        return self.came_at <= arrival.place.at + (SWITCH_SLACK if self.presence.came_by_switch else 0)
 
     # When it went
 
     def was_still_here(self, at: float, log: SessionLog) -> bool:
         unseen_end = self._unseen_end(log)
-        return max(at, self.since) < unseen_end.until if unseen_end else at <= self.until
+        return max(at, self.came_at) < unseen_end.until if unseen_end else at <= self.left_at
 
     def may_have_written(self, log: SessionLog) -> Span:
         presence = self.presence
         if presence.gone == "killed" and presence.is_between_turns and presence.status_at:
-            return Span(self.since, presence.status_at)
+            return Span(self.came_at, presence.status_at)
         unseen_end = self._unseen_end(log)
-        return Span(self.since, unseen_end.since if unseen_end else self.until)
+        return Span(self.came_at, unseen_end.since if unseen_end else self.left_at)
 
     def _unseen_end(self, log: SessionLog) -> Break | None:
         """If it went unseen, it had gone by the first break after its last sign of life."""
         presence = self.presence
-        if not presence.gone or presence.was_seen_going or not self.since:
+        if not presence.gone or presence.was_seen_going or not self.came_at:
             return None
         began_work_at = (presence.status_at or 0) if presence.status == "working" else 0
-        return log.first_break_since(max(self.since, began_work_at))
+        return log.first_break_since(max(self.came_at, began_work_at))
 
     # What its status says
 
@@ -98,11 +99,11 @@ class Stay(NamedTuple):
         is_at_work = presence.status in ("working", "blocked")
         has_changed_status = status_at > (asked_at - _BUSY_LEAD if is_at_work else asked_at)
         return Likelihood(
-            came_in_time=self.since <= asked_at,
+            came_in_time=self.came_at <= asked_at,
             was_prompted=has_changed_status and isinstance(turn, SessionTurn),
             was_at_work=is_at_work and status_at <= asked_at,
             has_changed_status=has_changed_status,
             is_live=not presence.gone,
             is_at_work_now=is_at_work and not presence.gone,
-            came_at=self.since,
+            came_at=self.came_at,
         )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from subwatch.clock.rulings import AT_ONCE, Ruling
 from subwatch.events import Cause, Error, OpenCall, SubagentCompleted
 from subwatch.sources.claude.lines.evidence import Call
-from subwatch.sources.claude.rules.session_log import Exit, Heard
+from subwatch.sources.claude.rules.breaks import Exit
+from subwatch.sources.claude.rules.session_log import Heard
 from subwatch.sources.claude.rules.turn import Turn
 from subwatch.sources.values import pruned
 

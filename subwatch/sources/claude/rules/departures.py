@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from subwatch.sources.claude.lines.evidence import Launch, Place
+from subwatch.sources.claude.rules.breaks import Break, Onward, Span
 from subwatch.sources.claude.rules.ledger import Ledger
 from subwatch.sources.claude.rules.open_runs import OpenRun, OpenRuns
 from subwatch.sources.claude.rules.presence import Presence, PresenceOf
-from subwatch.sources.claude.rules.session_log import Break, Onward, SessionLog, SessionTurn, Span
+from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 from subwatch.sources.claude.rules.turn import Turn
 
 _JUST_AFTER = 1e-4
@@ -18,9 +19,11 @@ _JUST_AFTER = 1e-4
 @dataclass(frozen=True, kw_only=True)
 class Departure:
     log: SessionLog
-    between: Break
+    gap: Break
     """If no process has written since, this is not among the log's breaks."""
     process: Presence
+    came_at: float
+    """When the process before it had left, at the latest."""
     turn: SessionTurn | None
     """Its last, unless that has settled."""
     runs: list[OpenRun]
@@ -29,13 +32,13 @@ class Departure:
     @property
     def leaves_work(self) -> bool:
         """A finished turn counts if the switch is certain, since that ends its stretch."""
-        is_certain = self.process.entered or self.between.moved_to
+        is_certain = self.process.entered or self.gap.moved_to
         return bool(self.runs or self.standing or self.is_mid_turn or (self.turn and is_certain))
 
     @property
     def is_mid_turn(self) -> bool:
         turn = self.turn
-        return turn is not None and not turn.finished and bool(turn.calls or self.between.moved_to)
+        return turn is not None and not turn.finished and bool(turn.calls or self.gap.moved_to)
 
     @property
     def agent_ids(self) -> list[str]:
@@ -55,29 +58,32 @@ class Departure:
 
     @property
     def last_line_at(self) -> float:
-        return self.between.since
+        return self.gap.since
 
     @property
     def until(self) -> float:
-        """When the next process wrote here, of any entrypoint."""
-        return min(self.between.until, self.log.relieved_after(self.last_line_at))
+        """When the next process wrote here. One of another entrypoint counts unless we saw this one stay."""
+        if self.process.was_seen_going:
+            return self.gap.until
+        return min(self.gap.until, self.log.relieved_after(self.last_line_at))
 
     @property
     def is_last(self) -> bool:
-        return self.between.until == math.inf
+        return self.gap.until == math.inf
 
     @property
     def wrote_totals(self) -> bool:
-        return self.between.how == "orderly"
+        return self.gap.how == "orderly"
 
     @property
     def totals_at(self) -> float:
         """When its totals were written, or earlier. Zero if that is not known."""
-        return self.between.exited_at
+        return self.gap.exited_at
 
     @property
     def totals_end_file(self) -> bool:
-        return self.wrote_totals and self.until == math.inf and not self.between.is_outlived
+        is_followed = self.until < math.inf or self.gap.is_outlived or self.log.are_totals_repeated
+        return self.wrote_totals and not is_followed
 
     @property
     def was_killed(self) -> bool:
@@ -110,50 +116,55 @@ class Departures:
         """Each that has yet to be looked into, oldest first. Deal with one before asking for the next."""
         for log in self._ledger.logs:
             came_at = -math.inf
-            for between in list(log.breaks):
-                if between not in self._examined:
-                    self._examined.add(between)
-                    turn = next((turn for turn in log.turns if turn.ended_by is between), None)
-                    yield from self._departure(log, between, turn, came_at, witnessed)
-                came_at = between.until
+            for gap in list(log.breaks):
+                if gap not in self._examined:
+                    self._examined.add(gap)
+                    turn = next((turn for turn in log.turns if turn.ended_by is gap), None)
+                    yield from self._departure(log, gap, turn, came_at, witnessed)
+                came_at = gap.until
             yield from self._departure(log, log.as_break(math.inf, "unknown"), log.current, came_at, witnessed)
 
-    def go_on(self, departure: Departure, session_id: str, at: float) -> Handover | None:
+    def record_switch(self, departure: Departure, session_id: str, at: float) -> Handover | None:
         """It was a switch. With no stretch of the session's to wait for, what it hands over is known at once."""
         log = departure.log
-        between = departure.between
+        gap = departure.gap
         if departure.is_last:
-            between = log.add_break(max(at, log.worked_at + _JUST_AFTER), "orderly")
-            self._examined.add(between)
-        if between.is_outlived:  # The work has come back, and we do not know by which switch.
-            log.note_mixed(between.until, between.until)
+            gap = log.add_break(max(at, log.worked_at + _JUST_AFTER), "orderly")
+            self._examined.add(gap)
+        if gap.is_outlived:  # The work has come back, and we do not know by which switch.
+            log.note_mixed(gap.until, gap.until)
 
-        runs = [run for run in departure.runs if run.first_turn.first.at <= at]
+        # Now that we know when it left, we can say which runs it took.
+        heard_by = max(at, gap.heard_by) if gap.heard_by < math.inf else gap.until
+        open_runs = OpenRuns(self._ledger, Span(departure.came_at, at + _JUST_AFTER), heard_by)
+        runs = open_runs.among(run.agent for run in departure.runs)
         since = min((run.first_turn.first.at for run in runs), default=math.inf)
         onward = Onward(session_id, at, tuple(run.agent.id for run in runs), since, departure.is_mid_turn)
         for run in runs:
             self._ledger.let_go(run.agent, run.first_index)
 
         # A process that only passed through has no break of its own, and must not take over the one before it.
-        if between.onward is None:
-            between.onward = onward
-            if any(turn.ended_by is between for turn in log.turns):
+        if gap.onward is None:
+            gap.onward = onward
+            if any(turn.ended_by is gap for turn in log.turns):
                 return None
         return Handover(onward, departure.last_line_at, tuple(departure.standing), since, frozenset(onward.agent_ids))
 
     def _departure(
-        self, log: SessionLog, between: Break, turn: SessionTurn | None, came_at: float, witnessed: PresenceOf
+        self, log: SessionLog, gap: Break, turn: SessionTurn | None, came_at: float, witnessed: PresenceOf
     ) -> Iterator[Departure]:
         last_work = turn or self._other_work(log)
         if last_work is None or not (process := witnessed(last_work, log)).gone:
             return
-        left_at = min(between.until, between.moved_to.place.at) if between.moved_to else between.until
-        open_runs = OpenRuns(self._ledger, Span(came_at, left_at), min(between.until, between.heard_by))
+        left_at = min(gap.until, gap.moved_to.place.at) if gap.moved_to else gap.until
+        open_runs = OpenRuns(self._ledger, Span(came_at, left_at), min(gap.until, gap.heard_by))
         candidates = open_runs.among(self._ledger.open_in(log))
         runs = [run for run in candidates if witnessed(Turn.of_one_line(run.first_turn.first), log).gone]
-        tasks = (task for task in log.open_tasks.values() if task.launch.place.at < between.until)
+        tasks = (task for task in log.open_tasks.values() if task.launch.place.at < gap.until)
         standing = [task.launch for task in tasks if task.is_old or task.launch.place.at >= came_at]
-        departure = Departure(log=log, between=between, process=process, turn=turn, runs=runs, standing=standing)
+        departure = Departure(
+            log=log, gap=gap, process=process, came_at=came_at, turn=turn, runs=runs, standing=standing
+        )
         if departure.leaves_work:
             yield departure
 

@@ -11,8 +11,9 @@ Other modules make their best guess, and note what they see. This one alone says
 from dataclasses import dataclass
 
 from subwatch.clock.rulings import Ruling
+from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.presence import Presence
-from subwatch.sources.claude.rules.session_log import SessionLog, Span
+from subwatch.sources.claude.rules.session_log import SessionLog
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,9 @@ class Doubt:
     process: Presence
     log: SessionLog
 
-    def touches(self, ruling: Ruling, *, is_by_receipt: bool = False) -> bool:
+    def applies_to(self, ruling: Ruling, *, is_by_receipt: bool = False) -> bool:
+        if ruling.rule == "stopped" and ruling.cause == "exited" and self._had_company():
+            return True  # Only the totals before its notice say that an exit stopped it.
         if ruling.cause in ("exited", "died"):
             return self.had_two_writers() or not self._is_exit_its_own()
         return ruling.cause is not None and not is_by_receipt and self.had_two_writers()
@@ -48,11 +51,13 @@ class Doubt:
             return False  # That is no exit, and its work has most likely gone on where we cannot find it.
         if process.gone == "killed":
             return self._is_kill_its_own()
-        if process.was_seen_going:  # It may have switched first, if its totals can have gone to another's log.
-            return process.has_totals or not (process.is_terminal and self.log.was_relieved)
+        if process.was_seen_going:
+            # The totals of a switch go to whichever entrypoint wrote last, and there we would not find them.
+            may_hide_a_switch = process.is_terminal and self.log.was_relieved and not process.has_totals
+            return not may_hide_a_switch
         may_have_switched = process.is_terminal and process.gone == "vanished" and not process.has_typed_exit
         # A process that wrote no totals before a later one came may have been there all along.
-        may_have_stayed = any(between.how != "orderly" for between in self.log.breaks)
+        may_have_stayed = any(gap.how != "orderly" for gap in self.log.breaks)
         return not (may_have_switched or may_have_stayed or self._had_company())
 
     def _is_kill_its_own(self) -> bool:
@@ -60,4 +65,5 @@ class Doubt:
         may_be_later_process = process.came_at > self.span.since and bool(self.log.breaks)
         last_sign = max(self.span.since, 0 if process.was_seen_going else process.status_at or 0)
         has_outlived_a_break = any(process.came_at <= each.since < last_sign for each in self.log.breaks)
-        return not (process.has_totals or may_be_later_process or has_outlived_a_break)
+        may_be_later_writer = not process.was_seen_going and self.log.had_second_process
+        return not (process.has_totals or may_be_later_process or has_outlived_a_break or may_be_later_writer)

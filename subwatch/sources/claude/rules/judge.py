@@ -31,9 +31,9 @@ class Judge:
         heed_witnesses(self._ledger, witnessed)
         return self._departures.find(witnessed)
 
-    def go_on(self, departure: Departure, session_id: str, at: float) -> None:
+    def record_switch(self, departure: Departure, session_id: str, at: float) -> None:
         """That departure was a switch to this other conversation."""
-        if handover := self._departures.go_on(departure, session_id, at):
+        if handover := self._departures.record_switch(departure, session_id, at):
             self._handovers.append(handover)
 
     def judge(

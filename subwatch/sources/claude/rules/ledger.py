@@ -105,7 +105,7 @@ class Agent:
 class Ledger:
     def __init__(
         self,
-        gap: float,
+        pause: float,
         own_since: Callable[[str], float],
         began_in: Callable[[float], tuple[str, ...]],
         declared: Callable[[str], Sequence[SubagentCompleted]],
@@ -136,7 +136,7 @@ class Ledger:
         """Each time that work came here from another conversation."""
         self.moves: list[float] = []
         """Each time that work which is or was here has moved to the background."""
-        self._gap = gap
+        self._pause = pause
         self._own_since = own_since
         self._declared = declared
         self._position = 0
@@ -150,7 +150,7 @@ class Ledger:
             if log.entrypoint in (None, place.entrypoint):
                 log.entrypoint = place.entrypoint
                 return log
-        self.logs.insert(0, SessionLog(place.entrypoint, self._gap))
+        self.logs.insert(0, SessionLog(place.entrypoint, self._pause))
         return self.logs[0]
 
     def open_in(self, log: SessionLog) -> Collection[Agent]:
@@ -205,7 +205,7 @@ class Ledger:
             case Arrival():
                 self._arrive(evidence, now)
             case Moved():
-                self.log_of(place).moved_to = evidence
+                self.log_of(place).add_move(evidence)
                 self.moves.append(place.at)
             case Command():
                 self._command(evidence)
@@ -214,7 +214,7 @@ class Ledger:
             case Totals():
                 self._add_totals(evidence)
             case Resumed():
-                self.log_of(place).add_break(place.at, "unknown")
+                self.log_of(place).note_resume(place.at, "unknown")
             case Named():
                 self.title = evidence.title
 
@@ -241,6 +241,7 @@ class Ledger:
                     log.overlapping_start = arrival.since
                     log.note_mixed(arrival.since, log.latest)  # Only their times say whose the subagents are.
                 log.add_break(max(arrival.since, log.latest + 1e-4), "unknown")
+                log.entered_at = arrival.place.at
         for launch in arrival.standing:
             self.log_of(launch.place).add_launch(launch, now, arrival.place)
 
@@ -396,7 +397,7 @@ class Ledger:
         log = self.log_of(receipt.place)
         # It is queued as the later process starts, and can be delivered long after that.
         if receipt.status == "lost" and not receipt.delivery:
-            log.add_break(receipt.place.at, "died")
+            log.note_resume(receipt.place.at, "died")
         elif log.totals and receipt.status == "stopped":
             receipt = replace(receipt, status="exited")
         elif log.totals and receipt.status in ("completed", "failed") and not receipt.delivery:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.ledger import Agent, Ledger
 from subwatch.sources.claude.rules.receipts import FLAG
-from subwatch.sources.claude.rules.session_log import Span
 from subwatch.sources.claude.rules.turn import Turn
 
 
@@ -14,7 +14,7 @@ class OpenRun(NamedTuple):
     agent: Agent
     first_index: int
     """Of its first turn, among the agent's."""
-    has_ended: bool
+    has_receipt: bool
 
     @property
     def first_turn(self) -> Turn:
@@ -31,13 +31,12 @@ class OpenRuns:
     def among(self, agents: Iterable[Agent]) -> list[OpenRun]:
         """Those whose last run has no receipt, and the parents that wait for them."""
         last_runs = {agent.id: run for agent in agents if (run := self._last_run(agent))}
-        at_work = [run for run in last_runs.values() if not run.has_ended]
-        for run in at_work:  # It grows, since a parent may have a parent.
-            meta = run.agent.meta
-            if meta and meta.parent_agent_id in last_runs and last_runs[meta.parent_agent_id].has_ended:
-                parent = last_runs[meta.parent_agent_id] = last_runs[meta.parent_agent_id]._replace(has_ended=False)
-                at_work.append(parent)
-        return at_work
+        at_work = [agent_id for agent_id, run in last_runs.items() if not run.has_receipt]
+        for agent_id in at_work:  # It grows, since a parent may have a parent.
+            meta = last_runs[agent_id].agent.meta
+            if meta and meta.parent_agent_id in last_runs and meta.parent_agent_id not in at_work:
+                at_work.append(meta.parent_agent_id)
+        return [last_runs[agent_id] for agent_id in at_work]
 
     def _last_run(self, agent: Agent) -> OpenRun | None:
         stay = self._stay

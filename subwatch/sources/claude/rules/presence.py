@@ -9,8 +9,9 @@ from subwatch.clock.rulings import NEVER, Who
 from subwatch.clock.windows import Windows
 from subwatch.events import Citation
 from subwatch.signals import Status
+from subwatch.sources.claude.rules.breaks import Break, Exit, Span
 from subwatch.sources.claude.rules.ledger import Ledger
-from subwatch.sources.claude.rules.session_log import Break, Exit, SessionLog, SessionTurn, Span
+from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 from subwatch.sources.claude.rules.turn import Turn
 
 _NOBODY = Who("", "claude", None, None, None, None)
@@ -99,9 +100,9 @@ class Presences:
 
     def of(self, turn: Turn, log: SessionLog) -> Presence:
         process = self.witnessed(turn, log)
-        between = turn.ended_by if isinstance(turn, SessionTurn) else log.break_after(turn.last.at)
-        if between:
-            return _before_break(process, between)
+        gap = turn.ended_by if isinstance(turn, SessionTurn) else log.break_after(turn.last.at)
+        if gap:
+            return _before_break(process, gap)
         if not process.gone:
             return process
         if self._now < (due := self._may_go_on_until(process, log)):
@@ -144,14 +145,14 @@ def _exit(process: Presence, turn: Turn, log: SessionLog) -> Exit:
     return "orderly" if process.gone != "vanished" and process.gone_at else "unknown"
 
 
-def _before_break(process: Presence, between: Break) -> Presence:
+def _before_break(process: Presence, gap: Break) -> Presence:
     """Today's status never changes the past."""
-    how = between.how
-    process = replace(process, has_totals=how == "orderly", has_typed_exit=between.is_typed_exit)
+    how = gap.how
+    process = replace(process, has_totals=how == "orderly", has_typed_exit=gap.is_typed_exit)
     if process.gone == "killed":  # Any totals were a second CLI's.
         how = "killed"
     elif how == "unknown" and process.gone in ("exited", "switched") and process.gone_at:
         how = "orderly"
-    is_dated_by_totals = between.exited_at >= between.since or not (process.gone and process.gone_at)
-    gone_at = between.exited_at if is_dated_by_totals and how != "killed" else min(process.gone_at, between.until)
+    is_dated_by_totals = gap.exited_at >= gap.since or not (process.gone and process.gone_at)
+    gone_at = gap.exited_at if is_dated_by_totals and how != "killed" else min(process.gone_at, gap.until)
     return replace(process, status=None, gone=process.gone or "vanished", gone_at=gone_at, exit=how)

@@ -30,17 +30,17 @@ def question_exits(ledger: Ledger, witnessed: PresenceOf) -> None:
     """Call it once the switches are known. Totals that are no switch, and that did not end the work, are another's."""
     for log in ledger.logs:
         for turn in log.turns if log.breaks else ():
-            between = turn.ended_by
-            if between is None or between.onward or between.certain:
+            gap = turn.ended_by
+            if gap is None or gap.onward or gap.certain:
                 continue
-            if between.is_outlived:
-                log.take_back(between)
+            if gap.is_outlived:
+                log.take_back(gap)
             elif _leaves_agents_unnoted(turn, log, ledger) and not witnessed(turn, log).was_seen_going:
-                log.note_mixed(turn.last.at, between.until)
+                log.note_mixed(turn.last.at, gap.until)
 
 
 def _leaves_agents_unnoted(turn: SessionTurn, log: SessionLog, ledger: Ledger) -> bool:
-    """A CLI that resumes a session notes the subagents that never finished. If none did, there was no exit."""
+    """A resume writes a note for each unfinished subagent. With no such note, the process may never have exited."""
     if not turn.finished:
         return False  # They may have run in the foreground, and those get no note.
     last_turns = (agent.turns[-1] for agent in ledger.open_in(log))

@@ -7,10 +7,11 @@ from subwatch.clock.rulings import AT_ONCE, NEVER, Ruling
 from subwatch.clock.windows import Windows
 from subwatch.events import Cause
 from subwatch.sources.claude.lines.evidence import Launch
+from subwatch.sources.claude.rules.breaks import Exit
 from subwatch.sources.claude.rules.common import Ended, cut_off, failure, next_step
 from subwatch.sources.claude.rules.presence import Presence
 from subwatch.sources.claude.rules.receipts import FLAG
-from subwatch.sources.claude.rules.session_log import Exit, Heard
+from subwatch.sources.claude.rules.session_log import Heard
 from subwatch.sources.claude.rules.turn import Turn, is_visible
 
 _COMPARED = 2000
@@ -165,8 +166,6 @@ def _held(run: RunFacts) -> Ruling | None:
     if not run.running and run.untold:
         release = min(release, max(ended.seen for ended in run.untold) + run.windows.wake)
     if release < NEVER:
-        has_child_at_work = any(task.kind == "agent" for task in run.running)
-        then = replace(then, confirmed=then.confirmed and not has_child_at_work)
         return replace(then, rule="held", waiting_for="a wake-up", due=max(then.due, release))
     work = ", ".join(f"{task.kind} {task.task}" for task in run.running) or "background work"
     if run.says != "waiting" and only_shells and then.outcome:
@@ -177,9 +176,11 @@ def _held(run: RunFacts) -> Ruling | None:
 
 def _unless_spoilt(ruling: Ruling, run: RunFacts) -> Ruling:
     """An answer that came ahead of its own work is only as good as that work."""
+    if ruling.outcome == "success" and any(task.kind == "agent" for task in run.running):
+        ruling = replace(ruling, confirmed=False)  # Only an idle status says that this child has ended.
     for ended in sorted(run.untold, key=lambda ended: -ended.at) if ruling.outcome == "success" else ():
         if ended.at > run.turn.last.at and ended.spoilt:
-            return ruling.because(*ended.spoilt)
+            return replace(ruling.because(*ended.spoilt), confirmed=ruling.confirmed and ended.confirmed)
     return ruling
 
 

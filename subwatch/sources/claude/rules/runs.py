@@ -9,13 +9,14 @@ from subwatch.clock.stability import StabilityClock
 from subwatch.clock.windows import Windows
 from subwatch.events import Citation, SubagentCompleted
 from subwatch.sources.claude.lines.evidence import Launch
+from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.common import Ended, as_open_call
 from subwatch.sources.claude.rules.doubt import Doubt
 from subwatch.sources.claude.rules.ledger import Agent, LastRun, Ledger
 from subwatch.sources.claude.rules.presence import Presence, Presences
 from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW
 from subwatch.sources.claude.rules.run_rules import RunFacts, is_same, rule_on_run, rule_on_superseded
-from subwatch.sources.claude.rules.session_log import Done, Heard, Span
+from subwatch.sources.claude.rules.session_log import Done, Heard
 from subwatch.sources.claude.rules.turn import Turn
 
 _DECISIVE = ("stopped", "exited", "failed", "errored", "limit")
@@ -79,7 +80,7 @@ class Runs:
         """Put its first open run before the clock. Returns whether that has ended."""
         run = self._describe(agent, facts, ruling, clock)
         doubt = self._doubt(facts.turn, run.ended_at, facts.process)
-        if doubt.touches(ruling, is_by_receipt=facts.is_proved_by_receipt(ruling)):
+        if doubt.applies_to(ruling, is_by_receipt=facts.is_proved_by_receipt(ruling)):
             ruling = replace(ruling, confirmed=False)
         if ending := clock.rule_on_run(run, ruling):
             self._close(agent, facts, ending, clock.now)
@@ -122,8 +123,8 @@ class Runs:
             return False
         log = self._ledger.log_of(facts.turn.first)
         its_log = self._ledger.log_of(following.first)
-        if its_log is log and (between := log.break_after(facts.turn.last.at)):
-            return between.until <= following.first.at
+        if its_log is log and (gap := log.break_after(facts.turn.last.at)):
+            return gap.until <= following.first.at
         return its_log is not log or presences.witnessed(following, log).who.witness_id != facts.process.who.witness_id
 
     # What the rules are given
@@ -135,7 +136,7 @@ class Runs:
             turn = replace(turn, interrupted=False)  # It came along, and goes on.
         process = presences.of(turn, ledger.log_of(turn.first))
         receipts = [heard for heard in ledger.receipts_for(agent, index) if _counts(heard, turn, process.is_visible)]
-        heard = max(receipts, key=_weight) if receipts else None
+        heard = _as_its_own(max(receipts, key=_weight), turn) if receipts else None
         ends = [(launch, self._end_of(launch.task)) for launch in self._own_work(agent, turn, receipts)]
         is_noted_lost = heard is not None and heard.receipt.status == "lost"
         return RunFacts(
@@ -170,7 +171,9 @@ class Runs:
             if child.turns and child.meta:
                 first = child.turns[0].first
                 has_returned = child.meta.foreground and child.turns[-1].finished
-                if turn.first.at <= first.at <= turn.last.at + STAMP_SKEW and not has_returned:
+                # If its last run was only presumed lost, the children of that run are still its own.
+                own_since = -math.inf if agent.last_run and agent.last_run.cut_off else turn.first.at
+                if own_since <= first.at <= turn.last.at + STAMP_SKEW and not has_returned:
                     launches.append(Launch(first, child.id, "agent"))
             elif child.last_run and child.last_run.cut_off and not child.turns:
                 launches.append(Launch(turn.last, child.id, "agent"))  # It was resumed, and has just been judged.
@@ -181,7 +184,7 @@ class Runs:
             last_run = child.last_run
             if child.turns or last_run is None or last_run.cut_off:
                 return None
-            return Ended(last_run.covers_until, last_run.seen, last_run.spoilt)
+            return Ended(last_run.covers_until, last_run.seen, last_run.spoilt, last_run.confirmed)
         heard = self._ledger.receipts.end_of(task)
         return Ended.by_receipt(heard) if heard else None
 
@@ -228,8 +231,8 @@ class Runs:
         last_run = LastRun.of(ending, covers_until, now)
         open_until = max([ended_at, *(ended.at for ended in facts.untold)])
         if last_run.cut_off:
-            between = log.break_after(turn.last.at)
-            open_until = between.until if between else max(ended_at, log.latest + STAMP_SKEW)
+            gap = log.break_after(turn.last.at)
+            open_until = gap.until if gap else max(ended_at, log.latest + STAMP_SKEW)
         started_at = min(turn.first.at, ended_at)  # The wall clock may have been set back.
         log.runs.append(Done(ending, started_at, ended_at, open_until, last_run.cut_off, agent.serves_command, now))
         if not facts.has_notice:
@@ -266,6 +269,14 @@ def _counts(heard: Heard, turn: Turn, is_process_visible: bool) -> bool:
     if heard.receipt.status == "lost":  # A second CLI on the session says so of work that is going on.
         return not is_process_visible
     return heard.receipt.status != "returned" or is_same(heard.receipt.text, turn.answer)
+
+
+def _as_its_own(heard: Heard, turn: Turn) -> Heard:
+    """A stop that follows the totals is the exit's doing, unless those are another entrypoint's."""
+    receipt = heard.receipt
+    if receipt.status == "exited" and turn.last.entrypoint not in (None, receipt.place.entrypoint):
+        return replace(heard, receipt=replace(receipt, status="stopped"))
+    return heard
 
 
 def _weight(heard: Heard) -> tuple[bool, bool, float]:

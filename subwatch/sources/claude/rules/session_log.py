@@ -7,7 +7,7 @@ import bisect
 import math
 from collections import deque
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from subwatch.events import SubagentCompleted
 from subwatch.sources.claude.lines.evidence import (
@@ -26,24 +26,13 @@ from subwatch.sources.claude.lines.evidence import (
     Submitted,
     Totals,
 )
+from subwatch.sources.claude.rules.breaks import Break, Exit, Span
 from subwatch.sources.claude.rules.turn import Turn
 from subwatch.spending import Spending
 
-Exit = Literal["orderly", "killed", "died", "unknown"]
-"""How a process went. `killed` is shown by the record that it left, and `died` by what a later process wrote."""
-
 _ASKING = ("request", "queued", "skill")
 _OVERTAKEN = 10.0
-
-
-class Span(NamedTuple):
-    """From one of the CLI's timestamps to another."""
-
-    since: float
-    until: float
-
-    def touches(self, other: "Span") -> bool:
-        return self.since <= other.until and other.since <= self.until
+_JUST_BEFORE = 1e-4
 
 
 @dataclass(slots=True)
@@ -82,42 +71,6 @@ class Done(NamedTuple):
         return Spending(self.event.usage, self.event.estimated_cost_usd)
 
 
-class Onward(NamedTuple):
-    """Where a process went, or its work went on, as it left this conversation."""
-
-    session_id: str
-    at: float
-    agent_ids: tuple[str, ...]
-    """The subagents that were at work."""
-    agents_since: float
-    """When the first of them began."""
-    is_mid_turn: bool
-
-
-@dataclass(slots=True, kw_only=True, eq=False)
-class Break:
-    """One process left, after its line at `since`, and the next took the session up at `until`."""
-
-    since: float
-    until: float
-    how: Exit
-    last_line: Place | None
-    exited_at: float = 0.0
-    """Zero if nothing shows when."""
-    heard_by: float = math.inf
-    """Any receipt that is later than this came when the process had left."""
-    unanswered: Prompt | None = None
-    """A notice that the model had been given, and had not replied to."""
-    moved_to: Moved | None = None
-    certain: bool = False
-    """Or else the signs may be those of a second CLI on the same session."""
-    is_typed_exit: bool = False
-    is_outlived: bool = False
-    """Work came to its own end after the totals."""
-    onward: Onward | None = None
-    """Set if the process did not end, but switched."""
-
-
 @dataclass(slots=True, kw_only=True)
 class SessionTurn(Turn):
     opener: PromptKind
@@ -137,18 +90,18 @@ class SessionTurn(Turn):
     @property
     def left_at(self) -> float | None:
         """If its process has left since, then work that began after this time is not that process's."""
-        if (between := self.ended_by) is None:
+        if (gap := self.ended_by) is None:
             return None
-        switched_at = between.onward.at if between.onward else math.inf
-        return switched_at if self.last.at < switched_at < between.until else between.until
+        switched_at = gap.onward.at if gap.onward else math.inf
+        return switched_at if self.last.at < switched_at < gap.until else gap.until
 
 
 class SessionLog:
     """Lines name their entrypoint, so a terminal and a `claude -p` on one session each have a log of their own."""
 
-    def __init__(self, entrypoint: str | None, gap: float) -> None:
+    def __init__(self, entrypoint: str | None, pause: float) -> None:
         self.entrypoint = entrypoint
-        self._gap = gap
+        self._pause = pause
         """A turn that follows a mere aside is a new one only after so long a pause."""
         self.turns: deque[SessionTurn] = deque()
         """Those that have not settled."""
@@ -167,6 +120,8 @@ class SessionLog:
         self.breaks: list[Break] = []
         self.totals: Totals | None = None
         """Set while the totals are the last word, as they are after an orderly exit."""
+        self.are_totals_repeated = False
+        """An exit can write them twice, but a switch does not. So a switch that follows is a later process's."""
         self.are_totals_outlived = False
         """Work came to its own end after them. So they are those of a switch, or of a second CLI."""
         self.moved_to: Moved | None = None
@@ -176,6 +131,8 @@ class SessionLog:
         """When its lines may be those of two processes. See `doubt`."""
         self.overlapping_start: float | None = None
         """When work began that a switch has brought, if that was before the work here had ended."""
+        self.entered_at = -math.inf
+        """When a process last brought work here by /resume."""
         self.last_line: Place | None = None
         self.worked_at = -math.inf
         """The time of the last line of a turn."""
@@ -284,13 +241,17 @@ class SessionLog:
         if not isinstance(line, Interrupt):
             self.totals = self.moved_to = None  # They were a second CLI's, since the work goes on.
         is_mere_aside = notice is not None and notice.kind == "aside" and not notice.tasks
-        if notice and not (turn and is_mere_aside and notice.place.at - turn.last.at <= self._gap):
+        if notice and not (turn and is_mere_aside and notice.place.at - turn.last.at <= self._pause):
             turn = self._begin(notice.place, notice.kind, now)
         elif turn is None and not isinstance(line, Interrupt):
             turn = self._begin(line.place, "aside", now)
         if turn and notice:
             turn.add(notice, now)
-            if notice.kind == "aside" and (sent := self.submitted) and 0 <= notice.place.at - sent.place.at < self._gap:
+            if (
+                notice.kind == "aside"
+                and (sent := self.submitted)
+                and 0 <= notice.place.at - sent.place.at < self._pause
+            ):
                 turn.prompt = turn.prompt or sent.text  # A command such as `/goal` has set the model to work.
         if turn and not self.totals:
             turn.cost_usd = None
@@ -323,9 +284,24 @@ class SessionLog:
             turn.cost_usd = totals.cost_usd
         if self.totals and totals.overlap(self.totals):
             self.note_mixed(self.worked_at, totals.written_after)  # Both were there, and have left one after the other.
+        self.are_totals_repeated = self.totals is not None and self.moved_to is None
         if self.totals is None or self.totals.by_later_process:
             self.totals = totals
             self.are_totals_outlived = False
+
+    def note_resume(self, at: float, how: Exit) -> None:
+        """A line says that an earlier process left work open.
+
+        One that has just come by /resume writes that after the work that it has brought, but means the work before.
+        """
+        has_just_come = self.worked_at < self.entered_at and self.totals is None
+        if not has_just_come:
+            self.add_break(at, how)
+
+    def add_move(self, moved: Moved) -> None:
+        if self.totals and self.are_totals_repeated:
+            self.add_break(moved.place.at - _JUST_BEFORE, "unknown")
+        self.moved_to = moved
 
     def add_break(self, until: float, how: Exit) -> Break:
         """A later process has written a line. `how` the one before went is for when it left no totals."""
@@ -333,13 +309,13 @@ class SessionLog:
             self.breaks[-1].certain |= how == "died"
             self.totals = None
             return self.breaks[-1]
-        between = self.as_break(until, how)
-        between.certain = how == "died"
-        self.breaks.append(between)
+        gap = self.as_break(until, how)
+        gap.certain = how == "died"
+        self.breaks.append(gap)
         if turn := self.current:
-            turn.ended_by = between
+            turn.ended_by = gap
         self.totals = self.notice = self.moved_to = None
-        return between
+        return gap
 
     def as_break(self, until: float, how: Exit) -> Break:
         """How things stand, if its last process has left."""
@@ -373,7 +349,7 @@ class SessionLog:
     def insert_break(self, turn: SessionTurn, until: float) -> None:
         """No line shows it, but the witnesses say that another process wrote the turn after this one."""
         turn.ended_by = Break(since=turn.last.at, until=until, how="unknown", last_line=turn.last, certain=True)
-        bisect.insort(self.breaks, turn.ended_by, key=lambda between: between.until)
+        bisect.insort(self.breaks, turn.ended_by, key=lambda gap: gap.until)
 
     def break_after(self, at: float) -> Break | None:
         found = None
@@ -385,14 +361,14 @@ class SessionLog:
 
     def was_left_between(self, since: float, at: float) -> bool:
         """Did its process switch away between these times, with no line of any other written since?"""
-        last = next((between for between in reversed(self.breaks) if between.since < at), None)
+        last = next((gap for gap in reversed(self.breaks) if gap.since < at), None)
         if last is None or last.onward is None or not since < last.onward.at <= at:
             return False
         return at < last.until or self.worked_at <= last.since
 
     def first_break_since(self, started_at: float) -> Break | None:
         """Where the process that started then ended, if a later one has followed it. Zero is an unknown start."""
-        return next((between for between in self.breaks if between.since >= started_at > 0), None)
+        return next((gap for gap in self.breaks if gap.since >= started_at > 0), None)
 
     def lived_since(self, came_at: float, *, is_certain: bool) -> None:
         """A process has been here since then, so what looked like its exit was another's."""

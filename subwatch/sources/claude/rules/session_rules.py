@@ -6,9 +6,10 @@ from subwatch.clock.rulings import AT_ONCE, Ruling
 from subwatch.clock.windows import Windows
 from subwatch.events import Cause, SubagentCompleted
 from subwatch.sources.claude.lines.evidence import Launch
+from subwatch.sources.claude.rules.breaks import Exit
 from subwatch.sources.claude.rules.common import Spoilt, cut_off, next_step
 from subwatch.sources.claude.rules.presence import Presence
-from subwatch.sources.claude.rules.session_log import Exit, SessionTurn
+from subwatch.sources.claude.rules.session_log import SessionTurn
 
 _IDLE_LAG = 0.2
 """With nothing to hold it, the status turns idle within this time of a turn's end."""
@@ -168,7 +169,8 @@ def _process_gone(stretch: StretchFacts, how: Exit) -> Ruling:
     if _is_being_judged(stretch):
         return cut_off(how)
     if ruling.outcome != "success":
-        return ruling
+        may_have_unknown_work = process.came_by_switch and process.status == "working" and how == "killed"
+        return replace(ruling, confirmed=ruling.confirmed and not may_have_unknown_work)
     if stretch.owed_since is not None or (how == "killed" and not turn.final):
         return cut_off(how)
     if stretch.wrote_totals and turn.ends_on_text and not turn.final:
@@ -202,8 +204,7 @@ def ending_of(stretch: StretchFacts, rule: str, waiting_for: str = "nothing", du
         return replace(ruling.because(*stretch.spoilt), confirmed=stretch.are_ends_confirmed)
     if _is_being_judged(stretch):
         return ruling.because("interrupted")  # Esc during the check can leave no marker.
-    is_interim = turn.leaves_agents or (rule == "next-request" and bool(stretch.pending))
-    confirmed = not (stretch.gave_up or is_interim or turn.awaits_goal)
+    confirmed = not (stretch.gave_up or turn.leaves_agents or turn.awaits_goal)
     return replace(ruling, cause="answered", result=turn.answer, confirmed=confirmed)
 
 

@@ -12,6 +12,7 @@ from subwatch.clock.windows import Windows
 from subwatch.events import Citation, Pending, Tally, moment
 from subwatch.sources.claude.lines.evidence import Launch, Place, Prompt
 from subwatch.sources.claude.rules.bounds import Bounds, is_ruled_out
+from subwatch.sources.claude.rules.breaks import Onward, Span
 from subwatch.sources.claude.rules.common import as_open_call
 from subwatch.sources.claude.rules.departures import Handover
 from subwatch.sources.claude.rules.doubt import Doubt
@@ -19,7 +20,7 @@ from subwatch.sources.claude.rules.ledger import Agent, Ledger
 from subwatch.sources.claude.rules.presence import Presence, Presences
 from subwatch.sources.claude.rules.receipts import STAMP_SKEW
 from subwatch.sources.claude.rules.runs import Runs
-from subwatch.sources.claude.rules.session_log import Onward, SessionLog, SessionTurn, Span
+from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 from subwatch.sources.claude.rules.session_rules import StretchFacts, ending_of, rule_on_session
 from subwatch.sources.claude.rules.turn import Turn
 from subwatch.sources.claude.rules.work import Gathered, Standing, due_at
@@ -74,7 +75,7 @@ class Stretches:
         stretch = self._describe(facts, ruling, followed_at)
         span = Span(stretch.started_at, followed_at if ruling.rule == "next-request" else stretch.ended_at)
         is_guess = facts.turn.stands_in and facts.process.gone == "vanished" and not facts.skill
-        if is_guess or Doubt(span, facts.process, self._log).touches(ruling):
+        if is_guess or Doubt(span, facts.process, self._log).applies_to(ruling):
             ruling = replace(ruling, confirmed=False)
         if not clock.rule_on_stretch(stretch, ruling):
             return False
@@ -119,7 +120,8 @@ class Stretches:
             if onward and self._hand_over(facts, onward, clock):
                 continue
             ruling = rule_on_session(facts) if facts.exit else ending_of(facts, "next-request")
-            if onward and facts.notice_given:  # No process switches while its model owes a reply.
+            # Standing work might have changed the ending. And no process switches while its model owes a reply.
+            if not facts.exit and (facts.pending or (onward and facts.notice_given)):
                 ruling = replace(ruling, confirmed=False)
             self._put(facts, ruling, clock, split_at or until)
             yield
@@ -208,9 +210,9 @@ class Stretches:
 
     def _count_runs_that_go_on(self, turn: SessionTurn, began_before: float) -> None:
         """They have their verdicts in another conversation, and were open here until the switch."""
-        between = self._log.break_after(turn.last.at)
-        if between and between.onward and between.onward.agents_since < began_before:
-            self._work.open_until = max(self._work.open_until, between.until)
+        gap = self._log.break_after(turn.last.at)
+        if gap and gap.onward and gap.onward.agents_since < began_before:
+            self._work.open_until = max(self._work.open_until, gap.until)
 
     def _close(self, facts: StretchFacts, followed_at: float) -> None:
         """Let go of a stretch, and keep the standing work that outlives it."""
