@@ -78,6 +78,9 @@ SWITCHES = {
     "a subagent is brought to a session that was left in mid-turn": """
         a: start cli; 1: prompt a; 2: exit a; b: start cli; 3: prompt b; x: spawn b; 4: interrupt b; 5: switch_back b;
         6: prompt b; 7: interrupt b; 8: kill b""",
+    "a later process resumes a subagent whose child was lost": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: kill a; b: resume a sdk-py; 3: prompt b;
+        4: send_message x; 5: answer x; 6: kill b""",
 }
 
 ROUND_TRIPS = {

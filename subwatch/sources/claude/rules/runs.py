@@ -175,7 +175,7 @@ class Runs:
                 own_since = -math.inf if agent.last_run and agent.last_run.cut_off else turn.first.at
                 if own_since <= first.at <= turn.last.at + STAMP_SKEW and not has_returned:
                     launches.append(Launch(first, child.id, "agent"))
-            elif child.last_run and child.last_run.cut_off and not child.turns:
+            elif child.last_run and child.last_run.cut_off and child.last_run.covers_until >= turn.first.at:
                 launches.append(Launch(turn.last, child.id, "agent"))  # It was resumed, and has just been judged.
         return launches
 
