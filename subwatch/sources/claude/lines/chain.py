@@ -42,7 +42,7 @@ class Chain:
         return crossing
 
     def may_cross(self, lines: Iterable[Fields]) -> bool:
-        return any(line.parent_uuid in self._overtaken for line in lines)
+        return not self._overtaken.keys().isdisjoint([line.parent_uuid for line in lines])
 
     def _go_on_from_overtaken(self, line: Fields, found: Sequence[Evidence]) -> Crossing | None:
         since = self._overtaken[line.uuid] = self._overtaken.pop(line.parent_uuid)
@@ -56,8 +56,8 @@ class Chain:
         self._overtaken.pop(prompt.uuid, None)
         self._overtaken.update(self._recent)
         self._recent.clear()
-        for uuid in list(self._overtaken)[:-_MOST_OVERTAKEN]:
-            del self._overtaken[uuid]
+        if len(self._overtaken) > 2 * _MOST_OVERTAKEN:
+            self._overtaken = dict(list(self._overtaken.items())[-_MOST_OVERTAKEN:])
 
 
 def _begins_turn(evidence: Evidence) -> bool:
