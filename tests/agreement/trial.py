@@ -102,7 +102,7 @@ class Trial:
         if hasattr(self, step.kind):
             await getattr(self, step.kind)(*arguments)
         else:
-            self.world.take(step.kind, *arguments)
+            getattr(self.world, step.kind)(*arguments)
 
     # The host's steps. Watchers hear of writes only in `look`, so any number of other steps can pass unseen.
 

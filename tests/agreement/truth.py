@@ -94,8 +94,6 @@ class Cli(Speaker):
     standing: list = field(default_factory=list)
     last_turn: tuple | None = None
     """Its verdict, and when it ended."""
-    unnamed_origin: Conversation | None = None
-    """It has brought subagents from there by `/resume`, and none has yet written a line to show that."""
 
     @property
     def at_prompt(self):

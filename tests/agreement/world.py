@@ -52,11 +52,6 @@ class World:
     def holders(self, conversation):
         return [cli for cli in self.clis if cli.alive and cli.conversation is conversation]
 
-    def take(self, kind, subject, *arguments):
-        if isinstance(subject, Agent):
-            subject.cli.unnamed_origin = None
-        getattr(self, kind)(subject, *arguments)
-
     # Processes
 
     def can_start(self, _):
@@ -137,10 +132,8 @@ class World:
             # Only their times say whose a subagent's lines are, and here those of two stretches overlap.
             conversation.is_unclear |= cli.work not in conversation.stretches
         cli.sim.switch_to(conversation.id)
-        origin = cli.conversation
         self._switch(cli, conversation, is_unnamed=True)
         self._take_up(cli)
-        cli.unnamed_origin = origin if cli.children else None
 
     can_background = can_branch
 
@@ -310,7 +303,6 @@ class World:
 
     def _switch(self, cli, conversation, *, stays=False, is_unnamed=False):
         """If it `stays`, another process goes on in its place. One that `is_unnamed` can look just like an exit."""
-        self._leave_unnamed(cli)
         if cli.is_only_held:
             cli.work.doubts = (EXITED,) if is_unnamed else ()
             self._settle(cli, *cli.last_turn)
@@ -325,14 +317,7 @@ class World:
         if not stays:
             cli.conversation = conversation
 
-    def _leave_unnamed(self, cli):
-        """Only its record has shown its last `/resume`, and that is about to be rewritten or removed."""
-        if cli.unnamed_origin:
-            cli.unnamed_origin.is_unclear = cli.conversation.is_unclear = True
-        cli.unnamed_origin = None
-
     def _gone(self, cli, verdict):
-        self._leave_unnamed(cli)
         for agent in cli.descendants:
             agent.work.doubts = CUT_OFF
             self._end_run(agent, verdict)
