@@ -133,8 +133,8 @@ class Replay:
 
     def live_in(self, match: Match) -> list[RemoteProcess]:
         """The processes behind `match.live`."""
-        live = set(map(id, match.live))
-        return [process for process in self.processes if id(process.results) in live]
+        live = set(match.live)
+        return [process for process in self.processes if process.results in live]
 
     # Conversations
 

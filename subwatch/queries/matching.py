@@ -123,8 +123,8 @@ def match_pid(
     """
     match = match_conversations(known, visited)
     match.results = [each for each in match.results if is_own(each) or each.session_id not in visited]
-    others = without(known.processes_in(visited), own_processes)
-    match.processes = without(match.processes, others)
+    others = set(known.processes_in(visited)) - set(own_processes)
+    match.processes = [process for process in match.processes if process not in others]
     return match
 
 
@@ -136,12 +136,6 @@ def join_results(files: Iterable[Sequence[SessionResult]]) -> list[SessionResult
     """
     merged = heapq.merge(*files, key=lambda result: result.ended_at)
     return list({result.id: result for result in merged}.values())
-
-
-def without(processes: Iterable[ProcessResults], unwanted: Iterable[ProcessResults]) -> list[ProcessResults]:
-    """Two processes can have equal results, so this goes by identity."""
-    unwanted_ids = set(map(id, unwanted))
-    return [process for process in processes if id(process) not in unwanted_ids]
 
 
 def _without_earlier_repeats(session_ids: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from subwatch.events import SessionEnded
 from subwatch.loop.keys import Tracked
 from subwatch.queries.knowledge import LocalKnowledge
-from subwatch.queries.matching import Match, match_conversations, match_id, match_pid, without
+from subwatch.queries.matching import Match, match_conversations, match_id, match_pid
 from subwatch.queries.naming import Name, spellings
 from subwatch.results.index import RunEvent, SessionResult
 from subwatch.sources.witness import Witness
@@ -76,8 +76,12 @@ class ByKey(Meaning):
             for result in match.results
             if result.ended_at.timestamp() > tracked.earlier.until and result.pid not in earlier_pids
         ]
-        processes = without(match.processes, known.processes_of(earlier))
-        match.processes = [process for process in processes if process.activity.left_at > tracked.earlier.until]
+        earlier_processes = known.processes_of(earlier)
+        match.processes = [
+            process
+            for process in match.processes
+            if process.activity.left_at > tracked.earlier.until and process not in earlier_processes
+        ]
         return match
 
 

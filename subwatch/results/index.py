@@ -42,8 +42,10 @@ class Activity(NamedTuple):
     """That it has opened the conversation is no longer a sign of work to come."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class ProcessResults:
+    """Two processes can have the same results, so each is equal only to itself."""
+
     activity: Activity
     started: SessionStarted | None = None
     status: SessionStarted | SessionStatus | None = None
