@@ -8,6 +8,8 @@ from subwatch.sources.claude.lines.evidence import Moved, Place, Prompt
 
 Exit = Literal["orderly", "killed", "died", "unknown"]
 """How a process went. `killed` is shown by the record that it left, and `died` by what a later process wrote."""
+INSTANT = 1e-4
+"""Less than the CLI's timestamps can show. It puts a break just before a line, or just after one."""
 
 
 class Span(NamedTuple):

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from subwatch.sources.claude.lines.evidence import Launch, Place
-from subwatch.sources.claude.rules.breaks import Break, Onward, Span
+from subwatch.sources.claude.rules.breaks import INSTANT, Break, Onward, Span
 from subwatch.sources.claude.rules.ledger import Ledger
 from subwatch.sources.claude.rules.open_runs import OpenRun, OpenRuns
 from subwatch.sources.claude.rules.presence import Presence, PresenceOf
 from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 from subwatch.sources.claude.rules.turn import Turn
-
-_JUST_AFTER = 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,14 +127,14 @@ class Departures:
         log = departure.log
         gap = departure.gap
         if departure.is_last:
-            gap = log.add_break(max(at, log.worked_at + _JUST_AFTER), "orderly")
+            gap = log.add_break(max(at, log.worked_at + INSTANT), "orderly")
             self._examined.add(gap)
         if gap.is_outlived:  # The work has come back, and we do not know by which switch.
             log.note_mixed(gap.until, gap.until)
 
         # Now that we know when it left, we can say which runs it took.
         heard_by = max(at, gap.heard_by) if gap.heard_by < math.inf else gap.until
-        open_runs = OpenRuns(self._ledger, Span(departure.came_at, at + _JUST_AFTER), heard_by)
+        open_runs = OpenRuns(self._ledger, Span(departure.came_at, at + INSTANT), heard_by)
         runs = open_runs.among(run.agent for run in departure.runs)
         since = min((run.first_turn.first.at for run in runs), default=math.inf)
         onward = Onward(session_id, at, tuple(run.agent.id for run in runs), since, departure.is_mid_turn)

@@ -29,6 +29,7 @@ from subwatch.sources.claude.lines.evidence import (
     Submitted,
     Totals,
 )
+from subwatch.sources.claude.rules.breaks import INSTANT
 from subwatch.sources.claude.rules.common import Spoilt, spoilt_by_run
 from subwatch.sources.claude.rules.inbox import Inbox
 from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW, Receipts
@@ -240,7 +241,7 @@ class Ledger:
                 if arrival.since < log.latest:
                     log.overlapping_start = arrival.since
                     log.note_mixed(arrival.since, log.latest)  # Only their times say whose the subagents are.
-                log.add_break(max(arrival.since, log.latest + 1e-4), "unknown")
+                log.add_break(max(arrival.since, log.latest + INSTANT), "unknown")
                 log.entered_at = arrival.place.at
         for launch in arrival.standing:
             self.log_of(launch.place).add_launch(launch, now, arrival.place)

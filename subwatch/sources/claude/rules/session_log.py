@@ -26,13 +26,12 @@ from subwatch.sources.claude.lines.evidence import (
     Submitted,
     Totals,
 )
-from subwatch.sources.claude.rules.breaks import Break, Exit, Span
+from subwatch.sources.claude.rules.breaks import INSTANT, Break, Exit, Span
 from subwatch.sources.claude.rules.turn import Turn
 from subwatch.spending import Spending
 
 _ASKING = ("request", "queued", "skill")
 _OVERTAKEN = 10.0
-_JUST_BEFORE = 1e-4
 
 
 @dataclass(slots=True)
@@ -300,7 +299,7 @@ class SessionLog:
 
     def add_move(self, moved: Moved) -> None:
         if self.totals and self.are_totals_repeated:
-            self.add_break(moved.place.at - _JUST_BEFORE, "unknown")
+            self.add_break(moved.place.at - INSTANT, "unknown")
         self.moved_to = moved
 
     def add_break(self, until: float, how: Exit) -> Break:
