@@ -96,11 +96,10 @@ class Successors:
 
     def _continues(self, files: SessionFiles, other: SessionFiles, departure: Departure) -> Steps[bool]:
         opening = self._origins.opening(other)
-        began_by_switch = opening is not None and (opening.came_from is not None or opening.is_cleared)
-        if opening and began_by_switch and not (yield from self._could_follow(other, opening, departure)):
-            return False
         if opening and opening.came_from:
-            return opening.came_from == files.session_id
+            return opening.came_from == files.session_id and (yield from self._could_follow(other, opening, departure))
+        if opening and opening.is_cleared and not (yield from self._could_follow(other, opening, departure)):
+            return False
         if departure.runs and (shared := self._catalog.agents_of(other).intersection(departure.agent_ids)):
             came_from_there = has_beginning(other, shared) and not has_beginning(files, shared)
             return not came_from_there
