@@ -31,12 +31,17 @@ def test_table(faults_in, scenario, mode):
 def test_the_lines_alone_show_two_processes_of_one_kind_on_one_session(sandbox):
     """The first answers after the second's prompt. Read as one process's, that would be the second's answer."""
     box = sandbox({"first": [shell("hold a"), Say("The first is done.")], "second": [shell("hold b")]})
+
+    def has_called(command):
+        """The CLI names a call in a note first, and writes the reply that makes it a moment later."""
+        return any('"type":"assistant"' in line and command in line for line in box.written().splitlines())
+
     began = datetime.now(UTC)
     session_id = str(uuid.uuid4())
     first = box.print(cue("first"), "--session-id", session_id)
-    until(lambda: "hold a" in box.written(), "the first's call")
+    until(lambda: has_called("hold a"), "the first's call")
     second = box.print(cue("second"), "--resume", session_id)
-    until(lambda: "hold b" in box.written(), "the second's call")
+    until(lambda: has_called("hold b"), "the second's call")
     box.gates.open("a")
     first.process.wait(PATIENCE)
     second.process.kill()
