@@ -11,7 +11,6 @@ from subwatch.events import (
     SessionCommand,
     SessionSettled,
     SubagentCompleted,
-    moment,
 )
 from subwatch.queries.matching import Match
 from subwatch.results.index import SessionResult
@@ -107,5 +106,5 @@ class WaitCondition:
         if match.live or not match.is_current or not match.processes:
             return None
         last = max(match.processes, key=lambda process: (process.activity.left_at, process.activity.began))
-        left_before_mark = self.after is not None and moment(last.activity.left_at) <= self.after
+        left_before_mark = self.after is not None and last.activity.left_at <= self.after.timestamp()
         return None if left_before_mark else last.ended
