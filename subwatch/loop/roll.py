@@ -28,6 +28,8 @@ class Roll:
         """The processes that are known only by their lines, until they have ended. One for each entrypoint."""
         self._accounted_until = 0.0
         """The processes that have ended account for all that was written until then."""
+        self._settled_at = 0.0
+        """When the last stretch ended."""
         self._handed_on: HandedOn | None = None
         """The last stretch, if that has gone on in another conversation."""
         self.due = math.inf
@@ -58,8 +60,10 @@ class Roll:
     def note_settled(self, found: Finding) -> None:
         is_last_stretch = isinstance(found.work, Stretch) and found.work.followed_at == math.inf
         attendance = self._attendances.get(found.who.witness_id or "")
-        if attendance and is_last_stretch and isinstance(found.event, SessionSettled):
-            attendance.status.note_settled()
+        if isinstance(found.event, SessionSettled):
+            self._settled_at = found.at
+            if attendance and is_last_stretch:
+                attendance.status.note_settled()
 
     def note_handed_on(self, handed_on: list[HandedOn], findings: list[Finding]) -> None:
         """Remember the stretch that was handed on last, until a later one is found here."""
@@ -124,7 +128,8 @@ class Roll:
         if may_have_worked:
             self._come_back_at(turn_shown_by)
         is_onlooker = now >= witness.prompt_due
-        if not is_onlooker and not witness.sighting.prompted:
+        has_resumed = self._handed_on is not None or 0 < self._settled_at < witness.began
+        if has_resumed and not is_onlooker:
             self._come_back_at(witness.prompt_due)
         says_working = witness.sighting.status == "working" and not attendance.status.has_settled
         return Activity(

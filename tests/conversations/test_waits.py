@@ -84,3 +84,21 @@ async def test_all_say_that_a_subagent_needs_a_person_and_for_what(rig, target):
     for words in (progress[-1], timeout.value.pending[target], str(timeout.value), explained.waiting_for):
         assert "permission" in words
         assert "Bash" in words
+
+
+@pytest.mark.parametrize(("entrypoint", "gives_up"), [("cli", True), ("sdk-py", True), ("sdk-cli", False)])
+async def test_a_process_that_resumes_a_session_has_half_a_minute_to_be_prompted(rig, entrypoint, gives_up):
+    first = await rig.working()
+    first.answer("Done.")
+    await rig.step(1)
+    first.exit()
+    await rig.step(1)
+    rig.claude.resume(first, entrypoint=entrypoint)
+    await rig.step()
+    rig.clock.looks = False
+    waiting = await rig.task(rig.watcher.wait(first.session_id))
+    await rig.step(29)
+    assert not waiting.done()
+    await rig.step(2)
+    assert is_waiting(waiting) is not gives_up
+    assert not gives_up or [ending.result for ending in waiting.result()] == ["Done."]

@@ -183,6 +183,10 @@ class Tracker:
             return False
 
     def _bind(self, witness: Witness) -> None:
+        # A `claude -p` always has a prompt. A terminal or an editor also resumes a session only to show it.
+        if witness.sighting.entrypoint != "sdk-cli":
+            clock = self._around.clock
+            witness.prompt_due = clock.now() + witness.began + self._around.windows.no_receipt - clock.wall()
         self._around.witnesses.add(witness)
         self._by_pid.setdefault(witness.sighting.pid, []).append(witness)
         self._probe(witness)
