@@ -27,6 +27,8 @@ class HandedOn(NamedTuple):
     position: float
     session_id: str
     """That of the other conversation."""
+    at: float
+    """When it went on there."""
     runs: tuple[tuple[str, int], ...] = ()
     """The id of each subagent that goes with it, and the number of its run."""
 

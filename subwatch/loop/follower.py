@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from subwatch.clock.findings import Finding, Judgement
 from subwatch.clock.stability import StabilityClock
-from subwatch.events import NAMED_FROM_CONVERSATION
+from subwatch.events import NAMED_FROM_CONVERSATION, SubagentCompleted
 from subwatch.loop.attendance import Attendance, Attendances
 from subwatch.loop.keys import Keys
 from subwatch.loop.reading import Reading
@@ -131,6 +131,8 @@ class Follower:
         self.roll.note_settled(found)
         event = found.event
         is_news = self.news.admit(found, was_missed=attendance.was_missed)
+        if is_news and found.at < self.shared.down_until and isinstance(event, SubagentCompleted):
+            is_news = not self.shared.publisher.was_sent_as_another_run(event)
         if is_news and not attendance.is_announced:
             attendance.is_announced = not self.shared.publisher.was_sent(event)
         if is_news and (attendance.was_missed or found.at < self.shared.down_until):

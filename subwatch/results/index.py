@@ -83,6 +83,18 @@ class SessionResults:
     """What each verdict among them was on, by the event's id."""
     stretch_is_over: bool = False
 
+    def outcomes_of(self, stretch: HandedOn) -> list[SessionResult | HandedOn]:
+        """What has become here of a stretch that another conversation has handed on.
+
+        Among the lines of two processes, each side may see it begin at a different one. Then take the first to
+        end here after the switch.
+        """
+        if outcomes := self.by_first_line.get(stretch.first_line):
+            return outcomes
+        endings = (result for _, result in self.results.values() if isinstance(result, SessionSettled | HandedOn))
+        first = min((each for each in endings if _left_at(each) >= stretch.at), key=_left_at, default=None)
+        return [first] if first else []
+
     def add_recent(self, event: AboutSession, work: Work | None) -> None:
         is_work = isinstance(event, SubagentEvent | SessionSettled | SessionAnswered)
         if self.stretch_is_over and (is_work or (isinstance(event, SessionStatus) and event.status == "working")):
@@ -97,6 +109,10 @@ class SessionResults:
             for dropped in self.recent[: _LONGEST_STRETCH // 2]:
                 self.recent_work.pop(dropped.id, None)
             del self.recent[: _LONGEST_STRETCH // 2]
+
+
+def _left_at(result: SessionResult | HandedOn) -> float:
+    return result.at if isinstance(result, HandedOn) else result.ended_at.timestamp()
 
 
 class Results(NamedTuple):
@@ -146,12 +162,16 @@ class ResultIndex:
         results: list[SessionResult] = []
         for session_id in reached:
             there = self._sessions.get(session_id)
-            outcomes = there.by_first_line.get(handed_on.first_line, []) if there else []
+            outcomes = there.outcomes_of(handed_on) if there else []
             results += [each for each in outcomes if not isinstance(each, HandedOn)]
             further = [each.session_id for each in outcomes if isinstance(each, HandedOn)]
             reached += [each for each in further if each not in reached]
             last_reached += [] if further else [session_id]
         found.successors.extend(reached)
+        if not (results or last_reached):  # It has gone round in a circle, and is known by another line where it began.
+            sessions = (self._sessions[session_id] for session_id in reached)
+            settled = (each for there in sessions for _, each in there.results.values() if type(each) is SessionSettled)
+            results += [each for each in settled if set(reached) <= set(each.began_in)][-1:]
         if not any(isinstance(result, SessionSettled) for result in results):
             found.awaited.extend(last_reached or reached)
         return results

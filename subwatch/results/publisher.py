@@ -98,6 +98,11 @@ class Publisher:
     def was_sent(self, event: Event) -> bool:
         return event.id in self._sent or self.storage.event(event.id) is not None
 
+    def was_sent_as_another_run(self, ending: SubagentCompleted) -> bool:
+        """A guess that was never sent still splits a run in two. The next watcher may not make that guess."""
+        told = (event for event in self.storage.runs(ending.agent_id) if isinstance(event, SubagentCompleted))
+        return any(each.confirmed and each.ended_at == ending.ended_at and each.id != ending.id for each in told)
+
     def was_started(self, ending: SubagentCompleted) -> bool:
         stored = self.storage.runs(ending.agent_id)
         return any(isinstance(event, SubagentStarted) and event.run == ending.run for event in stored)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.agreement.referee import Disagreement, FalseEnding
 from tests.agreement.steps import Step
 from tests.agreement.test_any_history import attempt
 from tests.systems import needs_posix
@@ -172,21 +171,10 @@ COMPANY = {
         4: stop_daemon; y: spawn x; 5: start_daemon; 6: answer x""",
 }
 HISTORIES = SWITCHES | ROUND_TRIPS | COMPANY
-KNOWN_FAULTS = {
-    "a subagent is brought to a session that was left in mid-turn": Disagreement,
-    "an ending is given before the switch that brought its stretch is known": FalseEnding,
-}
-
-
-def case(name):
-    if name not in KNOWN_FAULTS:
-        return name
-    reason = "a /resume is missed if its process is killed before any subagent writes"
-    return pytest.param(name, marks=pytest.mark.xfail(raises=KNOWN_FAULTS[name], reason=reason, strict=True))
 
 
 @pytest.mark.parametrize("seed", [0, 3], ids=["quick", "slow machine"])
-@pytest.mark.parametrize("name", [case(name) for name in HISTORIES])
+@pytest.mark.parametrize("name", HISTORIES)
 @needs_posix("symlinks, which a move to the background makes")
 def test_every_way_of_asking_gives_the_true_endings(name, seed):
     _, error = attempt(seed, map(Step.parse, HISTORIES[name].split(";")), all_of_them=True)

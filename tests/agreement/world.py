@@ -38,6 +38,8 @@ class World:
         self.all_work = {}
         self.stretch_of = {}
         """For each prompt, the stretch that it began or joined."""
+        self.is_unclear = False
+        """Take every conversation for one in which the files cannot tell what happened."""
         self.label = None
         """Of the step at hand. It names what the step makes, and makes each text unique."""
 
@@ -287,7 +289,8 @@ class World:
         return cli
 
     def _conversation(self, sim, has_lines=False):
-        self.conversations.append(Conversation(f"the id of {self.label}", sim.session_id, has_lines))
+        name = f"the id of {self.label}"
+        self.conversations.append(Conversation(name, sim.session_id, has_lines, is_unclear=self.is_unclear))
         return self.conversations[-1]
 
     def _others_than(self, conversation):

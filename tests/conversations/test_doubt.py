@@ -179,3 +179,40 @@ class TestAnotherPidNamespace:
         await rig.step(6)
         assert rig.settled == [("stopped" if ended_by == "its totals" else "lost", None)]
         assert len(rig.of("session.ended")) == 1
+
+
+class TestAProcessesOwnTotals:
+    """They are no sign of a second process."""
+
+    async def test_a_shell_holds_its_stretch_while_the_process_is_on_its_way_out(self, rig):
+        session = await rig.working(entrypoint="sdk-py")
+        session.start_shell()
+        session.answer("The server is up.")
+        await rig.step(3)
+        session._write_cost()
+        await rig.step(1)
+        assert rig.settled == []
+        session.exit(writes_cost=False)
+        await rig.step(1)
+        assert rig.settled == [("stopped", None)]
+
+    async def test_a_schedule_holds_its_stretch_through_a_fork_command(self, rig):
+        session = await rig.working()
+        session.schedule(3600, recurring=True)
+        session.answer("I will look every hour.")
+        await rig.step(3)
+        session._write_cost()
+        session.command("/fork")
+        await rig.step(LONGER_THAN_ANY_WINDOW)
+        assert rig.settled == []
+
+    async def test_an_exit_is_confirmed_though_the_totals_began_well_before_the_record(self, rig):
+        """The real CLI starts to count up to 2 s before it writes its record."""
+        await rig.open()
+        session = rig.claude.start()
+        session._since -= 2000
+        session.prompt()
+        await rig.step(1)
+        session.exit()
+        await rig.step(1)
+        assert [(each.outcome, each.confirmed) for each in rig.of("session.settled")] == [("stopped", True)]

@@ -50,7 +50,8 @@ class ClaudeConversation:
         subagents = Subagents(around.warnings, lambda agent_id: bool(unconfirmed(around.declared(agent_id))))
         self._scan = Scan(self._session_id, catalog, main, subagents, self._elsewhere, around.warnings)
         self._ledger = Ledger(around.windows.wake, self._own_since, plan.began_in, around.declared)
-        self._judge = Judge(self._ledger, around.windows, self._scan.subagents.linked)
+        borrowed = frozenset().union(*self._elsewhere.values())
+        self._judge = Judge(self._ledger, around.windows, self._scan.subagents.linked, borrowed)
         self._has_read = self._has_judged = False
         self._may_be_at_work: list[str] = []
         """Subagents that were read ahead of a long history. Their starts need not wait for it."""
@@ -200,7 +201,7 @@ class ClaudeConversation:
     def _follow_plan(self) -> Steps[bool]:
         """Returns whether the plan has changed, so that reading must begin again."""
         strangers = self._ledger.take_strangers() | self._scan.subagents.linked
-        files = self._files() if strangers or self._planner.opening is None else None
+        files = self._files() if strangers or self._planner.has_leads else None
         was_teammate = self._planner.is_teammate
         plan = yield from self._planner.plan(files, strangers)
         turns_out_to_be_teammate = self._planner.is_teammate and not was_teammate
@@ -221,7 +222,10 @@ class ClaudeConversation:
         for departure in self._judge.find_departures(self._company().speaker):
             arrivals = (each.at for each in self._plan.arrivals if each.is_before(departure))
             came_at = max(arrivals, default=-math.inf)
-            if successor := (yield from self._home.successors.find(self._files(), departure, came_at)):
+            successor = yield from self._home.successors.find(self._files(), departure, came_at)
+            if successor and self._plan.brings_back(departure, successor.at):
+                departure.call_off()
+            elif successor:
                 self._judge.record_switch(departure, successor.session_id, successor.at)
                 if not departure.is_last or self._is_attended:
                     self._planner.note_round_trip(successor.session_id)
@@ -242,7 +246,9 @@ class ClaudeConversation:
             is_mixed=handover.is_mixed,
             since=handover.since,
             parts=self._scan.main.parts_between(*handover.lines) if handover.lines else (),
+            visited=(*self._plan.visited_by(handover.since), self._session_id) if handover.lines else (),
             agents=handover.agent_ids,
+            agents_since=min(handover.since, onward.agents_since),
             holders=(*self._elsewhere, self._session_id),
         )
         is_empty = not (switch.standing or switch.parts or switch.agents)
@@ -288,7 +294,8 @@ class ClaudeConversation:
             self._around.witnesses.of(self._session_id),
             self.who,
             arrivals=self._ledger.arrivals,
-            is_copy=bool(self._plan.copy.originals),
+            counted=self._ledger.counted,
+            is_continuation=self._planner.is_continuation,
             wall=clock.wall(),
             last_written=self._last_written[1],
         )

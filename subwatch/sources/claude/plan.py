@@ -10,6 +10,7 @@ from subwatch.sources.claude.files.origins import Copy, Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import Switch, Switches
 from subwatch.sources.claude.processes.tracker import Tracker
+from subwatch.sources.claude.rules.departures import Departure
 from subwatch.sources.claude.successors import Successors
 from subwatch.sources.seam import Surroundings
 
@@ -62,10 +63,19 @@ class Plan:
         bringing = (switch for switch in self.arrivals if switch.since <= started_at <= switch.last_line_at)
         return tuple(dict.fromkeys(part.session_id for switch in bringing for part in switch.parts))
 
+    def visited_by(self, started_at: float) -> tuple[str, ...]:
+        """The conversations that the stretch which started at this time has left."""
+        return tuple({each: None for switch in self.arrivals if switch.since == started_at for each in switch.visited})
+
+    def brings_back(self, departure: Departure, left_at: float) -> bool:
+        """Has work that left here come back since? Then it has its ending here, or it would go round in a circle."""
+        later = (switch for switch in self.arrivals if left_at < switch.at)
+        return any(each.since <= departure.began_at or each.agents.intersection(departure.agent_ids) for each in later)
+
     def own_since(self, agent_id: str, *, is_linked: bool) -> float:
         """This subagent's runs from before this time are another conversation's."""
         if bringing := [switch for switch in self.arrivals if agent_id in switch.agents]:
-            return min(self.copy.until if switch.began_in_receiver else switch.since for switch in bringing)
+            return min(self.copy.until if switch.began_in_receiver else switch.agents_since for switch in bringing)
         if is_linked:
             return -math.inf  # The link shows that it came along, though the old session cannot say who took it.
         if any(agent_id in agent_ids for agent_ids in self.began_elsewhere.values()):
@@ -85,12 +95,24 @@ class Planner:
         self._began_elsewhere: dict[str, frozenset[str]] = {}
         self._began_at = -math.inf
         self._traced: set[str] = set()
+        self._sought: set[float] = set()
         self._entered: list[str] = []
 
     @property
     def is_teammate(self) -> bool:
         """Then it is no session, but the transcript of a teammate in a pane of its own."""
         return self.opening is not None and self.opening.teammate is not None
+
+    @property
+    def is_continuation(self) -> bool:
+        """Did it begin with a switch, or as a copy?"""
+        opening = self.opening
+        return bool(self._copy.originals or (opening and (opening.came_from or opening.is_cleared)))
+
+    @property
+    def has_leads(self) -> bool:
+        """Is there something to look for among the other sessions' files?"""
+        return self.opening is None or bool(self._busy_arrivals() - self._sought)
 
     def note_round_trip(self, entered: str) -> None:
         """A process left for that conversation, and one has been here since. It may have brought the work back."""
@@ -106,6 +128,10 @@ class Planner:
             earlier += [*self._copy.originals, *filter(None, [opening.came_from])]
             if opening.is_cleared and self._has_a_shell():  # It may be a server from before the /clear.
                 earlier += yield from home.switches.of_the_same_process(files, opening)
+        if files:
+            for came_at in self._busy_arrivals() - self._sought:
+                self._sought.add(came_at)
+                earlier += home.switches.last_written_near(files, came_at)
         if files and (untraced := set(strangers) - self._traced):
             holders = yield from home.switches.earlier_holders(files, untraced)
             self._traced |= untraced
@@ -129,6 +155,16 @@ class Planner:
     def _has_a_shell(self) -> bool:
         witnesses = self._home.around.witnesses.of(self._session_id)
         return any(witness.sighting.status == "background" for witness in witnesses)
+
+    def _busy_arrivals(self) -> set[float]:
+        """When processes came here that were busy throughout, and so have brought work, from we know not where."""
+        witnesses = self._home.around.witnesses.of(self._session_id)
+        sightings = (each.sighting for each in witnesses if each.sighting.session_id == self._session_id)
+        return {
+            each.session_since
+            for each in sightings
+            if each.session_since and each.status == "working" and (each.status_at or math.inf) < each.session_since
+        }
 
     def _left_for_this(self) -> list[str]:
         """The conversations from which a witness came here."""

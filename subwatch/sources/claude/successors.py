@@ -115,7 +115,7 @@ class Successors:
         if opening.carries_out_plan != departure.is_mid_turn and not departure.gap.moved_to:
             return False
         copy = yield from self._origins.copy(other)
-        return not copy.is_fork
+        return not copy.is_fork and departure.log.may_be_by(copy.entrypoint if copy.originals else opening.entrypoint)
 
     def _began_by_its_clear(
         self, files: SessionFiles, other: SessionFiles, opening: Opening, departure: Departure

@@ -41,7 +41,7 @@ class Reader:
         self.ledger = Ledger(
             WINDOWS.wake, own_since=lambda agent_id: -math.inf, began_in=lambda at: (), declared=lambda agent_id: ()
         )
-        self.rules = Judge(self.ledger, WINDOWS, linked=())
+        self.rules = Judge(self.ledger, WINDOWS, linked=(), borrowed=())
         self.clock = StabilityClock(WINDOWS)
 
     def add(self, evidence, agent, now):

@@ -58,6 +58,8 @@ class Copy(NamedTuple):
     """None of its lines is later than this."""
     own_at: float = math.inf
     """The time of the first line after it."""
+    entrypoint: str | None = None
+    """That of the same line."""
     is_branch: bool = False
     """/branch made it. A later copy of a branch names the same origin, but is none itself."""
 
@@ -74,6 +76,7 @@ class _Outline(NamedTuple):
     opening: Opening
     times: dict[str, float]
     notes_before: dict[str, int]
+    entrypoints: dict[str, str | None]
     copied_from: set[str]
     continued_in: set[str]
 
@@ -116,12 +119,14 @@ class Origins:
         originals = [name for name, theirs in family.items() if name not in descendants and _is_copy(ours, theirs)]
         uids = {uid for name in originals for uid in family[name].times}
         copied = (at for uid, at in ours.times.items() if uid in uids)
-        own_at = next((at for uid, at in ours.times.items() if uid not in uids), math.inf)
-        origins = {family[name].opening.came_from for name in originals}
-        is_branch = opening.came_from in originals and opening.came_from not in origins
+        first_own = next((uid for uid in ours.times if uid not in uids), "")
+        own_at = ours.times.get(first_own, math.inf)
+        # A copy of a branch names the same origin, but also has lines that were the branch's own.
+        origin = family[opening.came_from] if opening.came_from and opening.came_from in originals else None
+        is_branch = origin is not None and all(uid in origin.times for uid in ours.times if uid in uids)
         # A branch copies the subagents' files too.
         until = own_at if is_branch and own_at < math.inf else max(copied, default=-math.inf)
-        return Copy(tuple(originals), frozenset(uids), until, own_at, is_branch)
+        return Copy(tuple(originals), frozenset(uids), until, own_at, ours.entrypoints.get(first_own), is_branch)
 
     def began_at(self, files: SessionFiles) -> Steps[float]:
         """When a process first came to this session."""
@@ -157,7 +162,7 @@ def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, float]:
 
 
 def _outline(files: SessionFiles, opening: Opening) -> Steps[_Outline]:
-    outline = _Outline(files.session_id, opening, {}, {}, set(), set())
+    outline = _Outline(files.session_id, opening, {}, {}, {}, set(), set())
     notes = 0
     with ignoring_unreadable():
         for chunk in Tail(files.transcript).chunks():
@@ -166,6 +171,7 @@ def _outline(files: SessionFiles, opening: Opening) -> Steps[_Outline]:
                 if line and line.uuid and (at := timestamp(line.timestamp)):
                     outline.times.setdefault(line.uuid, at)
                     outline.notes_before.setdefault(line.uuid, notes)
+                    outline.entrypoints.setdefault(line.uuid, line.entrypoint)
                 else:
                     notes += 1
                 if line and line.request_session_id:

@@ -77,6 +77,7 @@ class SessionTranscript(Transcript):
         for number, line in chunk.lines():
             fields = fields_of(line)
             if fields and fields.uuid in self._copied:
+                self._reader.skip_copied(fields, path)
                 continue
             at = (timestamp(fields.timestamp) if fields else None) or -math.inf
             if fields and fields.type == "cost-state" and number == chunk.first_line + chunk.line_count - 1:
@@ -99,9 +100,13 @@ class SessionTranscript(Transcript):
         while self._arrivals and self._arrivals[0].stands_at <= until:
             switch = self._arrivals.popleft()
             yield [switch.as_arrival()]
-            for part in switch.new_parts:
+            # Work that has come back brings only what was written while it was away.
+            for part in [part for part in switch.parts if not self._has_read(part)]:
                 self._parts.append(part)
                 yield from self._read_part(part)
+
+    def _has_read(self, part: Part) -> bool:
+        return any(each.session_id == part.session_id and each.first <= part.first <= each.last for each in self._parts)
 
     def _read_part(self, part: Part) -> Iterator[list[Evidence]]:
         if (files := self._catalog.first(part.session_id)) is None:

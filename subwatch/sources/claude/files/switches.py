@@ -5,11 +5,12 @@ A witness shows one as it happens. Later, one is known by something that both si
 subagent or a task. Times only say where to look.
 """
 
+import bisect
 import math
 import os
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from subwatch.sources.claude.files import paths
@@ -47,14 +48,24 @@ class Switch:
     since: float
     """When the work began that goes on. Infinity if none does."""
     parts: tuple[Part, ...]
+    visited: tuple[str, ...]
+    """The conversations that the stretch of those lines has been in, whether or not it wrote any there."""
     moves: tuple[float, ...]
     """Each time that the work has moved to a new process in the background, by this switch or an earlier one."""
     is_mixed: bool
     """Two processes may have written those lines, so the one that switched may not have that work."""
     agents: frozenset[str]
     """The subagents of that work, finished or not."""
+    agents_since: float
+    """When the first of them began. That can be before `since`, if we took it for another stretch's."""
     holders: tuple[str, ...]
     """The sessions in whose folders their files lie, oldest first."""
+
+    def joined_to(self, known: "Switch") -> "Switch":
+        """Two readings of one conversation can differ on what left it. Whatever either let go must have an ending."""
+        wider = self if self.since < known.since else known
+        agents_since = min(self.agents_since, known.agents_since)
+        return replace(wider, agents=self.agents | known.agents, agents_since=agents_since)
 
     @property
     def stands_at(self) -> float:
@@ -67,17 +78,11 @@ class Switch:
     @property
     def is_return(self) -> bool:
         """It brings work back to a conversation that the work had been in before."""
-        return any(part.session_id == self.after for part in self.parts)
+        return self.after in self.visited
 
     @property
     def began_in_receiver(self) -> bool:
         return bool(self.parts) and self.parts[0].session_id == self.after
-
-    @property
-    def new_parts(self) -> tuple[Part, ...]:
-        """Work that has come back brings only what was written while it was away."""
-        own = [index for index, part in enumerate(self.parts) if part.session_id == self.after]
-        return self.parts[own[-1] + 1 :] if own else self.parts
 
     def is_before(self, departure: Departure) -> bool:
         """Did it bring the process that has since left?"""
@@ -100,7 +105,7 @@ class Switches:
     def __init__(self, catalog: Catalog, origins: Origins) -> None:
         self._catalog = catalog
         self._origins = origins
-        self._into: dict[str, dict[tuple[str, float], Switch]] = {}
+        self._into: dict[str, list[Switch]] = {}
         self._examined: dict[str, set[str]] = {}
         """For each session, those that are known to have left it all that they will."""
 
@@ -108,16 +113,31 @@ class Switches:
         """Returns whether it is new."""
         if self.has(switch):
             return False
-        self._into.setdefault(switch.after, {})[switch.before, switch.last_line_at] = switch
+        into = self._into.setdefault(switch.after, [])
+        if known := self._known_as(switch):
+            into.remove(known)
+            switch = switch.joined_to(known)
+        bisect.insort(into, switch, key=lambda each: each.at)
         if len(self._into) > _MOST_KEPT:
             self.forget(next(iter(self._into)))
         return True
 
     def has(self, switch: Switch) -> bool:
-        return (switch.before, switch.last_line_at) in self._into.get(switch.after, ())
+        known = self._known_as(switch)
+        return known is not None and switch.joined_to(known) == known
+
+    def _known_as(self, switch: Switch) -> Switch | None:
+        """Readings date a switch differently. But work that came back between the two times has left twice."""
+        for known in self.into(switch.after):
+            earlier, later = sorted((known.at, switch.at))
+            is_alike = (known.before, known.last_line_at) == (switch.before, switch.last_line_at)
+            if is_alike and not any(earlier < back.at < later for back in self.into(switch.before)):
+                return known
+        return None
 
     def into(self, session_id: str) -> tuple[Switch, ...]:
-        return tuple(sorted(self._into.get(session_id, {}).values(), key=lambda switch: switch.last_line_at))
+        """Oldest first."""
+        return tuple(self._into.get(session_id, ()))
 
     def note_examined(self, before: str, after: str) -> None:
         self._examined.setdefault(after, set()).add(before)
@@ -145,6 +165,11 @@ class Switches:
             if at < began_at or not shared <= own or has_beginning(other, shared) > has_beginning(files, shared):
                 earlier.append((at, other.session_id, shared))
         return {session_id: shared for _, session_id, shared in sorted(earlier)}
+
+    def last_written_near(self, files: SessionFiles, at: float) -> list[str]:
+        """The other sessions that a process may have left at this time."""
+        others = self._catalog.neighbours(files)
+        return [other.session_id for other in others if abs(self._catalog.written_at(other) - at) < SWITCH_SLACK]
 
     def of_the_same_process(self, files: SessionFiles, opening: Opening) -> Steps[list[str]]:
         """The earlier sessions whose replies name the same first id as this one's, oldest first."""

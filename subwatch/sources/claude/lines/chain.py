@@ -39,13 +39,19 @@ class Chain:
             elif self._notice_is_unanswered and isinstance(evidence, Line):
                 self._notice_is_unanswered = False
         self._recent.append((line.uuid, line.timestamp))
+        if len(self._overtaken) > 2 * _MOST_OVERTAKEN:
+            self._overtaken = dict(list(self._overtaken.items())[-_MOST_OVERTAKEN:])
         return crossing
+
+    def add_copied(self, line: Fields) -> None:
+        """A line that is not read, since it is taken for another session's."""
+        self._recent.append((line.uuid, line.timestamp))
 
     def may_cross(self, lines: Iterable[Fields]) -> bool:
         return not self._overtaken.keys().isdisjoint([line.parent_uuid for line in lines])
 
     def _go_on_from_overtaken(self, line: Fields, found: Sequence[Evidence]) -> Crossing | None:
-        since = self._overtaken[line.uuid] = self._overtaken.pop(line.parent_uuid)
+        since = self._overtaken[line.uuid] = self._overtaken[line.parent_uuid]
         work = next((each for each in found if isinstance(each, Line)), None)
         may_be_rewind = any(map(_may_follow_a_rewind, found)) and not self._notice_is_unanswered
         if work is None or may_be_rewind:
@@ -56,8 +62,6 @@ class Chain:
         self._overtaken.pop(prompt.uuid, None)
         self._overtaken.update(self._recent)
         self._recent.clear()
-        if len(self._overtaken) > 2 * _MOST_OVERTAKEN:
-            self._overtaken = dict(list(self._overtaken.items())[-_MOST_OVERTAKEN:])
 
 
 def _begins_turn(evidence: Evidence) -> bool:

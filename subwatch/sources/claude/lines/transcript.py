@@ -77,6 +77,9 @@ class TranscriptReader:
         """`written_at` stands in for a timestamp that is missing."""
         return self._read_line(fields_of(data), data, file, number, written_at)
 
+    def skip_copied(self, line: Fields, file: str) -> None:
+        self._chains[file, line.entrypoint].add_copied(line)
+
     def read_many(self, lines: Sequence[tuple[int, bytes]], file: str, written_at: float) -> list[Evidence]:
         """The same for several lines, each with its number, but with routine work summed up."""
         decoded = [fields_of(data) for _, data in lines]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from subwatch.clock.rulings import Who
 from subwatch.sources.claude.files.paths import ClaudeDir
 from subwatch.sources.claude.lines.evidence import Arrival, Place
+from subwatch.sources.claude.processes.overlap import overlaps
 from subwatch.sources.claude.processes.stay import EARLY_PROMPT, Stay
 from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.presence import Other, Presence
@@ -29,7 +30,8 @@ class Company:
         who: Callable[[Witness | None], Who],
         *,
         arrivals: Sequence[Arrival],
-        is_copy: bool,
+        counted: Sequence[Span],
+        is_continuation: bool,
         wall: float,
         last_written: float,
     ) -> None:
@@ -37,7 +39,7 @@ class Company:
         self._session_id = session_id
         self._who = who
         self._arrivals = arrivals
-        self._is_copy = is_copy
+        self._is_continuation = is_continuation or bool(arrivals)
         self._last_written = last_written
         self._stays = [
             Stay(self._presence(witness, number, claude, wall))
@@ -45,6 +47,7 @@ class Company:
             for number, visit in enumerate(witness.visits)
             if visit.session_id == session_id
         ]
+        self._overlaps = overlaps((stay.presence for stay in self._stays), counted)
 
     def speaker(self, turn: Turn, log: SessionLog) -> Presence:
         """The likeliest of those that were there at its prompt. With no witness, the process has vanished."""
@@ -70,7 +73,13 @@ class Company:
 
     def _vanished(self, log: SessionLog) -> Presence:
         who = self._who(None)._replace(entrypoint=log.entrypoint)
-        return Presence(who=who, entrypoint=log.entrypoint, gone="vanished", since=self._last_written)
+        return Presence(
+            who=who,
+            entrypoint=log.entrypoint,
+            may_have_brought_work=self._is_continuation,
+            gone="vanished",
+            since=self._last_written,
+        )
 
     def _with_others(self, presence: Presence, turn: Turn, log: SessionLog) -> Presence:
         stays = (stay for stay in self._stays if stay.presence.who.witness_id != presence.who.witness_id)
@@ -79,7 +88,9 @@ class Company:
         came_in_mid_turn = presence.came_at > began_at + EARLY_PROMPT
         if came_in_mid_turn and not any(each.since <= began_at < each.place.at for each in self._arrivals):
             others.append(Other(log.entrypoint, Span(began_at, presence.came_at)))  # One that we never saw began it.
-        return replace(presence, others=tuple(others)) if others else presence
+        return (
+            replace(presence, others=tuple(others), overlaps=self._overlaps) if others or self._overlaps else presence
+        )
 
     @property
     def has_two_of_a_kind(self) -> bool:
@@ -115,7 +126,7 @@ class Company:
             entrypoint=sighting.entrypoint,
             came_at=0.0 if was_set_back else witness.visits[visit].since,
             came_by_switch=came_by_switch,
-            may_have_brought_work=came_by_switch or self._is_copy,
+            may_have_brought_work=came_by_switch or self._is_continuation,
             is_visible=bool(witness.lineage) and witness.is_in(self._session_id),
             record=claude.record(sighting.pid or 0),
         )

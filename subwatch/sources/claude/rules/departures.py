@@ -45,7 +45,7 @@ class Departure:
     @property
     def lived_on(self) -> list[str]:
         """The subagents that wrote after the totals."""
-        last_turns = ((run.agent.id, run.agent.turns[-1]) for run in self.runs)
+        last_turns = ((run.agent.id, run.last_turn) for run in self.runs)
         return [name for name, turn in last_turns if 0 < self.totals_at < turn.last.at and not turn.interrupted]
 
     @property
@@ -87,6 +87,11 @@ class Departure:
     def was_killed(self) -> bool:
         """One that is killed as it moves to the background has its dialog open."""
         return self.process.gone == "killed" and self.process.status != "blocked"
+
+    def call_off(self) -> None:
+        """The work goes on here after all."""
+        if self.gap in self.log.breaks:
+            self.log.take_back(self.gap)
 
 
 class Handover(NamedTuple):

@@ -17,11 +17,11 @@ from subwatch.sources.claude.rules.stretches import Stretches
 
 
 class Judge:
-    def __init__(self, ledger: Ledger, windows: Windows, linked: Collection[str]) -> None:
+    def __init__(self, ledger: Ledger, windows: Windows, linked: Collection[str], borrowed: Collection[str]) -> None:
         self._departures = Departures(ledger)
         self._ledger = ledger
         self._windows = windows
-        self._runs = Runs(ledger, windows, linked)
+        self._runs = Runs(ledger, windows, linked, borrowed)
         self._stretches: dict[SessionLog, Stretches] = {}
         self._handovers: list[Handover] = []
         self._processes: object = None

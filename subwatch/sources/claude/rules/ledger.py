@@ -29,7 +29,7 @@ from subwatch.sources.claude.lines.evidence import (
     Submitted,
     Totals,
 )
-from subwatch.sources.claude.rules.breaks import INSTANT
+from subwatch.sources.claude.rules.breaks import INSTANT, Span
 from subwatch.sources.claude.rules.common import Spoilt, spoilt_by_run
 from subwatch.sources.claude.rules.inbox import Inbox
 from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW, Receipts
@@ -37,6 +37,8 @@ from subwatch.sources.claude.rules.session_log import Heard, SessionLog
 from subwatch.sources.claude.rules.turn import Turn
 
 _STRAGGLE = 2.0
+_ROUNDING = 1e-5
+"""An event keeps a time less exactly than a float does."""
 _BREAKING_OFF = ("stopped", "exited", "failed", "errored")
 
 
@@ -44,6 +46,7 @@ _BREAKING_OFF = ("stopped", "exited", "failed", "errored")
 class LastRun:
     """The little that must be kept of a subagent's last verdict."""
 
+    started_at: float
     covers_until: float
     confirmed: bool
     seen: float
@@ -55,7 +58,11 @@ class LastRun:
     @classmethod
     def of(cls, event: SubagentCompleted, covers_until: float, seen: float) -> "LastRun":
         cut_off = event.outcome == "lost" or event.cause == "exited"
-        return cls(covers_until, event.confirmed and not cut_off, seen, cut_off, spoilt_by_run(event))
+        confirmed = event.confirmed and not cut_off
+        return cls(event.started_at.timestamp(), covers_until, confirmed, seen, cut_off, spoilt_by_run(event))
+
+    def was_cut_off_during(self, turn: Turn) -> bool:
+        return self.cut_off and self.started_at <= turn.last.at + STAMP_SKEW and self.covers_until >= turn.first.at
 
 
 @dataclass(slots=True)
@@ -97,7 +104,7 @@ class Agent:
     def told_verdict_on(self, turn: Turn) -> SubagentCompleted | None:
         """The verdict that has been told on the run whose last turn this is, if any."""
         for event in self.declared:
-            is_within = event.started_at.timestamp() - 1e-5 <= turn.first.at
+            is_within = event.started_at.timestamp() - _ROUNDING <= turn.first.at
             if is_within and turn.last.at <= event.ended_at.timestamp() + STAMP_SKEW:
                 return event
         return None
@@ -137,6 +144,14 @@ class Ledger:
         """Each time that work came here from another conversation."""
         self.moves: list[float] = []
         """Each time that work which is or was here has moved to the background."""
+        self.loose_ends: dict[str, float] = {}
+        """The subagents that may be at work though we no longer follow them, each with the time when its run began.
+
+        Such a run has gone on in another conversation, was copied unfinished, or is only presumed to be cut off.
+        """
+        self.first_log: SessionLog | None = None
+        self.counted: list[Span] = []
+        """The time that each of the totals covers. That of a resume starts where the totals before it did."""
         self._pause = pause
         self._own_since = own_since
         self._declared = declared
@@ -152,17 +167,27 @@ class Ledger:
                 log.entrypoint = place.entrypoint
                 return log
         self.logs.insert(0, SessionLog(place.entrypoint, self._pause))
+        self.first_log = self.first_log or self.logs[0]
         return self.logs[0]
 
     def open_in(self, log: SessionLog) -> Collection[Agent]:
-        """The subagents whose first open run is this entrypoint's."""
+        """The subagents that have an open run of this entrypoint's."""
         if len(self.logs) == 1:
             return self.open.values()
-        return [agent for agent in self.open.values() if self.log_of(agent.turns[0].first) is log]
+        return [agent for agent in self.open.values() if any(self.log_of(turn.first) is log for turn in agent.turns)]
 
     @property
     def has_open_work(self) -> bool:
         return bool(self.open) or any(log.turns for log in self.logs)
+
+    @property
+    def has_changed_hands(self) -> bool:
+        """Has work come here by a switch, or gone from here by one?"""
+        return bool(self.arrivals or self.moves) or any(gap.onward for log in self.logs for gap in log.breaks)
+
+    def was_brought(self, turn: Turn) -> bool:
+        """Had it begun when a switch brought work here?"""
+        return any(turn.first.at < arrival.place.at for arrival in self.arrivals)
 
     def take_commands(self) -> list[Command]:
         commands = self._commands
@@ -223,13 +248,15 @@ class Ledger:
         log = self.log_of(totals.place)
         log.add_totals(totals)
         self.cost_usd = totals.cost_usd
+        if totals.began:
+            self.counted.append(Span(totals.began, max(totals.written_after, totals.place.at)))
         came_with_work = any(arrival.since <= totals.began <= arrival.place.at + 1 for arrival in self.arrivals)
         if totals.began and not came_with_work:
             log.note_mixed(totals.began, totals.began)  # Work that was open as this process came is another's.
 
     def _arrive(self, arrival: Arrival, now: float) -> None:
-        if arrival.is_mixed:
-            self.log_of(arrival.place).note_mixed(arrival.since, arrival.place.at)
+        if arrival.is_mixed and not arrival.is_return:
+            self.log_of(arrival.place).two_writers_at = arrival.place.at
         self.arrivals.append(arrival)
         self.moves += arrival.moves
         if arrival.is_return:
@@ -265,6 +292,8 @@ class Ledger:
         self._commands.append(command)
         self._note_time(log, command.place.at)
         if command.name == "/fork":  # It writes the totals too, though the session goes on.
+            if log.totals:
+                del self.counted[-1:]
             log.totals = None
 
     # Subagents' files
@@ -335,6 +364,7 @@ class Ledger:
         if turn and isinstance(line, Prompt) and line.kind == "message" and (turn.finished or is_own):
             agent.run += 1
             turn = None
+        self.loose_ends.pop(agent.id, None)
         if is_own:
             agent.elsewhere = None
             if turn:
@@ -343,6 +373,8 @@ class Ledger:
             return False
         agent.elsewhere = turn or Turn(first=line.place, last=line.place, seen=now)
         agent.elsewhere.add(line, now)
+        if not agent.elsewhere.finished:
+            self.loose_ends[agent.id] = agent.elsewhere.first.at
         return True
 
     def _next_agent_turn(self, agent: Agent, place: Place, now: float) -> Turn:
@@ -351,7 +383,11 @@ class Ledger:
         self.log_of(place)
         return agent.turns[-1]
 
-    def close_run(self, agent: Agent, turns: int, last_run: LastRun) -> None:
+    def close_run(self, agent: Agent, turns: int, last_run: LastRun, *, is_presumed: bool) -> None:
+        if is_presumed:
+            self.loose_ends[agent.id] = agent.turns[0].first.at
+        elif not agent.has_left:
+            self.loose_ends.pop(agent.id, None)
         del agent.turns[:turns]
         agent.run += 1
         agent.last_run = last_run
@@ -361,7 +397,7 @@ class Ledger:
 
     def let_go(self, agent: Agent, first_turn: int) -> None:
         """Its run that begins with this turn goes on in another conversation."""
-        agent.left_from = agent.turns[first_turn].first.at
+        agent.left_from = self.loose_ends[agent.id] = agent.turns[first_turn].first.at
         del agent.turns[first_turn:]
         if not agent.turns:
             del self.open[agent.id]
@@ -396,6 +432,8 @@ class Ledger:
 
     def _hear_in_session(self, receipt: Receipt, now: float) -> None:
         log = self.log_of(receipt.place)
+        if receipt.status == "lost":
+            self.loose_ends.pop(receipt.task, None)
         # It is queued as the later process starts, and can be delivered long after that.
         if receipt.status == "lost" and not receipt.delivery:
             log.note_resume(receipt.place.at, "died")
@@ -441,7 +479,8 @@ class Ledger:
         if index and turn.first.at < (before := agent.turns[index - 1]).last.at - _STRAGGLE:
             until = min(until, before.prompted_at)  # The wall clock was set back, so later times are the earlier run's.
         # To have finished, it must have replied; and if it replied again afterwards, it had not finished.
-        done_from = turn.prompted_at if turn.replied_at is None else max(turn.prompted_at, turn.replied_at - STAMP_SKEW)
+        asked_at = turn.asked_at if agent.last_run or index else turn.prompted_at
+        done_from = asked_at if turn.replied_at is None else max(asked_at, turn.replied_at - STAMP_SKEW)
         owes_reply = turn.awaits_reply and not turn.shortfall and not turn.is_overridden
         if owes_reply and (agent.last_run or index or turn.replied_at):
             done_from += STAMP_SKEW
@@ -449,7 +488,7 @@ class Ledger:
             heard
             for heard in about
             if (heard.at <= until or heard.at == math.inf)
-            and heard.at >= (turn.prompted_at if heard.receipt.status in _BREAKING_OFF else done_from)
+            and heard.at >= (asked_at if heard.receipt.status in _BREAKING_OFF else done_from)
         ]
 
 
@@ -463,13 +502,15 @@ def _skill_of(agent_id: str) -> str:
 
 def _follows_told_verdict(agent: Agent, turn: Turn, line: Line) -> bool:
     told = agent.told_verdict_on(turn)
-    return told is not None and isinstance(line, Prompt | Reply) and line.place.at > told.ended_at.timestamp() + 1e-5
+    return (
+        told is not None and isinstance(line, Prompt | Reply) and line.place.at > told.ended_at.timestamp() + _ROUNDING
+    )
 
 
 def _is_new_work(last_run: LastRun, line: Line, is_first: bool) -> bool:
     """After a verdict the run's last lines can still straggle in. Anything more is the next run."""
     ahead = line.place.at - last_run.covers_until
-    if ahead <= 0 and (is_first or ahead > -_STRAGGLE):
+    if ahead <= _ROUNDING and (is_first or ahead > -_STRAGGLE):
         return False
     if isinstance(line, Reply):
         return bool(line.calls) or not last_run.confirmed

@@ -14,6 +14,7 @@ class OpenRun(NamedTuple):
     agent: Agent
     first_index: int
     """Of its first turn, among the agent's."""
+    last_turn: Turn
     has_receipt: bool
 
     @property
@@ -46,7 +47,7 @@ class OpenRuns:
         first = began[-1]
         while first > began[0] and not (agent.turns[first - 1].finished or self._has_receipt(agent, first - 1)):
             first -= 1  # A message in mid-work begins a turn, but no run.
-        return OpenRun(agent, first, self._has_receipt(agent, began[-1]))
+        return OpenRun(agent, first, agent.turns[began[-1]], self._has_receipt(agent, began[-1]))
 
     def _has_receipt(self, agent: Agent, index: int) -> bool:
         for heard in self._ledger.receipts_for(agent, index):

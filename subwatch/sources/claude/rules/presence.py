@@ -45,6 +45,8 @@ class Presence:
     """We can see for ourselves that it runs."""
     others: tuple[Other, ...] = ()
     """The other processes that have been seen in this conversation."""
+    overlaps: tuple[Span, ...] = ()
+    """Each time that two processes, of any entrypoints, are known to have been in this conversation at once."""
     record: str | None = None
     gone: Literal["exited", "killed", "vanished", "switched"] | None = None
     gone_at: float = 0.0
@@ -63,6 +65,10 @@ class Presence:
     @property
     def is_terminal(self) -> bool:
         return self.entrypoint == "cli"
+
+    @property
+    def has_met_another(self) -> bool:
+        return any(other.span.until > self.came_at for other in self.others)
 
     @property
     def is_between_turns(self) -> bool:
@@ -110,9 +116,14 @@ class Presences:
             status: Status = "blocked" if process.status == "blocked" else "working"
             return replace(process, gone=None, status=status, held_until=due)
         how = _exit(process, turn, log)
-        gone_at = max(process.gone_at, log.exited_at) if how == "orderly" else process.gone_at
+        gone_at = self._exited_at(process, log) if how == "orderly" else process.gone_at
         process = replace(process, has_totals=log.has_own_totals, has_typed_exit=log.ends_on_typed_exit)
         return replace(process, exit=how, gone_at=gone_at, status=self._last_status(process, log))
+
+    def _exited_at(self, process: Presence, log: SessionLog) -> float:
+        """A witness can be noticed late, and the totals of a session that has been resumed are dated too early."""
+        is_exact = len(self._ledger.counted) == 1 and log.exited_at >= log.latest
+        return log.exited_at if is_exact else max(process.gone_at, log.exited_at)
 
     def _last_status(self, process: Presence, log: SessionLog) -> Status | None:
         """A dead process is believed to have been at rest only if no prompt, and no much later line, has followed."""

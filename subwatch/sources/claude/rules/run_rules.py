@@ -26,6 +26,9 @@ class RunFacts:
     turn: Turn
     turns: int
     """How many turns were joined to make it: a message in mid-work begins no run."""
+    number: int
+    may_be_elsewhere: bool
+    """Another session has the subagent's file, and no switch has surely brought this run from there."""
     heard: Heard | None
     running: list[Launch]
     """Its own children and shells that still run."""
@@ -56,11 +59,11 @@ class RunFacts:
         """Does the receipt give the very answer that the transcript ends in?"""
         return self.heard is not None and is_same(self.heard.receipt.text, self.turn.answer)
 
-    def is_proved_by_receipt(self, ruling: Ruling) -> bool:
+    def is_proved_by_notice(self, ruling: Ruling) -> bool:
         """Then it does not matter which process ran it. A bare interrupt may be that of a move to the background."""
         if ruling.cause == "interrupted":
             return self.says in ("stopped", "errored")
-        return self.heard is not None and ruling.rule != "held"
+        return self.has_notice and ruling.rule != "held"
 
     def quiet_for(self, window: float) -> float:
         return max(self.turn.seen, self.heard.seen if self.heard else AT_ONCE) + window
@@ -171,7 +174,8 @@ def _held(run: RunFacts) -> Ruling | None:
     if run.says != "waiting" and only_shells and then.outcome:
         due = run.quiet_for(run.windows.stop_hook)
         return replace(then, rule="held", waiting_for=f"its own {work}", due=due, confirmed=False, in_progress=True)
-    return Ruling("held", f"its own {work}")
+    awaits_child = any(task.kind == "agent" for task in run.running)
+    return (_nobody_works(run) if awaits_child else None) or Ruling("held", f"its own {work}")
 
 
 def _unless_spoilt(ruling: Ruling, run: RunFacts) -> Ruling:

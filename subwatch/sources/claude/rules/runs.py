@@ -23,11 +23,14 @@ _DECISIVE = ("stopped", "exited", "failed", "errored", "limit")
 
 
 class Runs:
-    def __init__(self, ledger: Ledger, windows: Windows, linked: Collection[str]) -> None:
-        """`linked` has the subagents that came along when the session went to the background."""
+    def __init__(self, ledger: Ledger, windows: Windows, linked: Collection[str], borrowed: Collection[str]) -> None:
+        """`linked` has the subagents that came along when the session went to the background, and `borrowed` all those
+        that have files in another session's folder.
+        """
         self._ledger = ledger
         self._windows = windows
         self._linked = linked
+        self._borrowed = borrowed
         self._children: dict[str, list[Agent]] = {}
         self._plainly_working: set[str] = set()
         """Those that the table's last row fitted, with no receipt. Only news can change that."""
@@ -79,8 +82,7 @@ class Runs:
     def _put(self, agent: Agent, facts: RunFacts, ruling: Ruling, presences: Presences, clock: StabilityClock) -> bool:
         """Put its first open run before the clock. Returns whether that has ended."""
         run = self._describe(agent, facts, ruling, clock)
-        doubt = self._doubt(facts.turn, run.ended_at, facts.process)
-        if doubt.applies_to(ruling, is_by_receipt=facts.is_proved_by_receipt(ruling)):
+        if self._doubt(agent, facts.turn, run.ended_at, facts.process).applies_to_run(facts, ruling):
             ruling = replace(ruling, confirmed=False)
         if ending := clock.rule_on_run(run, ruling):
             self._close(agent, facts, ending, clock.now)
@@ -90,12 +92,18 @@ class Runs:
                 self._plainly_working.add(agent.id)
         return ending is not None
 
-    def _doubt(self, turn: Turn, until: float, process: Presence) -> Doubt:
-        return Doubt(Span(turn.first.at, until), process, self._ledger.log_of(turn.first))
+    def _doubt(self, agent: Agent, turn: Turn, until: float, process: Presence) -> Doubt:
+        """A child runs in its parent's process, so doubt about the parent's is doubt about its own."""
+        parent = self._ledger.open.get((agent.meta and agent.meta.parent_agent_id) or "")
+        since = min(turn.first.at, parent.turns[0].first.at) if parent else turn.first.at
+        return Doubt(Span(since, until), process, self._ledger.log_of(turn.first), self._ledger)
 
-    def _may_be_anothers(self, turn: Turn, process: Presence) -> bool:
-        has_come_along = any(turn.first.at < arrival.place.at for arrival in self._ledger.arrivals)
-        return has_come_along or self._doubt(turn, math.inf, process).shows_another_process()
+    def _may_be_anothers(self, agent: Agent, turn: Turn, process: Presence) -> bool:
+        return (
+            agent.id in self._borrowed
+            or self._ledger.was_brought(turn)
+            or self._doubt(agent, turn, math.inf, process).shows_another_process()
+        )
 
     # The bounds of a run
 
@@ -111,6 +119,11 @@ class Runs:
                 return facts, rule_on_run(facts)
             elif ruling := rule_on_superseded(facts):
                 return facts, ruling
+            elif self._ledger.log_of(following.first) is not self._ledger.log_of(turn.first):
+                facts = replace(
+                    facts, exit="unknown"
+                )  # Another entrypoint goes on, so we took the wrong process for its.
+                return facts, rule_on_run(facts)
             turn = following.joined_to(turn)
         facts = self._weigh(agent, turn, len(agent.turns) - 1, presences)
         ruling = rule_on_run(facts)
@@ -119,10 +132,10 @@ class Runs:
 
     def _is_later_processes(self, facts: RunFacts, following: Turn, presences: Presences) -> bool:
         """Had the process of this turn gone when the next one was written?"""
-        if facts.exit is None:
-            return False
         log = self._ledger.log_of(facts.turn.first)
         its_log = self._ledger.log_of(following.first)
+        if facts.exit is None:  # It may have gone all the same, and only be awaited for its last lines.
+            return its_log is not log and facts.process.held_until > -math.inf
         if its_log is log and (gap := log.break_after(facts.turn.last.at)):
             return gap.until <= following.first.at
         return its_log is not log or presences.witnessed(following, log).who.witness_id != facts.process.who.witness_id
@@ -142,16 +155,23 @@ class Runs:
         return RunFacts(
             turn=turn,
             turns=index + 1,
+            number=agent.run,
+            may_be_elsewhere=agent.id in self._borrowed and not self._surely_came_along(agent, turn),
             heard=heard,
             running=[launch for launch, end in ends if end is None],
             untold=[end for _, end in ends if end],
             flushed=heard is not None and heard.at + 2 * self._windows.flush < ledger.latest,
             at_handover=at_handover,
-            has_idle_bystander=process.is_between_turns and self._may_be_anothers(turn, process),
+            has_idle_bystander=process.is_between_turns and self._may_be_anothers(agent, turn, process),
             exit="died" if is_noted_lost and process.exit in (None, "unknown") else process.exit,
             process=process,
             windows=self._windows,
         )
+
+    def _surely_came_along(self, agent: Agent, turn: Turn) -> bool:
+        """A move to the background links the file of each subagent that it takes."""
+        has_moved = any(arrival.is_move for arrival in self._ledger.arrivals)
+        return self._ledger.was_brought(turn) and (agent.id in self._linked or not has_moved)
 
     def _was_at_handover(self, agent: Agent, turn: Turn, index: int) -> bool:
         next_turn_at = agent.turns[index + 1].first.at if index + 1 < len(agent.turns) else NEVER
@@ -175,7 +195,7 @@ class Runs:
                 own_since = -math.inf if agent.last_run and agent.last_run.cut_off else turn.first.at
                 if own_since <= first.at <= turn.last.at + STAMP_SKEW and not has_returned:
                     launches.append(Launch(first, child.id, "agent"))
-            elif child.last_run and child.last_run.cut_off and child.last_run.covers_until >= turn.first.at:
+            elif child.last_run and child.last_run.was_cut_off_during(turn):
                 launches.append(Launch(turn.last, child.id, "agent"))  # It was resumed, and has just been judged.
         return launches
 
@@ -230,14 +250,18 @@ class Runs:
         covers_until = max(ended_at, facts.heard.at if facts.heard and agent.transcript is None else turn.last.at)
         last_run = LastRun.of(ending, covers_until, now)
         open_until = max([ended_at, *(ended.at for ended in facts.untold)])
+        gap = log.break_after(turn.last.at)
         if last_run.cut_off:
-            gap = log.break_after(turn.last.at)
             open_until = gap.until if gap else max(ended_at, log.latest + STAMP_SKEW)
         started_at = min(turn.first.at, ended_at)  # The wall clock may have been set back.
         log.runs.append(Done(ending, started_at, ended_at, open_until, last_run.cut_off, agent.serves_command, now))
         if not facts.has_notice:
             self._ledger.inbox.expect_notice(agent.names, ended_at)
-        self._ledger.close_run(agent, facts.turns, last_run)
+        # The next process notes it as lost. If only a later one did, it was still at work in between.
+        noted_by = gap.until + STAMP_SKEW if gap else math.inf
+        is_noted = facts.heard is not None and facts.says == "lost" and facts.heard.at <= noted_by
+        is_presumed = not ending.confirmed and not is_noted and ending.outcome in ("stopped", "lost")
+        self._ledger.close_run(agent, facts.turns, last_run, is_presumed=is_presumed)
 
 
 def _as_told(told: SubagentCompleted) -> Ruling:

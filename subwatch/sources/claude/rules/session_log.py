@@ -79,6 +79,8 @@ class SessionTurn(Turn):
     cost_usd: float | None = None
     has_overlap: bool = False
     """A switch brought it, and it began before the turn that stands ahead of it had ended."""
+    overtakes: bool = False
+    """Its prompt came over an unfinished turn. Either Esc left no marker, or it is another process's."""
     stands_in: bool = False
     """Subagents worked with no turn of the session's, and this takes the place of one."""
 
@@ -128,6 +130,8 @@ class SessionLog:
         """Each time that a process with another entrypoint wrote next."""
         self.mixed: list[Span] = []
         """When its lines may be those of two processes. See `doubt`."""
+        self.two_writers_at = -math.inf
+        """When the lines of two processes last crossed, or such lines were brought here."""
         self.overlapping_start: float | None = None
         """When work began that a switch has brought, if that was before the work here had ended."""
         self.entered_at = -math.inf
@@ -189,6 +193,7 @@ class SessionLog:
     def add_line(self, line: Line, position: int, now: float) -> None:
         if type(line) is Crossing:
             self.note_mixed(line.since, line.place.at)
+            self.two_writers_at = line.place.at
             return
         if isinstance(line, Prompt):
             turn = self._turn_for_prompt(line, now)
@@ -223,7 +228,10 @@ class SessionLog:
         turn = self.current
         if prompt.kind in _ASKING:
             self.notice = None
-            return self._begin(prompt.place, prompt.kind, now)
+            following = self._begin(prompt.place, prompt.kind, now)
+            if turn and not turn.finished and prompt.kind != "queued":
+                following.overtakes = turn.last.at < prompt.place.at
+            return following
         if prompt.kind == "objection":
             return turn or self._begin(prompt.place, prompt.kind, now)
         if turn and not turn.finished:
@@ -242,7 +250,7 @@ class SessionLog:
         is_mere_aside = notice is not None and notice.kind == "aside" and not notice.tasks
         if notice and not (turn and is_mere_aside and notice.place.at - turn.last.at <= self._pause):
             turn = self._begin(notice.place, notice.kind, now)
-        elif turn is None and not isinstance(line, Interrupt):
+        elif turn is None and (self.last_line is None or not isinstance(line, Interrupt)):
             turn = self._begin(line.place, "aside", now)
         if turn and notice:
             turn.add(notice, now)
@@ -298,7 +306,8 @@ class SessionLog:
             self.add_break(at, how)
 
     def add_move(self, moved: Moved) -> None:
-        if self.totals and self.are_totals_repeated:
+        had_moved = self.moved_to is not None and self.moved_to.session_id != moved.session_id
+        if had_moved or (self.totals and self.are_totals_repeated):
             self.add_break(moved.place.at - INSTANT, "unknown")
         self.moved_to = moved
 
@@ -306,7 +315,7 @@ class SessionLog:
         """A later process has written a line. `how` the one before went is for when it left no totals."""
         if self.breaks and self.breaks[-1].until >= self.worked_at and not self.current:
             self.breaks[-1].certain |= how == "died"
-            self.totals = None
+            self.totals = self.moved_to = None
             return self.breaks[-1]
         gap = self.as_break(until, how)
         gap.certain = how == "died"
@@ -359,11 +368,12 @@ class SessionLog:
         return found
 
     def was_left_between(self, since: float, at: float) -> bool:
-        """Did its process switch away between these times, with no line of any other written since?"""
+        """Did its process take work away between these times, with no line of any other written since?"""
         last = next((gap for gap in reversed(self.breaks) if gap.since < at), None)
         if last is None or last.onward is None or not since < last.onward.at <= at:
             return False
-        return at < last.until or self.worked_at <= last.since
+        took_work = bool(last.onward.agent_ids) or last.onward.is_mid_turn
+        return took_work and (at < last.until or self.worked_at <= last.since)
 
     def first_break_since(self, started_at: float) -> Break | None:
         """Where the process that started then ended, if a later one has followed it. Zero is an unknown start."""

@@ -1,5 +1,6 @@
 """The verdict table for a session's stretch of work."""
 
+import math
 from dataclasses import dataclass, replace
 
 from subwatch.clock.rulings import AT_ONCE, Ruling
@@ -25,6 +26,10 @@ class StretchFacts:
     windows: Windows
     exit: Exit | None = None
     """How its process went, if it has."""
+    has_known_cause: bool = True
+    """A prompt began it, or a skill, or news of standing work."""
+    first_run_at: float = math.inf
+    """When the first of its subagents began."""
     wrote_totals: bool = False
     open_runs: int = 0
     """Subagents at work, but for those that `pending` stands for."""
@@ -32,6 +37,10 @@ class StretchFacts:
     """Work that is open, and will wake the session."""
     standing: tuple[Launch, ...] = ()
     """Work of earlier stretches that still runs. It does not hold this one."""
+    has_open_task: bool = False
+    """No line shows that all of its own tasks have ended, whether or not they are `pending`."""
+    ignores_shell: bool = False
+    """The status tells of a shell, which is taken to be an earlier stretch's."""
     gave_up: bool = False
     """A wake-up is so overdue that it no longer counts."""
     owed_since: float | None = None
@@ -52,6 +61,10 @@ class StretchFacts:
     """The status is idle, so we presume that a shell has ended."""
     is_inbox_empty: bool = False
     """No prompt, command or notice is on its way to the model."""
+
+    @property
+    def outlasts_turn(self) -> bool:
+        return self.has_open_task or self.owed_since is not None
 
     def has(self, *kinds: str) -> bool:
         return any(task.kind in kinds for task in self.pending)

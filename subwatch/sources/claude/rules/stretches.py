@@ -74,13 +74,15 @@ class Stretches:
         """Returns whether the stretch has settled."""
         stretch = self._describe(facts, ruling, followed_at)
         span = Span(stretch.started_at, followed_at if ruling.rule == "next-request" else stretch.ended_at)
-        is_guess = facts.turn.stands_in and facts.process.gone == "vanished" and not facts.skill
-        if is_guess or Doubt(span, facts.process, self._log).applies_to(ruling):
+        if self._doubt(span, facts.process).applies_to_stretch(facts, ruling):
             ruling = replace(ruling, confirmed=False)
         if not clock.rule_on_stretch(stretch, ruling):
             return False
         self._close(facts, followed_at)
         return True
+
+    def _doubt(self, span: Span, process: Presence) -> Doubt:
+        return Doubt(span, process, self._log, self._ledger)
 
     # Stretches that something has followed
 
@@ -90,6 +92,7 @@ class Stretches:
         turns = log.turns
         oldest_open = min((agent.turns[0].first.at for agent in self._ledger.open_in(log)), default=math.inf)
         while True:
+            self._drop_runs_of_work_that_left()
             self._add_turn_for_orphan_run()
             self._add_turn_for_old_news(presences)
             if not turns:
@@ -112,6 +115,8 @@ class Stretches:
             ended_by = None if is_split else turn.ended_by
             onward = ended_by.onward if ended_by else None
             if not is_split and following and not onward and bounds.takes_turn(following):
+                if following.overtakes:
+                    log.note_mixed(following.first.at, following.first.at)
                 following.take_in(turns.popleft())
                 yield
                 continue
@@ -120,8 +125,9 @@ class Stretches:
             if onward and self._hand_over(facts, onward, clock):
                 continue
             ruling = rule_on_session(facts) if facts.exit else ending_of(facts, "next-request")
-            # Standing work might have changed the ending. And no process switches while its model owes a reply.
-            if not facts.exit and (facts.pending or (onward and facts.notice_given)):
+            # Standing work might have changed the ending. And while the model owes a reply, only a prompt ends it.
+            owes_reply = facts.notice_given or self._work.ended_at > turn.last.at
+            if not facts.exit and (facts.pending or (owes_reply and (onward or is_split))):
                 ruling = replace(ruling, confirmed=False)
             self._put(facts, ruling, clock, split_at or until)
             yield
@@ -135,16 +141,17 @@ class Stretches:
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
             return False
+        doubt = self._doubt(Span(turn.first.at, onward.at), facts.process)
         self._handovers.append(
             left._replace(
                 since=turn.first.at,
                 agent_ids=frozenset((*self._work.agent_ids, *onward.agent_ids)),
                 lines=(turn.first, turn.ended_by.last_line),
-                is_mixed=Doubt(Span(turn.first.at, onward.at), facts.process, self._log).had_two_writers(),
+                is_mixed=doubt.had_two_writers() or doubt.was_shared(),
             )
         )
         runs = tuple((agent_id, self._ledger.agents[agent_id].run) for agent_id in onward.agent_ids)
-        clock.hand_on(HandedOn(turn.first.uid, turn.position, onward.session_id, runs))
+        clock.hand_on(HandedOn(turn.first.uid, turn.position, onward.session_id, onward.at, runs))
         self._close(facts, onward.at)
         return True
 
@@ -159,6 +166,15 @@ class Stretches:
         as_turn = Turn.of_one_line(log.notice.place)
         if self._standing.caused(log.notice.tasks) and (log.turns or presences.witnessed(as_turn, log).gone):
             log.begin_turn_for_notice()
+
+    def _drop_runs_of_work_that_left(self) -> None:
+        """A subagent that has gone on elsewhere can launch others in this folder. They begin no stretch here."""
+        log = self._log
+        gap = log.last_settled.ended_by if log.last_settled else None
+        if gap and gap.onward and gap.onward.agent_ids:
+            next_turn_at = log.turns[0].first.at if log.turns else math.inf
+            while log.runs and log.runs[-1].started_at < next_turn_at and log.runs[-1].event.parent_agent_id:
+                log.runs.pop()
 
     def _add_turn_for_orphan_run(self) -> None:
         """Subagents can work with no turn of the session's: a skill that was cut off, or one that a person resumed."""
@@ -223,7 +239,9 @@ class Stretches:
         self._ledger.inbox.forget(max(turn.last.at, facts.process.gone_at))
         if facts.exit or (turn.ended_by and turn.ended_by.onward):
             log.forget([*tasks, *self._standing.tasks])
-            self._standing = Standing(self._ledger.launched)
+            self._standing.leave_behind(tasks)
+            if facts.notice_given and followed_at == NEVER:
+                log.notice = None  # This ending covers it.
             return
         outliving = [launch for launch in facts.pending if launch.is_standing]
         log.forget([task for task in tasks if task.launch not in outliving])
@@ -258,6 +276,9 @@ class Stretches:
             turn=turn,
             process=process,
             windows=self._windows,
+            has_known_cause=turn.prompt is not None or bool(work.skill) or self._standing.caused(turn.caused_by),
+            first_run_at=work.began_at,
+            has_open_task=any(task.end is None for task in work.tasks),
             owed_since=max((end.seen for end in ends), default=None),
             spoilt=next((end.spoilt for end in reversed(ends) if end.spoilt), None),
             are_ends_confirmed=all(end.confirmed for end in ends),
@@ -277,12 +298,17 @@ class Stretches:
         launches = [task.launch for task in own_tasks if task.end is None]
         awaited = [launch for launch in launches if now < self._give_up_on(launch)]
         pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
+        doubt = self._doubt(Span(turn.first.at, math.inf), process)
+        # Another process's standing work might hold it for ever.
+        pending = [launch for launch in pending if not (launch.is_standing and doubt.may_not_own(launch))]
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
         has_own_shell = any(launch.runs_a_shell for launch in (*pending, *through_runs))
-        has_old_shell |= (process.may_have_brought_work or log.had_second_process) and not has_own_shell
-        if process.status == "background" and has_old_shell:
+        may_have_unknown_shell = process.may_have_brought_work or process.has_met_another or log.had_second_process
+        has_old_shell |= may_have_unknown_shell and not has_own_shell
+        ignores_shell = process.status == "background" and has_old_shell
+        if ignores_shell:
             process = replace(process, status="idle")  # As it would be if that shell were not there.
         facts = self._weigh_ends(turn, math.inf, process)
         notice_given = log.unanswered and self._is_owed_reply(log.notice)
@@ -293,6 +319,7 @@ class Stretches:
             open_runs=at_work,
             pending=(*pending, *through_runs),
             standing=standing,
+            ignores_shell=ignores_shell,
             gave_up=len(awaited) < len(launches),
             owed_since=max(log.notice_seen, facts.owed_since or 0) if notice_given else facts.owed_since,
             notice_given=notice_given,

@@ -41,6 +41,7 @@ class Turn:
     prompt: str | None = None
     caused_by: tuple[str, ...] = ()
     """The background tasks whose news began it."""
+    began_with_prompt: bool = False
     prompted_at: float = 0.0
     replied_at: float | None = None
     awaits_reply: bool = True
@@ -204,6 +205,7 @@ class Turn:
     def _break_off(self, line: Prompt | ApiError | Interrupt | TurnLimit) -> None:
         if isinstance(line, Prompt) and line.place == self.first:
             self.caused_by = line.tasks
+            self.began_with_prompt = line.kind in ("request", "message")
         self._move_on(line.place)
         self.calls.clear()
         self.halt = None
@@ -257,6 +259,8 @@ class Turn:
     def take_in(self, earlier: "Turn") -> None:
         """Count the turn before as part of this one."""
         self.first = earlier.first
+        self.caused_by = earlier.caused_by
+        self.began_with_prompt = earlier.began_with_prompt
         self.prompt = earlier.prompt or self.prompt
         self.launches = earlier.launches | self.launches
         self.last_said = self.last_said or earlier.last_said

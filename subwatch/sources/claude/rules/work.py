@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from subwatch.events import SubagentCompleted
@@ -20,6 +20,8 @@ class Gathered:
     outcomes: Counter[str] = field(default_factory=Counter)
     spending: Spending = field(default_factory=Spending)
     denials: int = 0
+    began_at: float = math.inf
+    """When the first of its runs did."""
     open_until: float = -math.inf
     ended_at: float = -math.inf
     last_id: str | None = None
@@ -42,6 +44,7 @@ class Gathered:
         self.outcomes[event.outcome] += 1
         self.spending = self.spending.plus(done.spending)
         self.denials += event.denials
+        self.began_at = min(self.began_at, done.started_at)
         self.open_until = max(self.open_until, done.open_until)
         self.cut_short |= done.cut_off
         if done.ended_at >= self.ended_at:
@@ -92,6 +95,12 @@ class Standing:
     def add(self, task: Task) -> None:
         self._open[task.launch.task] = task
         self._ids.add(task.launch.task)
+
+    def leave_behind(self, tasks: Iterable[Task]) -> None:
+        """Their process has gone. If we are wrong in that, news of these still begins a stretch of its own."""
+        self._ids.update(task.launch.task for task in tasks if task.launch.runs_a_shell)
+        self._open = {}
+        self.unseen_shell = False
 
     def caused(self, task_ids: Collection[str]) -> bool:
         """Is news of these tasks all about standing work?"""

@@ -1,0 +1,245 @@
+"""Shrunk histories in which subwatch must guess whose work is whose. Each fails if some guard is taken away."""
+
+import pytest
+
+from tests.agreement.referee import FalseEnding, Hang
+from tests.agreement.steps import Step
+from tests.agreement.test_any_history import attempt
+from tests.systems import needs_posix
+
+# A wrong guess is made, and must not be confirmed.
+DOUBTED = {
+    "a child that was presumed lost answers ahead of its own child": """
+        a: start cli; 1: prompt a; b: fork a; 2: prompt b; x: spawn b; c: resume b cli; 3: prompt c; y: spawn x;
+        z: spawn y; 4: kill c; 5: fail b; 6: branch b; 7: look 0.5; 8: answer y""",
+    "a parent's answer rests on a child that was only presumed to have ended": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: prompt b; x: spawn b; y: spawn x; z: spawn y;
+        4: answer x; 5: prompt a; 6: answer a; 7: answer y; 8: exit b""",
+    "a subagent is interrupted by a move, after a round trip through a busy session": """
+        a: start cli; b: start sdk-py; 1: prompt a; x: spawn a; 2: prompt b; 3: answer a; 4: switch_back a;
+        5: switch_back a; c: background a""",
+    "a host answers a shell's notice after an onlooker was killed": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; 3: fail a; 4: kill b; 5: end_shell a;
+        6: answer a; 7: exit a""",
+    "a terminal exits with a shell, beside one that has compacted": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: paste a 30000; 4: compact b; 5: start_shell a;
+        6: answer a; 7: exit a""",
+    "an onlooker goes to the background while another's subagent runs": """
+        a: start cli; 1: prompt a; 2: halt a; b: resume a cli; 3: prompt a; x: spawn a; 4: fail a; c: background b;
+        5: prompt a; 6: answer x; 7: exit a""",
+    "a third terminal answers while the second's subagent runs": """
+        a: start cli; 1: prompt a; 2: exit a; b: resume a cli; 3: prompt b; x: spawn b; c: resume b cli;
+        4: prompt c; 5: answer x; 6: answer c; 7: exit b""",
+    "a subagent that came back is stopped after an onlooker has left": """
+        1: stay_away; a: start cli; 2: prompt a; 3: accept_plan a; x: spawn a; 4: interrupt a; b: background a;
+        5: switch_back b; 6: attach; c: resume b cli; 7: switch_back c; 8: stop x; 9: exit b""",
+    "a subagent goes to the background from a session that it was brought back to": """
+        1: stay_away; a: start sdk-py; 2: prompt a; 3: exit a; b: resume a cli; c: background b; 4: switch_back c;
+        5: prompt c; d: fork a; 6: attach; 7: prompt d; x: spawn c; 8: answer c; 9: switch_back c; e: background c""",
+    "a fork resumes its original just after that has moved": """
+        1: stay_away; a: start cli; 2: clear a; b: fork a; 3: attach; c: background a; 4: switch_back b;
+        5: prompt b; 6: stop_daemon""",
+    "an onlooker's branch comes just before a subagent is stopped": """
+        a: start cli; 1: look 0.1; 2: paste a 30000; b: resume a cli; 3: answer a; 4: prompt a; x: spawn a;
+        5: branch b; 6: stop x; 7: fail a; 8: exit a""",
+    "two hosts take turns, and the one with a subagent is killed": """
+        a: start sdk-py; 1: prompt a; x: spawn a; b: resume a sdk-py; 2: prompt b; 3: answer a; 4: prompt a;
+        5: answer a; 6: prompt a; 7: kill a""",
+    "a terminal exits with a subagent, in a session that another has compacted": """
+        a: start cli; 1: prompt a; 2: answer a; b: start cli; 3: switch_back b; 4: prompt b; x: spawn b;
+        5: compact a; 6: halt b; 7: exit b""",
+    "a killed terminal is taken for the one that has a subagent": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: prompt b; 3: look 0.0; 4: kill b; x: spawn a; 5: answer a;
+        6: prompt a; 7: answer x; 8: look 0.1; 9: answer a""",
+    "a subagent is noted as lost only by a much later process": """
+        1: stay_away; a: start cli; 2: prompt a; 3: exit a; b: resume a cli; 4: exit b; c: resume b sdk-py;
+        d: resume c sdk-py; e: resume d cli; 5: prompt e; x: spawn e; 6: attach; 7: answer e; 8: prompt c;
+        9: prompt e; 10: answer e; 11: prompt e; 12: fail e; 13: exit e; f: resume e cli""",
+    "a fork's prompt makes its original look like the copy": """
+        a: start cli; 1: paste a 30000; x: spawn a; 2: interrupt a; 3: clear a; 4: prompt a; 5: interrupt a;
+        6: prompt a; b: fork a; 7: prompt b; 8: interrupt a""",
+    "a stopped subagent's second run goes on through a plan": """
+        a: start cli; 1: prompt a; x: spawn a; 2: start_shell a; b: resume a cli; 3: stop x; 4: send_message x;
+        5: accept_plan a; y: spawn a; 6: prompt b; 7: answer y; 8: look 0.0; 9: stop_daemon; 10: look 3.0;
+        z: spawn x""",
+    "a prompt overtakes another terminal's open turn": """
+        a: start cli; 1: clear a; b: resume a cli; 2: prompt a; x: spawn a; 3: prompt b; 4: answer x; 5: answer b;
+        6: exit a""",
+    "a child is launched between two unseen switches": """
+        1: stay_away; a: start cli; 2: clear a; b: fork a; 3: prompt b; x: spawn b; 4: fail b; 5: clear a;
+        6: attach; c: background a; 7: switch_back b; y: spawn x; 8: switch_back b""",
+    "another entrypoint resumes a subagent beside a busy terminal": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: prompt b; x: spawn_in_foreground b; 3: exit b;
+        c: resume b sdk-py; 4: prompt c; 5: send_message x; 6: stop x""",
+    "two terminals' lines cross in history that a fork has copied": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; 2: kill b; c: fork a; 3: prompt c; 4: kill c;
+        d: resume b sdk-py; e: resume d cli; 5: prompt e; 6: fail e; 7: interrupt a; 8: branch a""",
+    "two later terminals both go on from an overtaken line": """
+        a: start cli; 1: prompt a; b: resume a cli; c: resume b cli; 2: paste b 30000; 3: answer b; 4: clear b;
+        5: prompt c; 6: answer c; 7: fail a; 8: clear a""",
+    "a restarted daemon does not make the guess that split a run": """
+        1: stay_away; a: start cli; 2: prompt a; b: resume a cli; 3: prompt b; x: spawn a; 4: kill b; 5: attach;
+        6: answer x; 7: look 0.1; 8: stop_daemon""",
+    "a child is resumed after a move that seemed to take nothing": """
+        a: start cli; b: start cli; 1: prompt a; 2: prompt b; 3: answer b; 4: look 0.1; 5: switch_back b;
+        6: prompt b; x: spawn b; 7: answer b; 8: switch_back b; y: spawn x; c: background b; 9: answer y;
+        10: send_message y""",
+    "a host exits with a second shell after an onlooker was killed": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; 3: start_shell a; 4: fail a; 5: kill b;
+        6: end_shell a; 7: answer a; 8: exit a""",
+    "a subagent seems to move with a process that is then killed": """
+        a: start cli; 1: clear a; b: fork a; 2: prompt b; x: spawn b; 3: fail b; c: background a; 4: switch_back b;
+        y: spawn x; 5: switch_back b; 6: kill c""",
+    "a prompt is turned away while its host has a subagent and company": """
+        a: start sdk-py; 1: prompt a; x: spawn a; 2: answer a; b: resume a sdk-py; 3: refuse_prompt a; 4: prompt b;
+        5: kill a""",
+    "a shell that was presumed lost still holds its stretch": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: prompt b; 3: look 0.0; 4: kill b; 5: start_shell a;
+        x: spawn a; 6: look 0.0; 7: answer a; 8: prompt a; 9: answer x; 10: answer a""",
+    "a subagent that was presumed lost in a branch takes in later prompts": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: halt a; 3: prompt b; 4: branch a;
+        5: answer x; 6: answer a; 7: prompt a; 8: interrupt a; 9: prompt a; 10: answer a""",
+    "a terminal brings a subagent into a host's session": """
+        a: start sdk-py; 1: prompt a; b: start cli; 2: prompt b; x: spawn b; 3: answer b; 4: switch_back b;
+        5: prompt b; 6: interrupt b; 7: exit b""",
+    "a branch has copied a subagent that is at work": """
+        a: start cli; 1: prompt a; x: spawn a; b: resume a sdk-py; 2: halt a; 3: prompt b; 4: branch a;
+        5: prompt a; 6: interrupt a; 7: prompt a""",
+    "a shell that was presumed lost ends between two prompts": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; 3: fail a; 4: prompt b; 5: kill b;
+        6: prompt a; 7: answer a; 8: end_shell a; 9: answer a; 10: prompt a; 11: exit a""",
+}
+
+# A wrong guess is made, and must leave no wait hanging.
+AWAITED = {
+    "a terminal exits with a subagent, and an idle one stays": """
+        a: start cli; 1: clear a; b: resume a cli; 2: prompt a; x: spawn a; 3: prompt b; 4: answer b; 5: exit a""",
+    "a shell goes to a branch with another's subagent": """
+        a: start cli; 1: prompt a; b: fork a; 2: switch_back b; 3: prompt b; x: spawn a; 4: exit a;
+        5: start_shell b; 6: fail b; 7: branch b""",
+    "a child is lost with its process, and an idle terminal stays": """
+        a: start cli; 1: prompt a; 2: answer a; b: background a; 3: prompt b; x: spawn b; c: resume b cli;
+        4: prompt c; y: spawn x; 5: kill b; 6: answer c""",
+    "a host that had a monitor exits, and the other is prompted": """
+        a: start sdk-py; 1: prompt a; 2: start_monitor a; b: resume a sdk-py; x: spawn a; 3: exit a; 4: prompt b;
+        5: answer b""",
+    "an onlooker's branch takes no later run along": """
+        a: start cli; 1: prompt a; x: spawn a; b: resume a sdk-py; 2: prompt b; 3: fail x; c: resume b cli;
+        4: branch c; 5: send_message x; 6: start_shell b; 7: kill b; 8: look 0.5; 9: exit a""",
+    "another terminal's idle status seems to end a monitor": """
+        a: start sdk-py; 1: prompt a; b: resume a cli; 2: prompt b; 3: start_monitor b; x: spawn b; 4: mark x;
+        5: kill a; 6: answer x; 7: interrupt b; c: resume b cli; 8: prompt c; 9: answer c; 10: stop_daemon;
+        11: paste b 30000; 12: answer b""",
+    "a subagent comes back to a session that another terminal has left": """
+        a: start cli; 1: refuse_prompt a; b: resume a cli; 2: branch b; 3: prompt b; x: spawn b; c: background a;
+        4: halt b; 5: switch_back b; 6: answer x; 7: exit b""",
+    "a branch takes a child that began before its stretch": """
+        a: start cli; 1: stop_daemon; 2: prompt a; b: resume a cli; c: resume b cli; 3: look 3.0; 4: prompt c;
+        x: spawn a; 5: kill c; 6: start_daemon; y: spawn x; 7: halt a; d: resume c cli; 8: branch d; 9: exit a""",
+    "two watchers differ on what a plan took along": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: prompt b; x: spawn_in_foreground b;
+        4: prompt a; 5: look 3.0; 6: accept_plan a; 7: exit b; c: resume b sdk-py; 8: kill a""",
+    "work leaves one session twice, with no line in between": """
+        a: start cli; 1: prompt a; x: spawn_in_foreground a; b: fork a; 2: switch_back b; y: spawn x; 3: prompt b;
+        z: spawn b; w: spawn z; v: spawn y; 4: answer b; 5: clear b; 6: clear b; 7: switch_back b; 8: break_off v;
+        9: exit a; 10: answer w; 11: exit b""",
+    "each side of a plan sees its stretch begin at a different line": """
+        a: start cli; 1: paste a 5000000; b: resume a cli; 2: prompt b; 3: answer a; 4: look 3.0; 5: prompt a;
+        6: answer a; 7: clear a; 8: look 0.5; 9: accept_plan b; 10: exit b""",
+    "a host resumes a session and is never prompted": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: look 0.1; 3: kill a""",
+    "a parent awaits a child that was lost with its process": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; b: resume a cli; 4: prompt b; x: spawn b;
+        y: spawn x; 5: answer x; 6: prompt a; 7: answer a; 8: exit b""",
+    "a line has the very time at which its subagent was presumed lost": """
+        a: start cli; 1: stop_daemon; 2: prompt a; b: resume a cli; c: resume b cli; 3: look 3.0; 4: prompt c;
+        x: spawn a; 5: kill c; 6: start_daemon; y: spawn x; 7: look 7.0; 8: exit a; 9: branch b""",
+    "a stretch goes to a branch and back, and is known by another line there": """
+        a: start cli; 1: stop_daemon; 2: prompt a; b: resume a cli; c: resume b cli; 3: look 3.0; 4: prompt c;
+        5: kill c; 6: start_daemon; x: spawn a; d: resume c cli; 7: branch d; 8: exit a; 9: prompt d; 10: answer d;
+        11: switch_back d""",
+    "an interrupt is all that follows a forked prompt": """
+        a: start cli; 1: prompt a; b: fork a; 2: prompt b; 3: kill b; 4: interrupt a""",
+}
+
+# The files tell what happened, though it looks like something else.
+TOLD = {
+    "a child that is cut off in a second run does not spoil the first": """
+        a: start sdk-py; 1: prompt a; x: spawn_in_foreground a; 2: answer x; 3: answer a; 4: kill a;
+        b: resume a cli; 5: prompt b; 6: send_message x; y: spawn x; 7: exit b""",
+    "a resume follows a move that a later process made": """
+        a: start cli; 1: prompt a; 2: exit a; b: resume a sdk-py; 3: kill b; c: resume b cli; 4: exit c;
+        d: resume c cli; e: background d; f: resume d cli; 5: prompt f; 6: exit f""",
+    "two processes move one session, one after the other": """
+        a: start cli; 1: prompt a; x: spawn a; 2: fail a; 3: branch a; b: background a; 4: stop x; c: resume a cli;
+        d: background c""",
+    "a subagent launches children after it has come back": """
+        a: start cli; 1: paste a 400000; x: spawn a; 2: answer a; 3: clear a; 4: switch_back a; y: spawn x;
+        5: fail y; z: spawn x""",
+    "a process is killed as it is told of its shell's end": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: end_shell a; 5: kill a""",
+    "a subagent's third run does not show that its second went on": """
+        a: start cli; 1: prompt a; x: spawn a; 2: fail x; 3: send_message x; 4: exit a; b: fork a; 5: prompt b;
+        6: answer b; c: resume a cli; 7: prompt c; 8: send_message x""",
+    "a terminal's /clear takes no host's monitor along": """
+        a: start sdk-py; 1: prompt a; 2: start_monitor a; 3: exit a; b: resume a cli; 4: clear b; 5: prompt b;
+        6: answer b""",
+    "a session is branched a second time": """
+        a: start cli; 1: clear a; 2: branch a; 3: switch_back a; 4: exit a; b: resume a cli; 5: prompt b;
+        x: spawn b; 6: answer b; 7: branch b; 8: exit b""",
+    "a busy process comes back from the background and is killed": """
+        a: start cli; 1: refuse_prompt a; b: background a; 2: prompt b; x: spawn b; 3: answer b; 4: switch_back b;
+        5: kill b""",
+    "a silent subagent comes back after two switches": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: clear a; 4: branch a; 5: switch_back a""",
+    "a terminal resumes a host's subagent and is killed": """
+        a: start sdk-py; 1: prompt a; x: spawn_in_foreground a; 2: exit a; b: resume a cli; 3: prompt b;
+        4: send_message x; 5: kill b""",
+    "an exit is noticed only after another entrypoint's resume and a mark": """
+        a: start cli; 1: look 0.1; 2: mark a; 3: prompt a; 4: exit a; b: resume a sdk-py; 5: mark b""",
+    "a terminal resumes a host's subagent before the host's exit is certain": """
+        a: start sdk-py; 1: prompt a; x: spawn_in_foreground a; 2: exit a; b: resume a cli; 3: prompt b;
+        4: send_message x; 5: answer x; 6: stop_daemon; 7: look 0.0; 8: accept_plan b; 9: answer b""",
+}
+
+# The true endings are not found. So these are only held to what must hold for every history.
+UNTOLD = {
+    "a branch copies a flag from before its subagent woke": """
+        a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; y: spawn x; 3: answer x; b: background a; 4: stop y;
+        5: switch_back b; 6: branch b""",
+    "the original session resumes a subagent after the move's process was killed": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; y: spawn a; 3: answer a; b: background a; z: spawn y;
+        4: kill b; c: resume a cli; 5: look 0.0; 6: prompt c; 7: send_message x; 8: stop x""",
+    "the original session resumes a subagent while the moved one owes a reply": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; y: spawn a; 3: answer a; b: background a; 4: fail y;
+        5: look 3.0; c: resume a cli; 6: paste c 30000; 7: send_message x; 8: answer x""",
+    "a mark is taken on a subagent after a chain of switches": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: branch b;
+        5: answer x; 6: answer b; 7: clear b; 8: mark x""",
+    "a subagent comes back from the background and ends in a later turn": """
+        a: start cli; 1: prompt a; x: spawn_in_foreground a; 2: answer x; 3: send_message x; 4: answer a;
+        5: clear a; b: background a; 6: switch_back b; 7: prompt b; 8: answer x; 9: fail b""",
+    "a subagent goes through a move, a /resume and a branch": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: branch b;
+        5: prompt b; 6: answer x; 7: answer b""",
+    "a subagent goes through a branch, a /resume and a plan": """
+        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer a; 4: branch a; 5: switch_back a;
+        6: prompt a; 7: accept_plan a; 8: attach; 9: stop x; 10: kill a""",
+    "the original session resumes a subagent and is killed": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; y: spawn a; 3: answer a; b: background a; 4: fail y;
+        c: resume a cli; 5: paste c 30000; 6: answer b; 7: send_message x; 8: kill c""",
+}
+
+HISTORIES = DOUBTED | AWAITED | TOLD | UNTOLD
+
+
+@pytest.mark.parametrize("seed", [0, 3], ids=["quick", "slow machine"])
+@pytest.mark.parametrize("name", HISTORIES)
+@needs_posix("symlinks, which a move to the background makes")
+def test_no_ending_is_falsely_confirmed_or_sent_twice_and_no_wait_hangs(name, seed):
+    steps = [Step.parse(step) for step in HISTORIES[name].split(";")]
+    _, error = attempt(seed, steps, all_of_them=True)
+    if name in UNTOLD and not isinstance(error, FalseEnding | Hang):  # Go on past the first inexact ending.
+        _, error = attempt(seed, steps, all_of_them=True, is_unclear=True)
+    if error:
+        raise error
