@@ -1,5 +1,6 @@
 """What counts as the end of a wait. It is decided from a `Match` alone, wherever the results have come from."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +12,7 @@ from subwatch.events import (
     SessionCommand,
     SessionSettled,
     SubagentCompleted,
+    moment,
 )
 from subwatch.queries.matching import Match
 from subwatch.results.index import SessionResult
@@ -106,5 +108,7 @@ class WaitCondition:
         if match.live or not match.is_current or not match.processes:
             return None
         last = max(match.processes, key=lambda process: (process.activity.left_at, process.activity.began))
-        left_before_mark = self.after is not None and last.activity.left_at <= self.after.timestamp()
+        if last.activity.left_at == math.inf:
+            return last.ended
+        left_before_mark = self.after is not None and moment(last.activity.left_at) <= self.after
         return None if left_before_mark else last.ended
