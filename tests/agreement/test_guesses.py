@@ -102,6 +102,9 @@ DOUBTED = {
     "a terminal brings a subagent into a host's session": """
         a: start sdk-py; 1: prompt a; b: start cli; 2: prompt b; x: spawn b; 3: answer b; 4: switch_back b;
         5: prompt b; 6: interrupt b; 7: exit b""",
+    "a branch that was not traced has only the end of a subagent's run": """
+        1: stay_away; a: start cli; 2: prompt a; b: resume a sdk-py; x: spawn a; 3: halt a; y: spawn x; 4: prompt b;
+        5: branch a; 6: answer x; 7: attach; 8: answer y; 9: answer x; 10: exit a""",
     "a branch has copied a subagent that is at work": """
         a: start cli; 1: prompt a; x: spawn a; b: resume a sdk-py; 2: halt a; 3: prompt b; 4: branch a;
         5: prompt a; 6: interrupt a; 7: prompt a""",
@@ -184,6 +187,12 @@ TOLD = {
     "a terminal's /clear takes no host's monitor along": """
         a: start sdk-py; 1: prompt a; 2: start_monitor a; 3: exit a; b: resume a cli; 4: clear b; 5: prompt b;
         6: answer b""",
+    "a shell comes back to the middle one of three plans": """
+        a: start cli; 1: clear a; b: background a; 2: prompt b; 3: accept_plan b; 4: accept_plan b; 5: start_shell b;
+        6: answer b; 7: switch_back b; 8: prompt b""",
+    "a later branch has copied the file of a subagent that ended in the background": """
+        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: interrupt a; b: background a; 4: exit b;
+        c: resume a cli; 5: branch c; d: background c; 6: prompt d""",
     "a session is branched a second time": """
         a: start cli; 1: clear a; 2: branch a; 3: switch_back a; 4: exit a; b: resume a cli; 5: prompt b;
         x: spawn b; 6: answer b; 7: branch b; 8: exit b""",

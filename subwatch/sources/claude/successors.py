@@ -142,6 +142,9 @@ class Successors:
         until = new.at if new else departure.until
         left_at = max(departure.totals_at, departure.last_line_at, _totals_file_time(files, departure))
         holding = yield from self._catalog.holding(files, departure.agent_ids if departure.totals_at else ())
+        for other in list(holding):
+            if (yield from self._origins.began_at(other)) > left_at:
+                del holding[other]  # It was not there to be resumed. A branch has copied those files.
         went_on = [
             (written_at, other.session_id)
             for other, shared in holding.items()

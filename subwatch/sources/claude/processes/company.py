@@ -65,8 +65,8 @@ class Company:
     def _arrival_of(self, turn: Turn) -> Arrival | None:
         """The last switch that brought this turn here, or back here."""
         is_from_elsewhere = self._session_id not in turn.first.file  # Each of a session's paths holds its id.
-        later = [arrival for arrival in self._arrivals if arrival.place.at > turn.asked_at]
-        returns = [arrival for arrival in later if arrival.is_return and arrival.since <= turn.first.at]
+        later = [each for each in self._arrivals if each.since <= turn.first.at and each.place.at > turn.asked_at]
+        returns = [arrival for arrival in later if arrival.is_return]
         if returns:
             return returns[-1]
         return later[0] if later and is_from_elsewhere else None

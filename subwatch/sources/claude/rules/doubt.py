@@ -37,11 +37,12 @@ class Doubt:
     def applies_to_run(self, run: RunFacts, ruling: Ruling) -> bool:
         if ruling.cause is None:
             return False
+        # What came before it has had a verdict too soon, or lies in another conversation.
+        is_fragment = bool(run.turn.caused_by) or (run.number > 1 and not run.turn.began_with_prompt)
         if ruling.cause in _CUT_OFF:
-            return run.may_be_elsewhere or self.had_two_writers() or not self._is_exit_its_own(run.turn)
+            return is_fragment or run.may_be_elsewhere or self.had_two_writers() or not self._is_exit_its_own(run.turn)
         if run.is_proved_by_notice(ruling):
             return False
-        is_fragment = run.number > 1 and not run.turn.began_with_prompt  # It follows a verdict that came too soon.
         has_doubtful_child = not all(child.confirmed for child in run.untold)
         # A move to the background interrupts each subagent, and a branch copies an old flag so that it looks new.
         may_have_moved = ruling.cause in ("interrupted", "no_answer") and self.ledger.has_changed_hands
