@@ -28,8 +28,8 @@ class Roll:
         """The processes that are known only by their lines, until they have ended. One for each entrypoint."""
         self._accounted_until = 0.0
         """The processes that have ended account for all that was written until then."""
-        self._settled_at = 0.0
-        """When the last stretch ended."""
+        self._first_ended_at = math.inf
+        """Of all its stretches."""
         self._handed_on: HandedOn | None = None
         """The last stretch, if that has gone on in another conversation."""
         self.due = math.inf
@@ -61,7 +61,7 @@ class Roll:
         is_last_stretch = isinstance(found.work, Stretch) and found.work.followed_at == math.inf
         attendance = self._attendances.get(found.who.witness_id or "")
         if isinstance(found.event, SessionSettled):
-            self._settled_at = found.at
+            self._first_ended_at = min(self._first_ended_at, found.event.ended_at.timestamp())
             if attendance and is_last_stretch:
                 attendance.status.note_settled()
 
@@ -128,7 +128,7 @@ class Roll:
         if may_have_worked:
             self._come_back_at(turn_shown_by)
         is_onlooker = now >= witness.prompt_due
-        has_resumed = self._handed_on is not None or 0 < self._settled_at < witness.began
+        has_resumed = self._handed_on is not None or self._first_ended_at < witness.began
         if has_resumed and not is_onlooker:
             self._come_back_at(witness.prompt_due)
         says_working = witness.sighting.status == "working" and not attendance.status.has_settled

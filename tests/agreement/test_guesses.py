@@ -105,6 +105,12 @@ DOUBTED = {
     "a branch that was not traced has only the end of a subagent's run": """
         1: stay_away; a: start cli; 2: prompt a; b: resume a sdk-py; x: spawn a; 3: halt a; y: spawn x; 4: prompt b;
         5: branch a; 6: answer x; 7: attach; 8: answer y; 9: answer x; 10: exit a""",
+    "a subagent works on where it was, after an onlooker's move": """
+        a: start cli; 1: refuse_prompt a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
+        4: prompt c; 5: answer x; 6: kill a; 7: answer c""",
+    "a shell that was presumed lost ends after the last answer": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: prompt b; 3: look 0.0; 4: kill b; 5: start_shell a;
+        x: spawn a; 6: look 0.0; 7: answer a; 8: prompt a; 9: answer x; 10: answer a; 11: end_shell a""",
     "a branch has copied a subagent that is at work": """
         a: start cli; 1: prompt a; x: spawn a; b: resume a sdk-py; 2: halt a; 3: prompt b; 4: branch a;
         5: prompt a; 6: interrupt a; 7: prompt a""",
@@ -161,6 +167,10 @@ AWAITED = {
         a: start cli; 1: stop_daemon; 2: prompt a; b: resume a cli; c: resume b cli; 3: look 3.0; 4: prompt c;
         5: kill c; 6: start_daemon; x: spawn a; d: resume c cli; 7: branch d; 8: exit a; 9: prompt d; 10: answer d;
         11: switch_back d""",
+    "a terminal resumes a session whose last exit is noticed late": """
+        a: start cli; 1: prompt a; b: fork a; 2: switch_back b; 3: prompt b; x: spawn b; y: spawn x; 4: answer b;
+        5: clear b; 6: switch_back b; 7: look 0.0; 8: refuse_prompt b; 9: exit a; 10: answer y; c: resume b cli;
+        11: exit b""",
     "an interrupt is all that follows a forked prompt": """
         a: start cli; 1: prompt a; b: fork a; 2: prompt b; 3: kill b; 4: interrupt a""",
 }
@@ -239,6 +249,25 @@ UNTOLD = {
         c: resume a cli; 5: paste c 30000; 6: answer b; 7: send_message x; 8: kill c""",
 }
 
+# What must hold for every history does not yet hold for these.
+KNOWN_FAULTS = {
+    "a live terminal is on a session to which no line shows that work was brought": """
+        a: start cli; 1: prompt a; 2: answer a; 3: branch a; 4: branch a; 5: prompt a; x: spawn a; b: resume a cli;
+        6: interrupt a; 7: switch_back a; 8: exit a; 9: switch_back b""",
+    "a killed host's subagent is taken for that of an idle one": """
+        a: start sdk-py; 1: prompt a; x: spawn a; 2: answer a; b: resume a sdk-py; 3: answer x; 4: send_message x;
+        5: prompt b; 6: kill a; 7: answer b""",
+    "an onlooker's totals make an interrupt look like an exit": """
+        a: start sdk-py; 1: prompt a; 2: exit a; b: resume a sdk-py; 3: prompt b; c: resume b cli; d: start cli;
+        4: prompt d; x: spawn b; 5: switch_back c; 6: interrupt b; 7: exit b""",
+    "an onlooker moves and then branches while another's subagent runs": """
+        a: start cli; 1: refuse_prompt a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
+        4: prompt c; 5: answer x; 6: kill a; 7: answer c; 8: branch c""",
+    "a monitor goes to a branch whose totals were put down to a host": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: start_monitor a; 3: halt a; 4: prompt b;
+        5: branch a; 6: answer x; 7: answer a; 8: monitor_event a; 9: fail a""",
+}
+
 HISTORIES = DOUBTED | AWAITED | TOLD | UNTOLD
 
 
@@ -250,5 +279,14 @@ def test_no_ending_is_falsely_confirmed_or_sent_twice_and_no_wait_hangs(name, se
     _, error = attempt(seed, steps, all_of_them=True)
     if name in UNTOLD and not isinstance(error, FalseEnding | Hang):  # Go on past the first inexact ending.
         _, error = attempt(seed, steps, all_of_them=True, is_unclear=True)
+    if error:
+        raise error
+
+
+@pytest.mark.xfail(raises=(FalseEnding, Hang), reason="two processes share an id, and no watcher looks", strict=True)
+@pytest.mark.parametrize("name", KNOWN_FAULTS)
+@needs_posix("symlinks, which a move to the background makes")
+def test_known_faults(name):
+    _, error = attempt(0, map(Step.parse, KNOWN_FAULTS[name].split(";")), all_of_them=True)
     if error:
         raise error

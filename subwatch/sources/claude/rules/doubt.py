@@ -58,7 +58,8 @@ class Doubt:
             return True
         if stretch.cut_short and not stretch.exit:
             return True  # One of its subagents was taken for another process's.
-        if stretch.ignores_shell and self._has_lost_track():
+        may_have_shell = stretch.ignores_shell or (ruling.rule == "next-request" and self.ledger.launched)
+        if may_have_shell and self._has_lost_track():
             return True
         return self.had_two_writers() or self._is_fragment(stretch) or self._may_have_subagent(stretch, ruling)
 
