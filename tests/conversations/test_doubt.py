@@ -190,6 +190,7 @@ class TestAProcessesOwnTotals:
         session.answer("The server is up.")
         await rig.step(3)
         session._write_cost()
+        session._write_cost()  # As the real CLI does.
         await rig.step(1)
         assert rig.settled == []
         session.exit(writes_cost=False)

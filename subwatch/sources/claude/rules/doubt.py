@@ -84,7 +84,7 @@ class Doubt:
         """Another process may have launched it, or have been given the prompt that ends its hold."""
         others = [] if self.process.gone else self.ledger.counted
         if (totals := self.log.totals) and totals.began <= self.process.came_at:
-            others = others[:-1]  # They may be its own, if it is about to exit.
+            others = [stay for stay in others if stay.since != totals.began]  # Its own, if it is about to exit.
         was_another_here = any(stay.since < task.place.at <= stay.until for stay in others)
         return was_another_here or self.log.two_writers_at >= self.span.since
 
