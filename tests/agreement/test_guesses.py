@@ -266,6 +266,9 @@ KNOWN_FAULTS = {
     "a monitor goes to a branch whose totals were put down to a host": """
         a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: start_monitor a; 3: halt a; 4: prompt b;
         5: branch a; 6: answer x; 7: answer a; 8: monitor_event a; 9: fail a""",
+    "a fork and its original both branch while subagents run": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer a; 3: branch a; b: fork a; z: spawn y; 4: prompt b;
+        5: branch a; 6: refuse_prompt a; 7: switch_back a; 8: answer b; 9: branch b; 10: answer z; 11: clear a""",
 }
 
 HISTORIES = DOUBTED | AWAITED | TOLD | UNTOLD
