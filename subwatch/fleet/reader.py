@@ -98,6 +98,9 @@ class StreamReader:
             else:
                 self._is_out_of_reach = False
                 return answer
+            finally:
+                if self.is_closed:  # The question may have been still connecting as the client was closed.
+                    await self.server.client.aclose()
         raise StreamError("the Fleet is closed")
 
     def _note_outage(self, cause: str) -> None:

@@ -222,6 +222,22 @@ async def test_closing_the_fleet_ends_what_reads_from_it(server):
         await waiting
 
 
+async def test_a_connection_that_is_made_as_the_fleet_closes_is_closed_too(server):
+    has_closed = asyncio.Event()
+
+    async def slow_to_connect():
+        await has_closed.wait()
+        return await client.ping()
+
+    async with Fleet(server.url) as fleet:
+        client = fleet._server.client
+        asking = asyncio.ensure_future(fleet._reader.ask(slow_to_connect))
+        await fleet.mark()
+    has_closed.set()
+    await asking
+    assert not any(each.is_connected for each in client.connection_pool._available_connections)
+
+
 async def test_a_watcher_names_its_machine(tmp_path):
     for given, expected in ((None, socket.gethostname()), ("box", "box")):
         async with Watcher(tmp_path, machine=given) as watcher:
