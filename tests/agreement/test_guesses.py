@@ -117,6 +117,18 @@ DOUBTED = {
     "a shell that was presumed lost ends between two prompts": """
         a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; 3: fail a; 4: prompt b; 5: kill b;
         6: prompt a; 7: answer a; 8: end_shell a; 9: answer a; 10: prompt a; 11: exit a""",
+    "an onlooker's totals make an interrupt look like an exit": """
+        a: start sdk-py; 1: prompt a; 2: exit a; b: resume a sdk-py; 3: prompt b; c: resume b cli; d: start cli;
+        4: prompt d; x: spawn b; 5: switch_back c; 6: interrupt b; 7: exit b""",
+    "an onlooker moves and then branches while another's subagent runs": """
+        a: start cli; 1: refuse_prompt a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
+        4: prompt c; 5: answer x; 6: kill a; 7: answer c; 8: branch c""",
+    "a monitor goes to a branch whose totals were put down to a host": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: start_monitor a; 3: halt a; 4: prompt b;
+        5: branch a; 6: answer x; 7: answer a; 8: monitor_event a; 9: fail a""",
+    "a fork and its original both branch while subagents run": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer a; 3: branch a; b: fork a; z: spawn y; 4: prompt b;
+        5: branch a; 6: refuse_prompt a; 7: switch_back a; 8: answer b; 9: branch b; 10: answer z; 11: clear a""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -173,6 +185,9 @@ AWAITED = {
         11: exit b""",
     "an interrupt is all that follows a forked prompt": """
         a: start cli; 1: prompt a; b: fork a; 2: prompt b; 3: kill b; 4: interrupt a""",
+    "a killed host's subagent is taken for that of an idle one": """
+        a: start sdk-py; 1: prompt a; x: spawn a; 2: answer a; b: resume a sdk-py; 3: answer x; 4: send_message x;
+        5: prompt b; 6: kill a; 7: answer b""",
 }
 
 # The files tell what happened, though it looks like something else.
@@ -254,21 +269,6 @@ KNOWN_FAULTS = {
     "a live terminal is on a session to which no line shows that work was brought": """
         a: start cli; 1: prompt a; 2: answer a; 3: branch a; 4: branch a; 5: prompt a; x: spawn a; b: resume a cli;
         6: interrupt a; 7: switch_back a; 8: exit a; 9: switch_back b""",
-    "a killed host's subagent is taken for that of an idle one": """
-        a: start sdk-py; 1: prompt a; x: spawn a; 2: answer a; b: resume a sdk-py; 3: answer x; 4: send_message x;
-        5: prompt b; 6: kill a; 7: answer b""",
-    "an onlooker's totals make an interrupt look like an exit": """
-        a: start sdk-py; 1: prompt a; 2: exit a; b: resume a sdk-py; 3: prompt b; c: resume b cli; d: start cli;
-        4: prompt d; x: spawn b; 5: switch_back c; 6: interrupt b; 7: exit b""",
-    "an onlooker moves and then branches while another's subagent runs": """
-        a: start cli; 1: refuse_prompt a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
-        4: prompt c; 5: answer x; 6: kill a; 7: answer c; 8: branch c""",
-    "a monitor goes to a branch whose totals were put down to a host": """
-        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: start_monitor a; 3: halt a; 4: prompt b;
-        5: branch a; 6: answer x; 7: answer a; 8: monitor_event a; 9: fail a""",
-    "a fork and its original both branch while subagents run": """
-        a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer a; 3: branch a; b: fork a; z: spawn y; 4: prompt b;
-        5: branch a; 6: refuse_prompt a; 7: switch_back a; 8: answer b; 9: branch b; 10: answer z; 11: clear a""",
 }
 
 HISTORIES = DOUBTED | AWAITED | TOLD | UNTOLD

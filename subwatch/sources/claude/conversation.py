@@ -244,6 +244,7 @@ class ClaudeConversation:
             standing=handover.standing,
             moves=tuple(at for at in self._ledger.moves if at <= onward.at),
             is_mixed=handover.is_mixed,
+            has_plain_past=handover.has_plain_past,
             since=handover.since,
             parts=self._scan.main.parts_between(*handover.lines) if handover.lines else (),
             visited=(*self._plan.visited_by(handover.since), self._session_id) if handover.lines else (),

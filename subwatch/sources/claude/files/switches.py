@@ -54,6 +54,7 @@ class Switch:
     """Each time that the work has moved to a new process in the background, by this switch or an earlier one."""
     is_mixed: bool
     """Two processes may have written those lines, so the one that switched may not have that work."""
+    has_plain_past: bool
     agents: frozenset[str]
     """The subagents of that work, finished or not."""
     agents_since: float
@@ -96,6 +97,7 @@ class Switch:
             is_return=self.is_return,
             moves=self.moves,
             is_mixed=self.is_mixed,
+            has_plain_past=self.has_plain_past,
         )
 
 

@@ -208,6 +208,9 @@ class Queued(NamedTuple):
     what: Literal["added", "taken", "removed"]
 
 
+_REPEAT = 0.25
+
+
 @dataclass(frozen=True, slots=True)
 class Totals:
     """The CLI summed up its cost, as it does at an orderly exit, a /clear and a move to the background.
@@ -223,6 +226,11 @@ class Totals:
     """The moment of writing, or an earlier one if the session has been resumed."""
     began: float = 0.0
     """When the CLI began to count. A process that resumes a session goes on from the totals that it finds."""
+
+    def repeats(self, earlier: "Totals") -> bool:
+        """A terminal writes them twice as it exits, less than 0.1 s apart."""
+        is_soon_after = 0 <= self.written_after - earlier.written_after < _REPEAT
+        return None in (self.cost_usd, earlier.cost_usd) or (self.cost_usd == earlier.cost_usd and is_soon_after)
 
     def overlap(self, earlier: "Totals") -> bool:
         """Are these of another process, which was there when the earlier were written?"""
@@ -296,6 +304,7 @@ class Arrival:
     """Each time that its work has moved to a new process in the background, by this switch or an earlier one."""
     is_mixed: bool = False
     """Two processes may have written its lines."""
+    has_plain_past: bool = True
 
     @property
     def is_move(self) -> bool:

@@ -108,6 +108,7 @@ class Handover(NamedTuple):
     """The first and the last of that work, in the session's own transcript."""
     is_mixed: bool = False
     """Two processes may have written those."""
+    has_plain_past: bool = False
 
 
 class Departures:

@@ -277,7 +277,7 @@ class Ledger:
         log = self.log_of(place)
         if log is not self.logs[-1]:
             if self.logs[-1].last_line:
-                self.logs[-1].relieved_at.append(place.at)
+                self.logs[-1].note_relief(place.at)
             self.logs.remove(log)
             self.logs.append(log)
         return log

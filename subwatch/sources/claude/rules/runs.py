@@ -102,7 +102,8 @@ class Runs:
         return (
             agent.id in self._borrowed
             or self._ledger.was_brought(turn)
-            or self._doubt(agent, turn, math.inf, process).shows_another_process()
+            or bool(process.others or self._ledger.loose_ends)
+            or not self._doubt(agent, turn, math.inf, process).has_plain_past()
         )
 
     # The bounds of a run

@@ -6,6 +6,7 @@ It records, and judges nothing. Which turns make one stretch of work is decided 
 import bisect
 import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -130,6 +131,8 @@ class SessionLog:
         """Each time that a process with another entrypoint wrote next."""
         self.mixed: list[Span] = []
         """When its lines may be those of two processes. See `doubt`."""
+        self._miscounts: list[Span] = []
+        self.first_at = math.inf
         self.two_writers_at = -math.inf
         """When the lines of two processes last crossed, or such lines were brought here."""
         self.overlapping_start: float | None = None
@@ -185,12 +188,26 @@ class SessionLog:
     def relieved_after(self, at: float) -> float:
         return next((later for later in self.relieved_at if later > at), math.inf)
 
+    def signs_of_company(self) -> Iterator[Span]:
+        """Each time that its lines do not plainly show one process leaving before the next one came."""
+        yield from (span for span in self.mixed if span.until > self.first_at)
+        yield from (Span(gap.since, gap.since) for gap in self.breaks if gap.how != "orderly")
+        yield from self._miscounts
+
+    def note_relief(self, at: float) -> None:
+        """A process with another entrypoint has written next."""
+        self.relieved_at.append(at)
+        if not self.totals and self.worked_at > (self.breaks[-1].until if self.breaks else -math.inf) - INSTANT:
+            self._miscounts.append(Span(at, at))
+
     def may_be_by(self, entrypoint: str | None) -> bool:
         return None in (entrypoint, self.entrypoint) or entrypoint == self.entrypoint
 
     # Lines
 
     def add_line(self, line: Line, position: int, now: float) -> None:
+        if self.last_line is None:
+            self.first_at = line.place.at
         if type(line) is Crossing:
             self.note_mixed(line.since, line.place.at)
             self.two_writers_at = line.place.at
@@ -291,6 +308,8 @@ class SessionLog:
             turn.cost_usd = totals.cost_usd
         if self.totals and totals.overlap(self.totals):
             self.note_mixed(self.worked_at, totals.written_after)  # Both were there, and have left one after the other.
+        if self.totals and not totals.repeats(self.totals) and not self.moved_to:
+            self._miscounts.append(Span(self.latest + INSTANT, self.latest + INSTANT))
         self.are_totals_repeated = self.totals is not None and self.moved_to is None
         if self.totals is None or self.totals.by_later_process:
             self.totals = totals

@@ -26,8 +26,6 @@ class StretchFacts:
     windows: Windows
     exit: Exit | None = None
     """How its process went, if it has."""
-    has_known_cause: bool = True
-    """A prompt began it, or a skill, or news of standing work."""
     first_run_at: float = math.inf
     """When the first of its subagents began."""
     wrote_totals: bool = False

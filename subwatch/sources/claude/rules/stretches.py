@@ -136,12 +136,12 @@ class Stretches:
         """Its process has switched. Returns whether the stretch goes on there, since a turn or finite work is open."""
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
-        left = Handover(onward, turn.ended_by.since, facts.standing)
+        doubt = self._doubt(Span(turn.first.at, onward.at), facts.process)
+        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=doubt.has_plain_past())
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
             return False
-        doubt = self._doubt(Span(turn.first.at, onward.at), facts.process)
         self._handovers.append(
             left._replace(
                 since=turn.first.at,
@@ -276,7 +276,6 @@ class Stretches:
             turn=turn,
             process=process,
             windows=self._windows,
-            has_known_cause=turn.prompt is not None or bool(work.skill) or self._standing.caused(turn.caused_by),
             first_run_at=work.began_at,
             has_open_task=any(task.end is None for task in work.tasks),
             owed_since=max((end.seen for end in ends), default=None),

@@ -98,6 +98,10 @@ class Turn:
         return self.answer is not None or bool(self.error or self.interrupted or self.limited or self.halt)
 
     @property
+    def has_reply(self) -> bool:
+        return self.replied_at is not None or self.error is not None
+
+    @property
     def left_waiting(self) -> bool:
         """Then it was no ending."""
         return self.awaited_child_at >= self.first.at
