@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from subwatch.clock.findings import Finding
 from subwatch.clock.rulings import Stretch
-from subwatch.events import SessionSettled, SubagentCompleted, SubagentStarted
+from subwatch.events import Ending, SessionSettled, SubagentCompleted, SubagentStarted
 
 
 class News:
@@ -32,7 +32,8 @@ class News:
         If its process `was_missed`, it is not the work that we have seen going on.
         """
         event = found.event
-        is_news = found.lasts_until >= self.horizon
+        ended_with_process = isinstance(event, Ending) and event.cause in ("died", "exited")
+        is_news = found.lasts_until >= self.horizon or (ended_with_process and not was_missed)
         if isinstance(event, SubagentStarted) and is_news:
             self._started.add((event.agent_id, event.run))
             # A newer run may be that of a prompt which has yet to be written, and so be of the next stretch.

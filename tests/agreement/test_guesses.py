@@ -185,6 +185,9 @@ AWAITED = {
         11: exit b""",
     "an interrupt is all that follows a forked prompt": """
         a: start cli; 1: prompt a; b: fork a; 2: prompt b; 3: kill b; 4: interrupt a""",
+    "a live terminal is on a session to which no line shows that work was brought": """
+        a: start cli; 1: prompt a; 2: answer a; 3: branch a; 4: branch a; 5: prompt a; x: spawn a; b: resume a cli;
+        6: interrupt a; 7: switch_back a; 8: exit a; 9: switch_back b""",
     "a killed host's subagent is taken for that of an idle one": """
         a: start sdk-py; 1: prompt a; x: spawn a; 2: answer a; b: resume a sdk-py; 3: answer x; 4: send_message x;
         5: prompt b; 6: kill a; 7: answer b""",
@@ -264,13 +267,6 @@ UNTOLD = {
         c: resume a cli; 5: paste c 30000; 6: answer b; 7: send_message x; 8: kill c""",
 }
 
-# What must hold for every history does not yet hold for these.
-KNOWN_FAULTS = {
-    "a live terminal is on a session to which no line shows that work was brought": """
-        a: start cli; 1: prompt a; 2: answer a; 3: branch a; 4: branch a; 5: prompt a; x: spawn a; b: resume a cli;
-        6: interrupt a; 7: switch_back a; 8: exit a; 9: switch_back b""",
-}
-
 HISTORIES = DOUBTED | AWAITED | TOLD | UNTOLD
 
 
@@ -282,14 +278,5 @@ def test_no_ending_is_falsely_confirmed_or_sent_twice_and_no_wait_hangs(name, se
     _, error = attempt(seed, steps, all_of_them=True)
     if name in UNTOLD and not isinstance(error, FalseEnding | Hang):  # Go on past the first inexact ending.
         _, error = attempt(seed, steps, all_of_them=True, is_unclear=True)
-    if error:
-        raise error
-
-
-@pytest.mark.xfail(raises=(FalseEnding, Hang), reason="two processes share an id, and no watcher looks", strict=True)
-@pytest.mark.parametrize("name", KNOWN_FAULTS)
-@needs_posix("symlinks, which a move to the background makes")
-def test_known_faults(name):
-    _, error = attempt(0, map(Step.parse, KNOWN_FAULTS[name].split(";")), all_of_them=True)
     if error:
         raise error

@@ -97,12 +97,11 @@ class Trial:
 
     async def _take(self, step):
         self.taken.append(step)
-        self.world.label = step.label
         arguments = [self.world.named.get(step.subject), *([] if step.argument is None else [step.argument])]
         if hasattr(self, step.kind):
             await getattr(self, step.kind)(*arguments)
         else:
-            getattr(self.world, step.kind)(*arguments)
+            self.world.take(step.label, step.kind, *arguments)
 
     # The host's steps. Watchers hear of writes only in `look`, so any number of other steps can pass unseen.
 
@@ -157,7 +156,7 @@ class Trial:
         self.clock.jump(0.002)
         mark = self.live.mark()
         live_wait = self._begin(self.live.wait(target_of(subject), after=mark))
-        self.marks.append(Mark(self.world.label, subject, mark, self.clock.wall(), live_wait))
+        self.marks.append(Mark(self.taken[-1].label, subject, mark, self.clock.wall(), live_wait))
         self.clock.jump(0.002)
         await asyncio.sleep(0)
 
@@ -221,7 +220,9 @@ class Trial:
                 self.referee.check_answer(f"{who} after {mark.name}", *wait.result(), due[mark])
             elif wait.done() and isinstance(event := wait.result()[0], Ending):
                 work = self.referee.check_ending(f"{who} after {mark.name}", event)
-                if work and not work.is_unclear and work.ended_at < mark.at:
+                is_taken_for_exit = work and work.switched_at and event.cause == "exited"
+                ended_at = work and (work.switched_at if is_taken_for_exit else work.ended_at)
+                if work and not work.is_unclear and ended_at < mark.at:
                     raise Disagreement(f"{who} after {mark.name}", f"{self.referee.show(event)} is from before it")
             wait.cancel()
 

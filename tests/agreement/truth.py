@@ -13,6 +13,7 @@ class Verdict(NamedTuple):
 API_ERROR = Verdict("error", "api_error")
 INTERRUPTED = Verdict("stopped", "interrupted")
 HALTED = Verdict("stopped", "hook")
+NO_ANSWER = Verdict("incomplete", "no_answer")
 EXITED = Verdict("stopped", "exited")
 DIED = Verdict("lost", "died")
 CUT_OFF = (EXITED, DIED)
@@ -46,6 +47,8 @@ class Work:
     """None while it is open."""
     ended_at: float | None = None
     """For a stretch that standing work held, this is when it answered."""
+    switched_at: float | None = None
+    """When a switch ended that hold. A reader who takes the switch for an exit dates the ending so."""
     doubts: tuple = ()
     """Other verdicts that the files allow for a reader who saw no process. They must not be confirmed."""
 
@@ -94,6 +97,8 @@ class Cli(Speaker):
     standing: list = field(default_factory=list)
     last_turn: tuple | None = None
     """Its verdict, and when it ended."""
+    untraced_from: Conversation | None = None
+    """It has brought work from there by /resume, and no subagent has written a line since to show that."""
 
     @property
     def at_prompt(self):

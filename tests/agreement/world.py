@@ -12,6 +12,7 @@ from tests.agreement.truth import (
     EXITED,
     HALTED,
     INTERRUPTED,
+    NO_ANSWER,
     Agent,
     Cli,
     Conversation,
@@ -53,6 +54,12 @@ class World:
 
     def holders(self, conversation):
         return [cli for cli in self.clis if cli.alive and cli.conversation is conversation]
+
+    def take(self, label, kind, subject, *arguments):
+        self.label = label
+        getattr(self, kind)(subject, *arguments)
+        if isinstance(subject, Agent) and kind != "send_message":
+            subject.cli.untraced_from = None
 
     # Processes
 
@@ -134,15 +141,14 @@ class World:
             # Only their times say whose a subagent's lines are, and here those of two stretches overlap.
             conversation.is_unclear |= cli.work not in conversation.stretches
         cli.sim.switch_to(conversation.id)
+        left = cli.conversation
         self._switch(cli, conversation, is_unnamed=True)
+        cli.untraced_from = left if cli.work else None
         self._take_up(cli)
 
     can_background = can_branch
 
     def background(self, cli):
-        for work in cli.conversation.stretches[-1:]:
-            if work.verdict in CUT_OFF:  # Its process was an earlier one, but no line says so.
-                work.doubts += (INTERRUPTED,)
         successor = self._add(self.claude.send_to_background(cli.sim), "cli")
         self._switch(cli, successor.conversation, stays=True)
         for part in ("work", "children", "standing", "last_turn"):
@@ -306,8 +312,13 @@ class World:
 
     def _switch(self, cli, conversation, *, stays=False, is_unnamed=False):
         """If it `stays`, another process goes on in its place. One that `is_unnamed` can look just like an exit."""
+        self._leave(cli)
+        for work in cli.conversation.stretches[-1:]:
+            if work.verdict in CUT_OFF:  # Its process was an earlier one, but no line says so.
+                work.doubts += (INTERRUPTED, NO_ANSWER)
         if cli.is_only_held:
             cli.work.doubts = (EXITED,) if is_unnamed else ()
+            cli.work.switched_at = self.clock.wall()
             self._settle(cli, *cli.last_turn)
         for speaker in (cli, *cli.descendants):
             if speaker.work:
@@ -320,7 +331,15 @@ class World:
         if not stays:
             cli.conversation = conversation
 
+    def _leave(self, cli):
+        """If no line shows that it brought work here, then none ever will."""
+        if cli.untraced_from:
+            cli.untraced_from.is_unclear = cli.conversation.is_unclear = True
+            cli.conversation.stretches.remove(cli.work)
+            cli.untraced_from = None
+
     def _gone(self, cli, verdict):
+        self._leave(cli)
         for agent in cli.descendants:
             agent.work.doubts = CUT_OFF
             self._end_run(agent, verdict)

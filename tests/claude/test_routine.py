@@ -1,7 +1,6 @@
 """Summing routine work up is only for speed: the ledger must come out as it does when every line is read."""
 
 import json
-import math
 from dataclasses import asdict
 from datetime import UTC, datetime
 
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 
 from subwatch.sources.claude.lines.evidence import Routine
 from subwatch.sources.claude.lines.transcript import TranscriptReader
+from subwatch.sources.claude.plan import Plan, PlannedInheritance
 from subwatch.sources.claude.rules.ledger import Ledger
 from tests.rig import append, lines_of
 
@@ -102,7 +102,7 @@ def outcome(lines, *, is_summed_up, subagent):
         found = reader.read_many(lines, "file", 0.0)
     else:
         found = [each for number, line in lines for each in reader.read(line, "file", number, 0.0)]
-    ledger = Ledger(2, own_since=lambda agent_id: -math.inf, began_in=lambda at: (), declared=lambda agent_id: ())
+    ledger = Ledger(2, PlannedInheritance("s", Plan(), linked=()), declared=lambda agent_id: ())
     for each in found:
         ledger.add_to_agent("a", each, 0.0) if subagent else ledger.add(each, 0.0)
     turns = [turn for owner in (*ledger.logs, *ledger.agents.values()) for turn in owner.turns]

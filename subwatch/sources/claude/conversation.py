@@ -13,7 +13,7 @@ from subwatch.sources.claude.files.session_transcript import SessionTranscript
 from subwatch.sources.claude.files.subagents import Piece, Subagents
 from subwatch.sources.claude.files.switches import Switch
 from subwatch.sources.claude.lines.pins import NO_TRANSCRIPT, Broken, Pin
-from subwatch.sources.claude.plan import Home, Plan, Planner, Relay
+from subwatch.sources.claude.plan import Home, Plan, PlannedInheritance, Planner, Relay
 from subwatch.sources.claude.processes.company import Company
 from subwatch.sources.claude.rules.departures import Handover
 from subwatch.sources.claude.rules.judge import Judge
@@ -44,20 +44,16 @@ class ClaudeConversation:
         around = self._around
         catalog = self._home.catalog
         self._plan = plan
-        # Work can come back, and in its own folder a conversation reads every subagent.
-        self._elsewhere = {other: agents for other, agents in plan.elsewhere.items() if other != self._session_id}
         main = SessionTranscript(self._session_id, catalog, plan.copy.uids, plan.arrivals, around.warnings)
         subagents = Subagents(around.warnings, lambda agent_id: bool(unconfirmed(around.declared(agent_id))))
+        inheritance = PlannedInheritance(self._session_id, plan, subagents.linked)
+        self._elsewhere = inheritance.elsewhere
         self._scan = Scan(self._session_id, catalog, main, subagents, self._elsewhere, around.warnings)
-        self._ledger = Ledger(around.windows.wake, self._own_since, plan.began_in, around.declared)
-        borrowed = frozenset().union(*self._elsewhere.values())
-        self._judge = Judge(self._ledger, around.windows, self._scan.subagents.linked, borrowed)
+        self._ledger = Ledger(around.windows.wake, inheritance, around.declared)
+        self._judge = Judge(self._ledger, around.windows)
         self._has_read = self._has_judged = False
         self._may_be_at_work: list[str] = []
         """Subagents that were read ahead of a long history. Their starts need not wait for it."""
-
-    def _own_since(self, agent_id: str) -> float:
-        return self._plan.own_since(agent_id, is_linked=agent_id in self._scan.subagents.linked)
 
     # What it knows
 

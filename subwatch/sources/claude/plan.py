@@ -1,7 +1,7 @@
 """What a conversation takes from others: the history that it copied, and the work that switches have brought."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -9,6 +9,7 @@ from subwatch.sources.claude.files.catalog import Catalog
 from subwatch.sources.claude.files.origins import Copy, Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import Switch, Switches
+from subwatch.sources.claude.lines.evidence import Place
 from subwatch.sources.claude.processes.tracker import Tracker
 from subwatch.sources.claude.rules.departures import Departure
 from subwatch.sources.claude.successors import Successors
@@ -58,11 +59,6 @@ class Plan:
                 found[holder] = found.get(holder, frozenset()) | switch.agents
         return found
 
-    def began_in(self, started_at: float) -> tuple[str, ...]:
-        """The conversations that have handed on the stretch which started at this time."""
-        bringing = (switch for switch in self.arrivals if switch.since <= started_at <= switch.last_line_at)
-        return tuple(dict.fromkeys(part.session_id for switch in bringing for part in switch.parts))
-
     def visited_by(self, started_at: float) -> tuple[str, ...]:
         """The conversations that the stretch which started at this time has left."""
         return tuple({each: None for switch in self.arrivals if switch.since == started_at for each in switch.visited})
@@ -72,15 +68,45 @@ class Plan:
         later = (switch for switch in self.arrivals if left_at < switch.at)
         return any(each.since <= departure.began_at or each.agents.intersection(departure.agent_ids) for each in later)
 
-    def own_since(self, agent_id: str, *, is_linked: bool) -> float:
-        """This subagent's runs from before this time are another conversation's."""
-        if bringing := [switch for switch in self.arrivals if agent_id in switch.agents]:
-            return min(self.copy.until if switch.began_in_receiver else switch.agents_since for switch in bringing)
-        if is_linked:
+
+class PlannedInheritance:
+    """Answers the rules' questions from a plan, and from the links that the scan has found."""
+
+    def __init__(self, session_id: str, plan: Plan, linked: Collection[str]) -> None:
+        self._session_id = session_id
+        self._plan = plan
+        self._linked = linked
+        # Work can come back, and in its own folder a conversation reads every subagent.
+        self.elsewhere = {other: agents for other, agents in plan.elsewhere.items() if other != session_id}
+        self._borrowed = frozenset[str]().union(*self.elsewhere.values())
+
+    def began_in(self, started_at: float) -> tuple[str, ...]:
+        bringing = (switch for switch in self._plan.arrivals if switch.since <= started_at <= switch.last_line_at)
+        return tuple(dict.fromkeys(part.session_id for switch in bringing for part in switch.parts))
+
+    def own_since(self, agent_id: str) -> float:
+        plan = self._plan
+        if bringing := self._switches_with(agent_id):
+            return min(plan.copy.until if switch.began_in_receiver else switch.agents_since for switch in bringing)
+        if self.is_linked(agent_id):
             return -math.inf  # The link shows that it came along, though the old session cannot say who took it.
-        if any(agent_id in agent_ids for agent_ids in self.began_elsewhere.values()):
-            return max(self.began_at, self.copy.until)
-        return self.copy.until
+        if any(agent_id in agent_ids for agent_ids in plan.began_elsewhere.values()):
+            return max(plan.began_at, plan.copy.until)
+        return plan.copy.until
+
+    def is_linked(self, agent_id: str) -> bool:
+        return agent_id in self._linked
+
+    def is_borrowed(self, agent_id: str) -> bool:
+        return agent_id in self._borrowed
+
+    def is_left_behind(self, agent_id: str, place: Place) -> bool:
+        if self._session_id in place.file or self.is_linked(agent_id):  # Each of a session's paths holds its id.
+            return False
+        return place.at > max((switch.at for switch in self._switches_with(agent_id)), default=math.inf)
+
+    def _switches_with(self, agent_id: str) -> list[Switch]:
+        return [switch for switch in self._plan.arrivals if agent_id in switch.agents]
 
 
 class Planner:

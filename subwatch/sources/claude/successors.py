@@ -53,8 +53,9 @@ class Successors:
 
     def _find(self, files: SessionFiles | None, departure: Departure, came_at: float) -> Steps[Successor | None]:
         process = departure.process
-        if process.was_seen_going:  # We may have yet to hear of the files that it has made since.
-            self._catalog.expire()
+        # We may have yet to hear of the files that it has made since it left.
+        left_by = max(process.gone_at, modified_at(files.transcript) if files else 0)
+        self._catalog.expire_if_before(left_by + SWITCH_SLACK)
         named = (yield from self._named(files, departure, came_at)) if files else None
         if process.entered:
             # A witness dates a switch best. But it misses one that the next has followed at once.

@@ -1,6 +1,5 @@
 """Claude's rules and a clock, given evidence directly: no process, disk or event loop."""
 
-import math
 from dataclasses import replace
 
 from msgspec import Raw
@@ -22,6 +21,7 @@ from subwatch.sources.claude.lines.evidence import (
     Totals,
 )
 from subwatch.sources.claude.lines.fields import Tokens
+from subwatch.sources.claude.plan import Plan, PlannedInheritance
 from subwatch.sources.claude.rules.judge import Judge
 from subwatch.sources.claude.rules.ledger import Ledger
 from subwatch.sources.claude.rules.presence import Presence
@@ -38,10 +38,8 @@ class Reader:
     """What a conversation does with its evidence."""
 
     def __init__(self):
-        self.ledger = Ledger(
-            WINDOWS.wake, own_since=lambda agent_id: -math.inf, began_in=lambda at: (), declared=lambda agent_id: ()
-        )
-        self.rules = Judge(self.ledger, WINDOWS, linked=(), borrowed=())
+        self.ledger = Ledger(WINDOWS.wake, PlannedInheritance("s", Plan(), linked=()), declared=lambda agent_id: ())
+        self.rules = Judge(self.ledger, WINDOWS)
         self.clock = StabilityClock(WINDOWS)
 
     def add(self, evidence, agent, now):

@@ -31,6 +31,7 @@ class Catalog:
         self._projects: dict[str, _Project] = {}
         self._projects_of: dict[str, tuple[str, ...]] = {}
         self._is_current = False
+        self._listed_at = 0.0
         self._written_at: dict[SessionFiles, float] = {}
         self._agents: dict[SessionFiles, set[str]] = {}
 
@@ -39,6 +40,10 @@ class Catalog:
         self._is_current = False
         self._written_at = {}
         self._agents = {}
+
+    def expire_if_before(self, at: float) -> None:
+        if self._listed_at < at:
+            self.expire()
 
     def find(self, session_id: str) -> list[SessionFiles]:
         """The session's files under each project that has some. The one with its transcript comes first."""
@@ -101,6 +106,7 @@ class Catalog:
 
     def _all(self) -> dict[str, _Project]:
         if not self._is_current:
+            self._listed_at = self._wall()
             listed = [f"{self.claude.projects}/{name}" for name in names(self.claude.projects)]
             for path in self._projects.keys() - listed:
                 self._index(path, self._projects.pop(path), _Project())

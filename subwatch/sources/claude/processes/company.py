@@ -55,7 +55,7 @@ class Company:
         of_its_kind = [stay for stay in self._stays if log.may_be_by(stay.presence.entrypoint)]
         if arrival := self._arrival_of(turn):
             asked_at = arrival.place.at
-            in_time = [stay for stay in of_its_kind if stay.may_have_brought(arrival)]
+            in_time = [stay for stay in of_its_kind if stay.may_have_brought(arrival, log)]
         else:
             in_time = [stay for stay in of_its_kind if stay.came_at <= asked_at or stay.was_starting(turn, log)]
         there = [stay for stay in in_time if stay.was_still_here(asked_at, log) and not stay.sat_idle(asked_at, log)]

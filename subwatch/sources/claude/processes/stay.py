@@ -56,29 +56,33 @@ class Stay(NamedTuple):
         awaits_first_reply = turn is log.current and turn.replied_at is None and not (turn.finished or log.totals)
         return went_on or awaits_first_reply
 
-    def may_have_brought(self, arrival: Arrival) -> bool:
+    def may_have_brought(self, arrival: Arrival, log: SessionLog) -> bool:
         """A process that started here later has only resumed the session, unless the work moved to a new one."""
-        if arrival.is_move:
-            return self.came_at <= arrival.place.at + _START_UP
-        return self.came_at <= arrival.place.at + (SWITCH_SLACK if self.presence.came_by_switch else 0)
+        presence = self.presence
+        if not arrival.is_move:
+            return self.came_at <= arrival.place.at + (SWITCH_SLACK if presence.came_by_switch else 0)
+        first_exit = log.break_after(arrival.place.at) or (log.as_break(math.inf, "unknown") if log.totals else None)
+        came_after_exit = first_exit is not None and first_exit.since < self.came_at and not presence.gone
+        return self.came_at <= arrival.place.at + _START_UP and not (presence.came_by_switch or came_after_exit)
 
     # When it went
 
     def was_still_here(self, at: float, log: SessionLog) -> bool:
         unseen_end = self._unseen_end(log)
-        return max(at, self.came_at) < unseen_end.until if unseen_end else at <= self.left_at
+        return at <= self.left_at and (unseen_end is None or max(at, self.came_at) < unseen_end.until)
 
     def may_have_written(self, log: SessionLog) -> Span:
         presence = self.presence
         if presence.gone == "killed" and presence.is_between_turns and presence.status_at:
             return Span(self.came_at, presence.status_at)
         unseen_end = self._unseen_end(log)
-        return Span(self.came_at, unseen_end.since if unseen_end else self.left_at)
+        return Span(self.came_at, unseen_end.since if unseen_end and not presence.was_seen_going else self.left_at)
 
     def _unseen_end(self, log: SessionLog) -> Break | None:
-        """If it went unseen, it had gone by the first break after its last sign of life."""
+        """If it went unseen, it had gone by the first break after its last sign of life. A kill can be noticed late."""
         presence = self.presence
-        if not presence.gone or presence.was_seen_going or not self.came_at:
+        is_dated = presence.was_seen_going and presence.gone != "killed"
+        if not presence.gone or is_dated or not self.came_at:
             return None
         began_work_at = (presence.status_at or 0) if presence.status == "working" else 0
         return log.first_break_since(max(self.came_at, began_work_at))

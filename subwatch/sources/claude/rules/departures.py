@@ -31,7 +31,8 @@ class Departure:
     def leaves_work(self) -> bool:
         """A finished turn counts if the switch is certain, since that ends its stretch."""
         is_certain = self.process.entered or self.gap.moved_to
-        return bool(self.runs or self.standing or self.is_mid_turn or (self.turn and is_certain))
+        was_open = self.is_mid_turn or self.gap.is_outlived
+        return bool(self.runs or self.standing or was_open or (self.turn and is_certain))
 
     @property
     def is_mid_turn(self) -> bool:
@@ -140,7 +141,7 @@ class Departures:
 
         # Now that we know when it left, we can say which runs it took.
         heard_by = max(at, gap.heard_by) if gap.heard_by < math.inf else gap.until
-        open_runs = OpenRuns(self._ledger, Span(departure.came_at, at + INSTANT), heard_by)
+        open_runs = OpenRuns(self._ledger, log, Span(departure.came_at, at + INSTANT), heard_by)
         runs = open_runs.among(run.agent for run in departure.runs)
         since = min((run.first_turn.first.at for run in runs), default=math.inf)
         onward = Onward(session_id, at, tuple(run.agent.id for run in runs), since, departure.is_mid_turn)
@@ -161,7 +162,7 @@ class Departures:
         if last_work is None or not (process := witnessed(last_work, log)).gone:
             return
         left_at = min(gap.until, gap.moved_to.place.at) if gap.moved_to else gap.until
-        open_runs = OpenRuns(self._ledger, Span(came_at, left_at), min(gap.until, gap.heard_by))
+        open_runs = OpenRuns(self._ledger, log, Span(came_at, left_at), min(gap.until, gap.heard_by))
         candidates = open_runs.among(self._ledger.open_in(log))
         runs = [run for run in candidates if witnessed(Turn.of_one_line(run.first_turn.first), log).gone]
         tasks = (task for task in log.open_tasks.values() if task.launch.place.at < gap.until)

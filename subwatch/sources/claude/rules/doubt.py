@@ -62,7 +62,7 @@ class Doubt:
         rests_on_exit = ruling.cause in _CUT_OFF or (stretch.exit and stretch.outlasts_turn)
         if rests_on_exit:
             return not self._is_exit_its_own(stretch.turn) or self._may_have_other_work(stretch)
-        return not (self._is_plain(stretch) or self._proves_itself(stretch, ruling))
+        return not (self._is_plain(stretch) or self._proves_itself(stretch))
 
     # Whether the past is plain
 
@@ -77,6 +77,8 @@ class Doubt:
         yield from self.process.overlaps
         yield from (other.span for other in self.process.others if other.span.touches(self.span))
         yield from (Span(each.since, each.place.at) for each in self.ledger.arrivals if not each.has_plain_past)
+        if not self.process.gone:  # It lives on, so any totals since the work began are another's.
+            yield from (self.span for stay in self.ledger.counted if stay.until >= self.span.since)
         for log in self.ledger.logs:
             yield from log.signs_of_company()
 
@@ -107,13 +109,13 @@ class Doubt:
         is_unwitnessed = stretch.turn.stands_in and self.process.gone == "vanished"
         return is_unwitnessed or self.process.may_have_brought_work or not self._is_plain(stretch)
 
-    def _proves_itself(self, stretch: StretchFacts, ruling: Ruling) -> bool:
+    def _proves_itself(self, stretch: StretchFacts) -> bool:
         """Whichever process had it, it began and ended here, and that process had no other work in hand."""
         if self._was_handed_on() or stretch.outlasts_turn or self._hears_of_loose_end():
             return False
-        may_have_shell = stretch.ignores_shell or (ruling.rule == "next-request" and self.ledger.launched)
-        if may_have_shell and (self._loose_ends() or not self.has_plain_past()):
-            return False
+        may_have_shell = bool(self.ledger.launched) and (stretch.ignores_shell or not self.process.at_rest)
+        if may_have_shell and (self._loose_ends() or self.log.had_second_process):
+            return False  # It may be this stretch's, though we took it for an earlier one's.
         cli_says_none_runs = stretch.turn.all_clear_at is not None or self.process.is_between_turns
         return cli_says_none_runs or not self._may_have_other_work(stretch)
 
@@ -144,7 +146,8 @@ class Doubt:
 
     def may_not_own(self, task: Launch) -> bool:
         """Another process may have launched it, or have been given the prompt that ends its hold."""
-        others = [] if self.process.gone else self.ledger.counted
+        came_back_at = max((each.place.at for each in self.ledger.arrivals if each.is_return), default=-math.inf)
+        others = [] if self.process.gone else [stay for stay in self.ledger.counted if stay.until > came_back_at]
         if (totals := self.log.totals) and totals.began <= self.process.came_at:
             others = [stay for stay in others if stay.since != totals.began]  # Its own, if it is about to exit.
         was_another_here = any(stay.since < task.place.at <= stay.until for stay in others)
@@ -158,11 +161,8 @@ class Doubt:
         if self._may_have_switched(last_turn) or self._had_left_before() or self._had_company(last_turn):
             return False
         if process.gone == "killed":
-            return (
-                (not process.has_totals
-                and process.came_at <= self.span.since)
-                or (self._was_handed_on()
-                and not process.has_totals)
+            return (not process.has_totals and process.came_at <= self.span.since) or (
+                self._was_handed_on() and not process.has_totals
             )
         if process.was_seen_going:
             return True

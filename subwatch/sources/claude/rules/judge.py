@@ -1,7 +1,7 @@
 """The way into the rules: one judgement of a conversation's ledger."""
 
 import math
-from collections.abc import Collection, Generator, Hashable, Iterable, Iterator
+from collections.abc import Generator, Hashable, Iterable, Iterator
 
 from subwatch.clock.stability import StabilityClock
 from subwatch.clock.windows import Windows
@@ -17,11 +17,11 @@ from subwatch.sources.claude.rules.stretches import Stretches
 
 
 class Judge:
-    def __init__(self, ledger: Ledger, windows: Windows, linked: Collection[str], borrowed: Collection[str]) -> None:
+    def __init__(self, ledger: Ledger, windows: Windows) -> None:
         self._departures = Departures(ledger)
         self._ledger = ledger
         self._windows = windows
-        self._runs = Runs(ledger, windows, linked, borrowed)
+        self._runs = Runs(ledger, windows)
         self._stretches: dict[SessionLog, Stretches] = {}
         self._handovers: list[Handover] = []
         self._processes: object = None

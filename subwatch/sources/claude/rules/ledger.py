@@ -32,6 +32,7 @@ from subwatch.sources.claude.lines.evidence import (
 from subwatch.sources.claude.rules.breaks import INSTANT, Span
 from subwatch.sources.claude.rules.common import Spoilt, spoilt_by_run
 from subwatch.sources.claude.rules.inbox import Inbox
+from subwatch.sources.claude.rules.inheritance import Inheritance
 from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW, Receipts
 from subwatch.sources.claude.rules.session_log import Heard, SessionLog
 from subwatch.sources.claude.rules.turn import Turn
@@ -114,11 +115,10 @@ class Ledger:
     def __init__(
         self,
         pause: float,
-        own_since: Callable[[str], float],
-        began_in: Callable[[float], tuple[str, ...]],
+        inheritance: Inheritance,
         declared: Callable[[str], Sequence[SubagentCompleted]],
     ) -> None:
-        self.began_in = began_in
+        self.inheritance = inheritance
         self.logs: list[SessionLog] = []
         """One for each entrypoint. The one that wrote last comes last."""
         self.latest = -math.inf
@@ -152,8 +152,9 @@ class Ledger:
         self.first_log: SessionLog | None = None
         self.counted: list[Span] = []
         """The time that each of the totals covers. That of a resume starts where the totals before it did."""
+        self._entered_at = -math.inf
+        """When a process last brought work here by /resume."""
         self._pause = pause
-        self._own_since = own_since
         self._declared = declared
         self._position = 0
         self.submitted: Submitted | None = None
@@ -240,7 +241,7 @@ class Ledger:
             case Totals():
                 self._add_totals(evidence)
             case Resumed():
-                self.log_of(place).note_resume(place.at, "unknown")
+                self.log_of(place).note_resume(place.at, "unknown", self._entered_at)
             case Named():
                 self.title = evidence.title
 
@@ -269,7 +270,7 @@ class Ledger:
                     log.overlapping_start = arrival.since
                     log.note_mixed(arrival.since, log.latest)  # Only their times say whose the subagents are.
                 log.add_break(max(arrival.since, log.latest + INSTANT), "unknown")
-                log.entered_at = arrival.place.at
+                self._entered_at = arrival.place.at
         for launch in arrival.standing:
             self.log_of(launch.place).add_launch(launch, now, arrival.place)
 
@@ -314,7 +315,7 @@ class Ledger:
 
     def _meet(self, agent_id: str) -> Agent:
         agent = self.agents[agent_id] = Agent(
-            agent_id, self._own_since(agent_id), unconfirmed(self._declared(agent_id))
+            agent_id, self.inheritance.own_since(agent_id), unconfirmed(self._declared(agent_id))
         )
         self.missing.pop(agent_id, None)
         return agent
@@ -349,6 +350,9 @@ class Ledger:
         if not agent.turns and agent.last_run and not _is_new_work(agent.last_run, line, is_first):
             return
         turn = agent.turns[-1] if agent.turns else None
+        if is_message and (turn is None or turn.finished) and self.inheritance.is_left_behind(agent.id, place):
+            agent.left_from = place.at  # The session that it came from has been resumed, and has begun another run.
+            return
         if turn and is_message:
             children = (task for each in agent.turns for task in each.launches.values() if task.kind == "agent")
             turn.awaited_child_at = max((child.place.at for child in children), default=-math.inf)
@@ -436,7 +440,7 @@ class Ledger:
             self.loose_ends.pop(receipt.task, None)
         # It is queued as the later process starts, and can be delivered long after that.
         if receipt.status == "lost" and not receipt.delivery:
-            log.note_resume(receipt.place.at, "died")
+            log.note_resume(receipt.place.at, "died", self._entered_at)
         elif log.totals and receipt.status == "stopped":
             receipt = replace(receipt, status="exited")
         elif log.totals and receipt.status in ("completed", "failed") and not receipt.delivery:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.ledger import Agent, Ledger
 from subwatch.sources.claude.rules.receipts import FLAG
+from subwatch.sources.claude.rules.session_log import SessionLog
 from subwatch.sources.claude.rules.turn import Turn
 
 
@@ -23,9 +24,10 @@ class OpenRun(NamedTuple):
 
 
 class OpenRuns:
-    def __init__(self, ledger: Ledger, stay: Span, heard_by: float) -> None:
+    def __init__(self, ledger: Ledger, log: SessionLog, stay: Span, heard_by: float) -> None:
         """The process's runs began within its `stay`. A receipt from after `heard_by` came when it had left."""
         self._ledger = ledger
+        self._log = log
         self._stay = stay
         self._heard_by = heard_by
 
@@ -41,7 +43,8 @@ class OpenRuns:
 
     def _last_run(self, agent: Agent) -> OpenRun | None:
         stay = self._stay
-        began = [index for index, turn in enumerate(agent.turns) if stay.since <= turn.first.at < stay.until]
+        own = (pair for pair in enumerate(agent.turns) if self._log.may_be_by(pair[1].first.entrypoint))
+        began = [index for index, turn in own if stay.since <= turn.first.at < stay.until]
         if not began:
             return None
         first = began[-1]

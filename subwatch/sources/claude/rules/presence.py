@@ -140,7 +140,7 @@ class Presences:
             return process.since + windows.handover
         if was_cut_off and process.gone != "killed":  # We missed the dialog, so a successor would be there by now.
             return process.since + windows.flush
-        is_mid_work = bool(last_turns) or (bool(log.turns) and not log.turns[-1].finished)
+        is_mid_work = bool(last_turns) or log.unanswered or (bool(log.turns) and not log.turns[-1].finished)
         is_recent = process.gone_at or log.latest > self._wall - windows.no_receipt
         return process.since + windows.flush if process.gone == "vanished" and is_mid_work and is_recent else -math.inf
 

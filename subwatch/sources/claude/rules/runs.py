@@ -1,7 +1,7 @@
 """Apply the rules to each subagent's open run, and put the ruling before the clock."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from subwatch.clock.rulings import AT_ONCE, NEVER, Ruling, Run
@@ -23,14 +23,10 @@ _DECISIVE = ("stopped", "exited", "failed", "errored", "limit")
 
 
 class Runs:
-    def __init__(self, ledger: Ledger, windows: Windows, linked: Collection[str], borrowed: Collection[str]) -> None:
-        """`linked` has the subagents that came along when the session went to the background, and `borrowed` all those
-        that have files in another session's folder.
-        """
+    def __init__(self, ledger: Ledger, windows: Windows) -> None:
         self._ledger = ledger
         self._windows = windows
-        self._linked = linked
-        self._borrowed = borrowed
+        self._inheritance = ledger.inheritance
         self._children: dict[str, list[Agent]] = {}
         self._plainly_working: set[str] = set()
         """Those that the table's last row fitted, with no receipt. Only news can change that."""
@@ -100,7 +96,7 @@ class Runs:
 
     def _may_be_anothers(self, agent: Agent, turn: Turn, process: Presence) -> bool:
         return (
-            agent.id in self._borrowed
+            self._inheritance.is_borrowed(agent.id)
             or self._ledger.was_brought(turn)
             or bool(process.others or self._ledger.loose_ends)
             or not self._doubt(agent, turn, math.inf, process).has_plain_past()
@@ -146,7 +142,7 @@ class Runs:
     def _weigh(self, agent: Agent, turn: Turn, index: int, presences: Presences) -> RunFacts:
         ledger = self._ledger
         at_handover = turn.interrupted and self._was_at_handover(agent, turn, index)
-        if at_handover and agent.id in self._linked:
+        if at_handover and self._inheritance.is_linked(agent.id):
             turn = replace(turn, interrupted=False)  # It came along, and goes on.
         process = presences.of(turn, ledger.log_of(turn.first))
         receipts = [heard for heard in ledger.receipts_for(agent, index) if _counts(heard, turn, process.is_visible)]
@@ -157,7 +153,7 @@ class Runs:
             turn=turn,
             turns=index + 1,
             number=agent.run,
-            may_be_elsewhere=agent.id in self._borrowed and not self._surely_came_along(agent, turn),
+            may_be_elsewhere=self._inheritance.is_borrowed(agent.id) and not self._surely_came_along(agent, turn),
             heard=heard,
             running=[launch for launch, end in ends if end is None],
             untold=[end for _, end in ends if end],
@@ -172,13 +168,13 @@ class Runs:
     def _surely_came_along(self, agent: Agent, turn: Turn) -> bool:
         """A move to the background links the file of each subagent that it takes."""
         has_moved = any(arrival.is_move for arrival in self._ledger.arrivals)
-        return self._ledger.was_brought(turn) and (agent.id in self._linked or not has_moved)
+        return self._ledger.was_brought(turn) and (self._inheritance.is_linked(agent.id) or not has_moved)
 
     def _was_at_handover(self, agent: Agent, turn: Turn, index: int) -> bool:
         next_turn_at = agent.turns[index + 1].first.at if index + 1 < len(agent.turns) else NEVER
         until = min(turn.last.at + self._windows.handover, next_turn_at)
         moves = (*self._ledger.moves, *(arrival.place.at for arrival in self._ledger.arrivals))
-        is_only_shown_by_link = agent.id in self._linked and not moves
+        is_only_shown_by_link = self._inheritance.is_linked(agent.id) and not moves
         return is_only_shown_by_link or any(turn.last.at - STAMP_SKEW <= at < until for at in moves)
 
     def _own_work(self, agent: Agent, turn: Turn, receipts: list[Heard]) -> list[Launch]:
@@ -312,8 +308,12 @@ def _weight(heard: Heard) -> tuple[bool, bool, float]:
 
 
 def _stamped_at(heard: Heard) -> float:
-    """The receipt's own timestamp, if it has one. A flag has only its file's mtime, which a copy changes."""
-    return 0.0 if heard.receipt.kind == FLAG or heard.at == math.inf else heard.receipt.place.at
+    """The receipt's own timestamp, if it has one. A flag has only its file's mtime, which a copy changes.
+
+    A notice can be delivered long after it was queued.
+    """
+    receipt = heard.receipt
+    return 0.0 if receipt.kind == FLAG or receipt.delivery or heard.at == math.inf else receipt.place.at
 
 
 def _cite(facts: RunFacts) -> tuple[Citation, ...]:

@@ -137,8 +137,6 @@ class SessionLog:
         """When the lines of two processes last crossed, or such lines were brought here."""
         self.overlapping_start: float | None = None
         """When work began that a switch has brought, if that was before the work here had ended."""
-        self.entered_at = -math.inf
-        """When a process last brought work here by /resume."""
         self.last_line: Place | None = None
         self.worked_at = -math.inf
         """The time of the last line of a turn."""
@@ -315,12 +313,12 @@ class SessionLog:
             self.totals = totals
             self.are_totals_outlived = False
 
-    def note_resume(self, at: float, how: Exit) -> None:
+    def note_resume(self, at: float, how: Exit, entered_at: float) -> None:
         """A line says that an earlier process left work open.
 
         One that has just come by /resume writes that after the work that it has brought, but means the work before.
         """
-        has_just_come = self.worked_at < self.entered_at and self.totals is None
+        has_just_come = self.worked_at < entered_at and self.totals is None
         if not has_just_come:
             self.add_break(at, how)
 
