@@ -29,7 +29,7 @@ from subwatch.events import (
 from subwatch.fleet.daemons import Daemon, Daemons
 from subwatch.fleet.layout import DaemonReport, Position, StreamEntry
 from subwatch.fleet.reader import Mark
-from subwatch.queries.matching import Departure, Match, join_results
+from subwatch.queries.matching import Leaver, Match, join_results
 from subwatch.queries.naming import Label
 from subwatch.results.index import Activity, ProcessResults, ResultIndex, Results, SessionResult
 from subwatch.results.live import LiveSession
@@ -174,14 +174,14 @@ class Replay:
         later = (other for other in others if other.first_seen > process.first_seen and other.holds & process.holds)
         return self.is_unheard(process) and any(later)
 
-    def departures_from(self, session_id: str) -> Iterator[Departure]:
+    def leavers_of(self, session_id: str) -> Iterator[Leaver]:
         """A stream does not say when a process switched, so with a mark this gives every departure."""
         if self._mark is None:
             return
         for process in self.processes:
             for left, entered in itertools.pairwise(process.visited):
                 if left == session_id:
-                    yield Departure(entered, process.who.session_id, process.results)
+                    yield Leaver(entered, process.who.session_id, process.results)
 
     # Taking entries and reports
 

@@ -22,8 +22,8 @@ class Holds:
         if follower not in self._followers:
             self._followers[follower] = None
             follower.holds += 1
-        if follower.reading is None:
-            self._loop.queue.request(follower)
+            if follower.reading is None:  # Only this once. If reading it fails, the tick tries again.
+                self._loop.queue.request(follower)
         return follower
 
     def add_wherever_found(self, session_id: str) -> bool:

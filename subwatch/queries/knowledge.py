@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
 from subwatch.loop.loop import Loop
-from subwatch.queries.matching import Departure
+from subwatch.queries.matching import Leaver
 from subwatch.queries.naming import spellings
 from subwatch.results.index import ProcessResults, Results
 from subwatch.sources.witness import Witness
@@ -32,11 +32,11 @@ class LocalKnowledge:
             if process.activity.session_id == session.session_id
         ]
 
-    def departures_from(self, session_id: str) -> Iterator[Departure]:
+    def leavers_of(self, session_id: str) -> Iterator[Leaver]:
         for witness in self.witnesses_of([session_id]):
             for left, entered in itertools.pairwise(witness.visits):
                 if left.session_id == session_id and left.until > self.mark:
-                    yield Departure(entered.session_id, witness.session_id, self.index.process(witness.id))
+                    yield Leaver(entered.session_id, witness.session_id, self.index.process(witness.id))
 
     def sessions_with_id(self, given_id: str) -> list[str]:
         """The ids of the known sessions that have this one, in either case."""

@@ -57,8 +57,8 @@ class Match:
         return False
 
 
-class Departure(NamedTuple):
-    """A process has left one conversation for another."""
+class Leaver(NamedTuple):
+    """A process that has left one conversation for another."""
 
     entered: str
     """The conversation that it went to."""
@@ -76,7 +76,7 @@ class Knowledge(Protocol):
     def processes_in(self, session_ids: Collection[str]) -> list[ProcessResults]:
         """Those that are in these conversations, or that ended in one."""
 
-    def departures_from(self, session_id: str) -> Iterable[Departure]:
+    def leavers_of(self, session_id: str) -> Iterable[Leaver]:
         """Those since the wait's mark. With no mark there are none."""
 
 
@@ -103,7 +103,7 @@ def match_id(known: Knowledge, session_ids: Sequence[str]) -> Match:
     if match.live:
         return match
     for session_id in session_ids:
-        for entered, now_in, process in known.departures_from(session_id):
+        for entered, now_in, process in known.leavers_of(session_id):
             match.results += [each for each in known.results_of(entered).events if isinstance(each, SessionCommand)]
             match.session_ids = [now_in, entered, *match.session_ids]
             if process and process.ended:

@@ -117,7 +117,9 @@ class Witnesses:
     def is_anyone_in(self, session_id: str) -> bool:
         return any(witness.is_in(session_id) for witness in self._by_session.get(session_id, ()))
 
-    def add(self, witness: Witness) -> None:
+    def add(self, witness: Witness, *, prompts_within: float = math.inf) -> None:
+        """If it gives no prompt within so many seconds of its start, it is taken to be only looking."""
+        witness.prompt_due = self._clock.now() + witness.began + prompts_within - self._clock.wall()
         self._all[witness] = None
         self._changed[witness] = False
         for visit in witness.visits:

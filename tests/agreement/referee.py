@@ -50,8 +50,10 @@ class Referee:
                     confirmed.add(named)
                 ended.add(work)
                 ids.add(event.id)
-            elif event.type == "watcher.warning" and not any(one.is_unclear for one in self.world.conversations):
-                raise Disagreement(who, event.message)
+            elif event.type == "watcher.warning":
+                is_unclear = any(one.is_unclear for one in self.world.conversations)
+                if not (is_unclear and event.kind == "shared_session"):
+                    raise Disagreement(who, event.message)
         return ended
 
     def check_all(self, who, events, owed):

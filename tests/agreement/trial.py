@@ -51,6 +51,11 @@ def work_of(subject):
     return subject.runs if isinstance(subject, Agent) else subject.stretches
 
 
+async def _collect(events, into):
+    async for event in events:
+        into.append(event)
+
+
 class Trial:
     def __init__(self, folder, seed):
         self.folder = folder / "claude"
@@ -86,7 +91,7 @@ class Trial:
         self.opened_at = self.clock.wall()
         self.live = await self._stack.enter_async_context(Watcher(self.folder, clock=self.clock))
         self._stack.push_async_callback(self._close)
-        self._begin(self._collect(self.live.events()))
+        self._begin(_collect(self.live.events(), self.events))
         await self.start_daemon(None)
 
     def can(self, kind, subject):
@@ -168,6 +173,7 @@ class Trial:
         await self.clock.advance(LONGER_THAN_ANY_WINDOW)
         self._check_events("")
         async with Watcher(self.folder, clock=self.clock) as late:
+            self._begin(_collect(late.events(), late_events := []))
             for who, watcher in {"the live": self.live, "the restarted": self.restarted, "a late": late}.items():
                 await self._check_waits(f"{who} watcher's wait", watcher)
                 await self._check_explanations(f"{who} watcher's explanation", watcher)
@@ -179,6 +185,7 @@ class Trial:
             await self._until_done({"history": history})
             stretches = [work for work in self.world.all_work.values() if work.is_stretch]
             self.referee.check_all("history", history.result(), stretches)
+        self.referee.check_stream("a late watcher's events", late_events)
         await self._check_marks("a wait begun at once", {mark: mark.live_wait for mark in self.marks})
         self._check_events(", after all the questions")
 
@@ -232,6 +239,8 @@ class Trial:
     def _is_over(self, subject):
         """A process that has been started on a session is waited for, though it has yet to be prompted."""
         holders = self.world.holders(subject) if isinstance(subject, Conversation) else []
+        if holders and subject.is_unclear and not subject.has_turns:
+            return False  # For all that its files show, a terminal has opened it and awaits the first prompt.
         is_unclear = any(work.is_unclear for work in work_of(subject))  # Then it may be taken for any other work.
         if not all(work.verdict for work in (self.world.all_work.values() if is_unclear else work_of(subject))):
             return False
@@ -270,10 +279,6 @@ class Trial:
     def _begin(self, awaitable):
         self._tasks.append(task := asyncio.ensure_future(awaitable))
         return task
-
-    async def _collect(self, events):
-        async for event in events:
-            self.events.append(event)
 
     async def _close(self):
         for task in self._tasks:

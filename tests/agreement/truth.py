@@ -26,6 +26,8 @@ class Conversation:
     name: str
     id: str
     has_lines: bool = False
+    has_turns: bool = False
+    """Of its own. Subagents can pass through a session without any."""
     stretches: list = field(default_factory=list)
     """Those that began in it or went on in it, in that order."""
     breaks: list = field(default_factory=list)

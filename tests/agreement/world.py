@@ -129,6 +129,7 @@ class World:
         self.clock.stall(A_MOMENT)
         cli.sim.accept_plan()
         self._switch(cli, self._conversation(cli.sim, has_lines=True))
+        cli.conversation.has_turns = True
 
     def can_switch_back(self, cli):
         return self.can_clear(cli) and self._others_than(cli.conversation)
@@ -335,7 +336,6 @@ class World:
         """If no line shows that it brought work here, then none ever will."""
         if cli.untraced_from:
             cli.untraced_from.is_unclear = cli.conversation.is_unclear = True
-            cli.conversation.stretches.remove(cli.work)
             cli.untraced_from = None
 
     def _gone(self, cli, verdict):
@@ -372,7 +372,7 @@ class World:
 
     def _begin_stretch(self, cli, key):
         """Unless one is open."""
-        cli.conversation.has_lines = True
+        cli.conversation.has_lines = cli.conversation.has_turns = True
         if not cli.work:
             self.all_work[key] = cli.work = Work(
                 key, f"the stretch of {self.label}", self.clock.wall(), [cli.conversation]

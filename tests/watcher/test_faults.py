@@ -1,5 +1,6 @@
 """Each fault ends with the right verdicts and no others. Here only the watcher's own triggers make it look."""
 
+import asyncio
 import math
 import os
 import shutil
@@ -285,3 +286,27 @@ async def test_an_exception_in_one_session_touches_no_other(rig, monkeypatch):
     await rig.step(5)
     assert rig.verdicts == [("success", "Done."), ("success", "Late.")]
     assert len(rig.of("subagent.started")) == 2
+
+
+async def test_a_wait_on_a_session_that_cannot_be_read_tries_again_only_on_the_tick(rig, monkeypatch):
+    session = rig.claude.start()
+    session.prompt()
+    session.answer("Done.")
+    session.exit()
+    await rig.step(60)
+    await rig.open()
+    tries = []
+
+    def explode(*_):
+        tries.append(rig.clock.now())
+        if len(tries) == 100:
+            monkeypatch.undo()  # It spins, and the clock would never get to move on.
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(Ledger, "add", explode)
+    wait = asyncio.ensure_future(rig.watcher.wait(session.session_id))
+    await rig.step(12)
+    monkeypatch.undo()
+    assert 2 <= len(tries) <= 5
+    await rig.step(6)
+    assert wait.result()[0].result == "Done."

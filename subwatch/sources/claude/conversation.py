@@ -223,7 +223,7 @@ class ClaudeConversation:
                 departure.call_off()
             elif successor:
                 self._judge.record_switch(departure, successor.session_id, successor.at)
-                if not departure.is_last or self._is_attended:
+                if departure.was_followed_after(successor.at) or self._is_attended:
                     self._planner.note_round_trip(successor.session_id)
 
     @property

@@ -20,8 +20,10 @@ from subwatch.sources.claude.files.catalog import Catalog, exists
 from subwatch.sources.claude.files.origins import SWITCH_SLACK, Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import has_beginning
+from subwatch.sources.claude.lines.fields import fields_of
 from subwatch.sources.claude.processes.records import Records
 from subwatch.sources.claude.rules.departures import Departure
+from subwatch.sources.values import timestamp
 from subwatch.sources.witness import Sighting, Witnesses
 from subwatch.system.files import ignoring_unreadable, modified_at
 from subwatch.system.tail import Tail
@@ -129,7 +131,8 @@ class Successors:
         first_id = own.started_as if own and not copy.is_fork else None  # A fork's first reply is another process's.
         if opening.started_as and opening.started_as in (files.session_id, first_id):
             return True
-        return (yield from _mentions(other, [*departure.agent_ids, *(launch.task for launch in departure.standing)]))
+        task_ids = [*departure.agent_ids, *(launch.task for launch in departure.standing)]
+        return (yield from _mentions(other, task_ids, departure.last_line_at))
 
     # A session that was there before
 
@@ -156,9 +159,21 @@ class Successors:
         if went_on:
             return Successor(min(went_on)[1], left_at)
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
-            if (yield from _mentions(other, departure.lived_on)):
-                return Successor(other.session_id, left_at)
+            if (yield from _mentions(other, departure.lived_on, departure.last_line_at)):
+                resumed = yield from self._forerunner(other, left_at)
+                return Successor(resumed.session_id, left_at)
         return None
+
+    def _forerunner(self, files: SessionFiles, at: float) -> Steps[SessionFiles]:
+        """If this session had yet to begin then, the work came to it through the one that it names as its origin."""
+        passed = {files}
+        while (yield from self._origins.began_at(files)) > at:
+            opening = self._origins.opening(files)
+            origin = self._catalog.first(opening.came_from) if opening and opening.came_from else None
+            if origin is None or origin in passed:
+                break
+            passed.add(files := origin)
+        return files
 
     def _as_recorded(self, files: SessionFiles, departure: Departure) -> Successor | None:
         """A record says when its process came to the session that it is in."""
@@ -200,12 +215,19 @@ def _has_brought_back(record: Sighting, departure: Departure) -> bool:
     return is_busy_since_before and bool(departure.agent_ids)
 
 
-def _mentions(files: SessionFiles, task_ids: Collection[str]) -> Steps[bool]:
-    """Has this session been given a notice about one of these?"""
-    needles = [re.compile(re.escape(f"<task-id>{each}</task-id>".encode()) + _NOT_LOST) for each in task_ids]
+def _mentions(files: SessionFiles, task_ids: Collection[str], since: float) -> Steps[bool]:
+    """Has this session been given a notice about one of these since then? An older one is history that it copied."""
+    any_id = "|".join(map(re.escape, task_ids))
+    notice = re.compile(f"<task-id>(?:{any_id})</task-id>".encode() + _NOT_LOST)
     with ignoring_unreadable():
-        for chunk in Tail(files.transcript).chunks() if needles else ():
-            if any(needle.search(chunk.data) for needle in needles):
+        for chunk in Tail(files.transcript).chunks() if task_ids else ():
+            lines = chunk.lines() if notice.search(chunk.data) else ()
+            if any(notice.search(line) and _time_of(line) >= since for _, line in lines):
                 return True
             yield
     return False
+
+
+def _time_of(line: bytes) -> float:
+    fields = fields_of(line)
+    return (fields and timestamp(fields.timestamp)) or math.inf

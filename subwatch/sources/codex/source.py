@@ -1,6 +1,7 @@
 """One Codex folder, behind the seam. It turns locks into witnesses, and file events into rescans."""
 
 import contextlib
+import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
@@ -195,10 +196,8 @@ class CodexSource:
     def _add(self, witness: Witness) -> None:
         witness.hides_approvals = True
         # `codex exec resume` always has a prompt. A terminal or an editor also loads a thread only to show it.
-        if program_of(witness.sighting.pid) != "exec":
-            clock = self._surroundings.clock
-            witness.prompt_due = clock.now() + witness.began + self._surroundings.windows.handover - clock.wall()
-        self._witnesses.add(witness)
+        has_prompt = program_of(witness.sighting.pid) == "exec"
+        self._witnesses.add(witness, prompts_within=math.inf if has_prompt else self._surroundings.windows.handover)
 
     # Which conversations there are
 

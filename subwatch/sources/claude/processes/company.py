@@ -117,7 +117,7 @@ class Company:
         """How it stands in one of its visits."""
         sighting = witness.sighting
         was_set_back = (sighting.started_at or 0) > min(sighting.status_at or math.inf, wall) + _SET_BACK
-        came_by_switch = visit > 0 or sighting.session_since is not None
+        came_by_switch = visit > 0 or witness.visits[0].since > witness.began
         presence = Presence(
             who=self._who(witness),
             status=sighting.status,

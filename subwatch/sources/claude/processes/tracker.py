@@ -186,10 +186,8 @@ class Tracker:
 
     def _bind(self, witness: Witness) -> None:
         # A `claude -p` always has a prompt. A terminal or an editor also resumes a session only to show it.
-        if witness.sighting.entrypoint != "sdk-cli":
-            clock = self._around.clock
-            witness.prompt_due = clock.now() + witness.began + self._around.windows.no_receipt - clock.wall()
-        self._around.witnesses.add(witness)
+        has_prompt = witness.sighting.entrypoint == "sdk-cli"
+        self._around.witnesses.add(witness, prompts_within=math.inf if has_prompt else self._around.windows.no_receipt)
         self._by_pid.setdefault(witness.sighting.pid, []).append(witness)
         self._probe(witness)
 

@@ -56,3 +56,8 @@ class Break:
     """Work came to its own end after the totals."""
     onward: Onward | None = None
     """Set if the process did not end, but switched."""
+
+    @property
+    def is_clean(self) -> bool:
+        """Were the totals its last word? If a line follows them, they may be those of a second process."""
+        return self.how == "orderly" and self.since <= self.heard_by

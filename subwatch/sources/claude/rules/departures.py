@@ -89,6 +89,10 @@ class Departure:
         """One that is killed as it moves to the background has its dialog open."""
         return self.process.gone == "killed" and self.process.status != "blocked"
 
+    def was_followed_after(self, left_at: float) -> bool:
+        """Has a process written here since this one left?"""
+        return not self.is_last or any(run.last_turn.first.at > left_at for run in self.runs)
+
     def call_off(self) -> None:
         """The work goes on here after all."""
         if self.gap in self.log.breaks:

@@ -13,7 +13,7 @@ all their work. There is then nothing to guess. After any sign to the contrary, 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from subwatch.clock.rulings import Ruling
 from subwatch.sources.claude.lines.evidence import Launch
@@ -151,7 +151,8 @@ class Doubt:
         if (totals := self.log.totals) and totals.began <= self.process.came_at:
             others = [stay for stay in others if stay.since != totals.began]  # Its own, if it is about to exit.
         was_another_here = any(stay.since < task.place.at <= stay.until for stay in others)
-        return was_another_here or self.log.two_writers_at >= self.span.since
+        since_launch = replace(self, span=Span(min(task.place.at, self.span.since), self.span.until))
+        return was_another_here or since_launch.had_two_writers()
 
     # How its process went
 

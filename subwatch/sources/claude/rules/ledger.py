@@ -247,6 +247,8 @@ class Ledger:
 
     def _add_totals(self, totals: Totals) -> None:
         log = self.log_of(totals.place)
+        if any(totals.began <= arrival.place.at for arrival in self.arrivals):
+            totals = replace(totals, by_later_process=False)  # A switch starts the count again, in the same process.
         log.add_totals(totals)
         self.cost_usd = totals.cost_usd
         if totals.began:
@@ -256,8 +258,6 @@ class Ledger:
             log.note_mixed(totals.began, totals.began)  # Work that was open as this process came is another's.
 
     def _arrive(self, arrival: Arrival, now: float) -> None:
-        if arrival.is_mixed and not arrival.is_return:
-            self.log_of(arrival.place).two_writers_at = arrival.place.at
         self.arrivals.append(arrival)
         self.moves += arrival.moves
         if arrival.is_return:
@@ -441,9 +441,9 @@ class Ledger:
         # It is queued as the later process starts, and can be delivered long after that.
         if receipt.status == "lost" and not receipt.delivery:
             log.note_resume(receipt.place.at, "died", self._entered_at)
-        elif log.totals and receipt.status == "stopped":
+        elif log.totals and receipt.status == "stopped" and not log.moved_to:
             receipt = replace(receipt, status="exited")
-        elif log.totals and receipt.status in ("completed", "failed") and not receipt.delivery:
+        elif log.totals and receipt.status in ("completed", "failed", "stopped") and not receipt.delivery:
             log.are_totals_outlived = True
         if not any(each.end_task(receipt, now) for each in self.logs):
             self._keep(receipt, now)

@@ -254,6 +254,8 @@ class Runs:
         log.runs.append(Done(ending, started_at, ended_at, open_until, last_run.cut_off, agent.serves_command, now))
         if facts.may_be_elsewhere and any(turn.first.at < at < turn.last.at for at in self._ledger.moves):
             log.note_mixed(turn.first.at, turn.first.at)  # It worked on where it was, so another process moved.
+        if turn.first.at < agent.own_since and not self._ledger.was_brought(turn):
+            log.note_mixed(turn.first.at, ended_at)  # It came by a switch that we have not found, and so may more.
         if not facts.has_notice:
             self._ledger.inbox.expect_notice(agent.names, ended_at)
         # The next process notes it as lost. If only a later one did, it was still at work in between.

@@ -133,8 +133,6 @@ class SessionLog:
         """When its lines may be those of two processes. See `doubt`."""
         self._miscounts: list[Span] = []
         self.first_at = math.inf
-        self.two_writers_at = -math.inf
-        """When the lines of two processes last crossed, or such lines were brought here."""
         self.overlapping_start: float | None = None
         """When work began that a switch has brought, if that was before the work here had ended."""
         self.last_line: Place | None = None
@@ -189,7 +187,7 @@ class SessionLog:
     def signs_of_company(self) -> Iterator[Span]:
         """Each time that its lines do not plainly show one process leaving before the next one came."""
         yield from (span for span in self.mixed if span.until > self.first_at)
-        yield from (Span(gap.since, gap.since) for gap in self.breaks if gap.how != "orderly")
+        yield from (Span(gap.since, gap.since) for gap in self.breaks if not gap.is_clean)
         yield from self._miscounts
 
     def note_relief(self, at: float) -> None:
@@ -208,7 +206,6 @@ class SessionLog:
             self.first_at = line.place.at
         if type(line) is Crossing:
             self.note_mixed(line.since, line.place.at)
-            self.two_writers_at = line.place.at
             return
         if isinstance(line, Prompt):
             turn = self._turn_for_prompt(line, now)
@@ -389,6 +386,8 @@ class SessionLog:
         last = next((gap for gap in reversed(self.breaks) if gap.since < at), None)
         if last is None or last.onward is None or not since < last.onward.at <= at:
             return False
+        if last.onward.at < last.since and not last.moved_to:
+            return False  # Some process wrote on here.
         took_work = bool(last.onward.agent_ids) or last.onward.is_mid_turn
         return took_work and (at < last.until or self.worked_at <= last.since)
 

@@ -137,7 +137,8 @@ class Stretches:
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
         doubt = self._doubt(Span(turn.first.at, onward.at), facts.process)
-        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=doubt.has_plain_past())
+        has_plain_past = doubt.has_plain_past() and not turn.ended_by.is_outlived
+        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=has_plain_past)
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
@@ -299,7 +300,9 @@ class Stretches:
         pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
         doubt = self._doubt(Span(turn.first.at, math.inf), process)
         # Another process's standing work might hold it for ever.
-        pending = [launch for launch in pending if not (launch.is_standing and doubt.may_not_own(launch))]
+        has_lost_run = self._work.cut_short or any(done.cut_off for done in log.runs)
+        doubted = [each for each in pending if each.is_standing and (has_lost_run or doubt.may_not_own(each))]
+        pending = [launch for launch in pending if launch not in doubted]
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
