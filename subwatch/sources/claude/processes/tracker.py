@@ -165,7 +165,7 @@ class Tracker:
         earlier = around.witnesses.of(record.session_id)
         for witness in earlier:  # It may have been killed a moment ago, for this retry.
             around.exits.probe_one(witness)
-            if witness.gone == "killed" and (record.started_at or math.inf) < (witness.gone_at or 0):
+            if (record.started_at or math.inf) < (witness.gone_at or 0):
                 witness.gone_at = None  # We have noticed both at once, and cannot say which came first.
         same = [witness for witness in earlier if identity(witness.sighting) == identity(record)]
         if any(witness.gone == "killed" for witness in same):

@@ -57,8 +57,8 @@ class Doubt:
             return False
         if self.had_two_writers() or self._is_fragment(stretch):
             return True
-        if stretch.cut_short and not stretch.exit:
-            return True  # One of its subagents was taken for another process's.
+        if stretch.is_cut_presumed or (stretch.cut_short and not stretch.exit):
+            return True  # One of its subagents may be another process's, or may have gone on.
         rests_on_exit = ruling.cause in _CUT_OFF or (stretch.exit and stretch.outlasts_turn)
         if rests_on_exit:
             return not self._is_exit_its_own(stretch.turn) or self._may_have_other_work(stretch)

@@ -50,6 +50,7 @@ class StretchFacts:
     are_ends_confirmed: bool = True
     cut_short: bool = False
     """A subagent ended because the process did."""
+    is_cut_presumed: bool = False
     skill: SubagentCompleted | None = None
     """The last forked skill that ran."""
     has_teammates: bool = False

@@ -283,6 +283,7 @@ class Stretches:
             spoilt=next((end.spoilt for end in reversed(ends) if end.spoilt), None),
             are_ends_confirmed=all(end.confirmed for end in ends),
             cut_short=work.cut_short,
+            is_cut_presumed=work.is_cut_presumed,
             skill=work.skill,
         )
 

@@ -27,6 +27,8 @@ class Gathered:
     last_id: str | None = None
     """Of the verdict on the last run."""
     cut_short: bool = False
+    is_cut_presumed: bool = False
+    """The verdict on a run that was cut off is unconfirmed."""
     skill: SubagentCompleted | None = None
     last_own: Done | None = None
     """Of the runs that the session itself launched, the last to end."""
@@ -47,6 +49,7 @@ class Gathered:
         self.began_at = min(self.began_at, done.started_at)
         self.open_until = max(self.open_until, done.open_until)
         self.cut_short |= done.cut_off
+        self.is_cut_presumed |= done.cut_off and not event.confirmed
         if done.ended_at >= self.ended_at:
             self.ended_at, self.last_id = done.ended_at, event.id
         if done.serves_command:
