@@ -25,6 +25,7 @@ class HandedOn(NamedTuple):
 
     first_line: str
     position: float
+    started_at: float
     session_id: str
     """That of the other conversation."""
     at: float

@@ -86,13 +86,13 @@ class SessionResults:
     def outcomes_of(self, stretch: HandedOn) -> list[SessionResult | HandedOn]:
         """What has become here of a stretch that another conversation has handed on.
 
-        Among the lines of two processes, each side may see it begin at a different one. Then take the first to
-        end here after the switch.
+        Among the lines of two processes, each side may see it begin at a different one. Then take the first
+        ending here that may be its own.
         """
         if outcomes := self.by_first_line.get(stretch.first_line):
             return outcomes
         endings = (result for _, result in self.results.values() if isinstance(result, SessionSettled | HandedOn))
-        first = min((each for each in endings if _left_at(each) >= stretch.at), key=_left_at, default=None)
+        first = min((each for each in endings if _may_end(each, stretch)), key=_left_at, default=None)
         return [first] if first else []
 
     def add_recent(self, event: AboutSession, work: Work | None) -> None:
@@ -109,6 +109,12 @@ class SessionResults:
             for dropped in self.recent[: _LONGEST_STRETCH // 2]:
                 self.recent_work.pop(dropped.id, None)
             del self.recent[: _LONGEST_STRETCH // 2]
+
+
+def _may_end(result: SessionSettled | HandedOn, stretch: HandedOn) -> bool:
+    """Work that was brought here can have written its last line before the switch."""
+    was_brought = isinstance(result, SessionSettled) and bool(result.began_in)
+    return _left_at(result) >= (stretch.started_at if was_brought else stretch.at)
 
 
 def _left_at(result: SessionResult | HandedOn) -> float:

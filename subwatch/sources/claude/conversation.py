@@ -157,7 +157,7 @@ class ClaudeConversation:
                 yield from self._follow_departures()
             if has_just_gone or (yield from self._follow_plan()):
                 self.look(everything=True)
-        if everything:
+        if everything and self._has_read:
             self.check_for_missing_files(self._around.clock.now() - self._around.windows.no_receipt)
 
     def _gone(self) -> list[Witness]:

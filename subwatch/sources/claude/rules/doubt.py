@@ -13,7 +13,7 @@ all their work. There is then nothing to guess. After any sign to the contrary, 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from subwatch.clock.rulings import Ruling
 from subwatch.sources.claude.lines.evidence import Launch
@@ -55,7 +55,7 @@ class Doubt:
     def applies_to_stretch(self, stretch: StretchFacts, ruling: Ruling) -> bool:
         if ruling.cause is None:
             return False
-        if self.had_two_writers() or self._is_fragment(stretch):
+        if self.had_two_writers() or self._is_fragment(stretch) or stretch.ignores_task:
             return True
         if stretch.is_cut_presumed or (stretch.cut_short and not stretch.exit):
             return True  # One of its subagents may be another process's, or may have gone on.
@@ -92,7 +92,7 @@ class Doubt:
             return True  # Only a reply says which of two transcripts is the fork.
         may_have_switched = process.is_terminal and (process.came_by_switch or not process.came_at)
         came_by = process.came_at or self.span.since
-        has_past = any(0 < gap.since < came_by for gap in self.log.breaks) or self.log is not self.ledger.first_log
+        has_past = any(gap.since < came_by for gap in self.log.breaks) or self.log is not self.ledger.first_log
         return may_have_switched and has_past and not self._was_handed_on()
 
     def _was_handed_on(self) -> bool:
@@ -134,15 +134,24 @@ class Doubt:
     # Who wrote it
 
     def had_two_writers(self) -> bool:
-        """Of one entrypoint, since the lines tell any others apart."""
-        others = (other.span for other in self.process.others if self.log.may_be_by(other.entrypoint))
-        brought = (Span(each.since, each.place.at) for each in self.ledger.arrivals if each.is_mixed)
         gap = self.log.break_after(self.span.since)
         outlived_its_process = gap is not None and gap.onward is None and gap.until < self.span.until
-        return outlived_its_process or any(map(self.span.touches, (*self.log.mixed, *others, *brought)))
+        return outlived_its_process or any(map(self.span.touches, self._times_of_two_writers()))
+
+    def _times_of_two_writers(self) -> Iterator[Span]:
+        """Of one entrypoint, since the lines tell any others apart."""
+        yield from self.log.mixed
+        yield from (other.span for other in self.process.others if self.log.may_be_by(other.entrypoint))
+        yield from (Span(each.since, each.place.at) for each in self.ledger.arrivals if each.is_mixed)
 
     def was_shared(self) -> bool:
         return any(map(self.span.touches, self.process.overlaps))
+
+    def has_shared_since(self, at: float) -> bool:
+        """Has a second process written here since then, or at any time in this one's stay?"""
+        stay_began = max(self.process.came_at, self.log.first_at)
+        so_far = Span(min(at, self.span.since, stay_began), self.log.latest)
+        return any(map(so_far.touches, self._times_of_two_writers()))
 
     def may_not_own(self, task: Launch) -> bool:
         """Another process may have launched it, or have been given the prompt that ends its hold."""
@@ -151,8 +160,7 @@ class Doubt:
         if (totals := self.log.totals) and totals.began <= self.process.came_at:
             others = [stay for stay in others if stay.since != totals.began]  # Its own, if it is about to exit.
         was_another_here = any(stay.since < task.place.at <= stay.until for stay in others)
-        since_launch = replace(self, span=Span(min(task.place.at, self.span.since), self.span.until))
-        return was_another_here or since_launch.had_two_writers()
+        return was_another_here or self.has_shared_since(task.place.at)
 
     # How its process went
 

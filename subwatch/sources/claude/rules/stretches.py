@@ -137,8 +137,7 @@ class Stretches:
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
         doubt = self._doubt(Span(turn.first.at, onward.at), facts.process)
-        has_plain_past = doubt.has_plain_past() and not turn.ended_by.is_outlived
-        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=has_plain_past)
+        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=doubt.has_plain_past())
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
@@ -148,11 +147,11 @@ class Stretches:
                 since=turn.first.at,
                 agent_ids=frozenset((*self._work.agent_ids, *onward.agent_ids)),
                 lines=(turn.first, turn.ended_by.last_line),
-                is_mixed=doubt.had_two_writers() or doubt.was_shared(),
+                is_mixed=doubt.had_two_writers() or doubt.was_shared() or turn.ended_by.is_outlived,
             )
         )
         runs = tuple((agent_id, self._ledger.agents[agent_id].run) for agent_id in onward.agent_ids)
-        clock.hand_on(HandedOn(turn.first.uid, turn.position, onward.session_id, onward.at, runs))
+        clock.hand_on(HandedOn(turn.first.uid, turn.position, turn.first.at, onward.session_id, onward.at, runs))
         self._close(facts, onward.at)
         return True
 
@@ -308,8 +307,9 @@ class Stretches:
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
         has_own_shell = any(launch.runs_a_shell for launch in (*pending, *through_runs))
-        may_have_unknown_shell = process.may_have_brought_work or process.has_met_another or log.had_second_process
-        has_old_shell |= may_have_unknown_shell and not has_own_shell
+        if process.status == "background" and not has_own_shell:
+            had_company = process.has_met_another or log.had_second_process or doubt.has_shared_since(turn.first.at)
+            has_old_shell |= process.may_have_brought_work or had_company
         ignores_shell = process.status == "background" and has_old_shell
         if ignores_shell:
             process = replace(process, status="idle")  # As it would be if that shell were not there.
@@ -323,6 +323,7 @@ class Stretches:
             pending=(*pending, *through_runs),
             standing=standing,
             ignores_shell=ignores_shell,
+            ignores_task=bool(doubted),
             gave_up=len(awaited) < len(launches),
             owed_since=max(log.notice_seen, facts.owed_since or 0) if notice_given else facts.owed_since,
             notice_given=notice_given,
