@@ -190,6 +190,11 @@ class Ledger:
         """Had it begun when a switch brought work here?"""
         return any(turn.first.at < arrival.place.at for arrival in self.arrivals)
 
+    def stayed_behind(self, agent_id: str, began_at: float) -> bool:
+        """A move to the background links the file of each subagent that it takes. So this run is another process's."""
+        has_moved_since = any(arrival.is_move and began_at < arrival.place.at for arrival in self.arrivals)
+        return has_moved_since and not self.inheritance.is_linked(agent_id)
+
     def take_commands(self) -> list[Command]:
         commands = self._commands
         self._commands = []

@@ -166,9 +166,7 @@ class Runs:
         )
 
     def _surely_came_along(self, agent: Agent, turn: Turn) -> bool:
-        """A move to the background links the file of each subagent that it takes."""
-        has_moved = any(arrival.is_move for arrival in self._ledger.arrivals)
-        return self._ledger.was_brought(turn) and (self._inheritance.is_linked(agent.id) or not has_moved)
+        return self._ledger.was_brought(turn) and not self._ledger.stayed_behind(agent.id, turn.first.at)
 
     def _was_at_handover(self, agent: Agent, turn: Turn, index: int) -> bool:
         next_turn_at = agent.turns[index + 1].first.at if index + 1 < len(agent.turns) else NEVER

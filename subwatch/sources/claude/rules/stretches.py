@@ -142,12 +142,15 @@ class Stretches:
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
             return False
+        has_stray = any(
+            self._ledger.stayed_behind(each, self._ledger.agents[each].left_from) for each in onward.agent_ids
+        )
         self._handovers.append(
             left._replace(
                 since=turn.first.at,
                 agent_ids=frozenset((*self._work.agent_ids, *onward.agent_ids)),
                 lines=(turn.first, turn.ended_by.last_line),
-                is_mixed=doubt.had_two_writers() or doubt.was_shared() or turn.ended_by.is_outlived,
+                is_mixed=doubt.had_two_writers() or doubt.was_shared() or turn.ended_by.is_outlived or has_stray,
             )
         )
         runs = tuple((agent_id, self._ledger.agents[agent_id].run) for agent_id in onward.agent_ids)
