@@ -22,11 +22,10 @@ IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 """The journal syncs each commit, which on a disk would take most of the time."""
 
 
-def attempt(seed, steps=None, *, all_of_them=False, is_unclear=False):
+def attempt(seed, steps=None, *, all_of_them=False):
     """Take the seed's own steps, or those of these that could be drawn. Returns them, and what went wrong."""
     with tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder:
         trial = Trial(Path(folder), seed)
-        trial.world.is_unclear = is_unclear
         if steps is None:
             steps = draw(random.Random(seed), trial)
         elif not all_of_them:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.agreement.referee import FalseEnding, Hang
 from tests.agreement.steps import Step
 from tests.agreement.test_any_history import attempt
 from tests.systems import needs_posix
@@ -129,6 +128,26 @@ DOUBTED = {
     "a fork and its original both branch while subagents run": """
         a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer a; 3: branch a; b: fork a; z: spawn y; 4: prompt b;
         5: branch a; 6: refuse_prompt a; 7: switch_back a; 8: answer b; 9: branch b; 10: answer z; 11: clear a""",
+    "an onlooker moves and branches, and a subagent ends where it was": """
+        a: start cli; 1: clear a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
+        4: prompt c; 5: answer x; 6: kill a; 7: answer c; 8: branch c""",
+    "an onlooker moves and branches, and a subagent launches a child where it was": """
+        a: start cli; 1: clear a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
+        4: prompt c; y: spawn x; 5: answer x; 6: kill a; 7: answer c; 8: branch c""",
+    "a prompt follows a branch that was not traced": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: start_monitor a; 3: halt a; 4: prompt b;
+        5: branch a; 6: prompt a; 7: answer x; 8: answer a""",
+    "an onlooker's totals come before an interrupt and a prompt": """
+        a: start sdk-py; 1: prompt a; 2: exit a; b: resume a sdk-py; 3: prompt b; c: resume b cli; d: start cli;
+        4: prompt d; x: spawn b; 5: switch_back c; 6: interrupt b; 7: refuse_prompt b; 8: exit b""",
+    "a branch takes over a verdict that its original had only presumed": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: halt a; 3: prompt b; 4: branch a; 5: answer x;
+        6: answer a; 7: prompt a; 8: interrupt a; 9: kill a""",
+    "a prompt fails in an empty session that a subagent passes through": """
+        a: start cli; 1: clear a; 2: clear a; 3: prompt a; x: spawn a; 4: answer a; 5: switch_back a; 6: prompt a;
+        7: fail a; 8: switch_back a""",
+    "a second host comes while a monitor holds the first one's stretch": """
+        a: start sdk-py; 1: prompt a; 2: start_monitor a; 3: fail a; b: resume a sdk-py""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -191,6 +210,37 @@ AWAITED = {
     "a killed host's subagent is taken for that of an idle one": """
         a: start sdk-py; 1: prompt a; x: spawn a; 2: answer a; b: resume a sdk-py; 3: answer x; 4: send_message x;
         5: prompt b; 6: kill a; 7: answer b""",
+    "a subagent comes back from the background, and is branched twice": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: branch b;
+        5: branch b; 6: answer x; 7: interrupt b; 8: switch_back b""",
+    "a subagent is resumed just after an onlooker's branch": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn a; b: resume a sdk-py; 2: prompt b; 3: fail y;
+        c: resume b cli; 4: branch c; 5: send_message y; 6: start_shell b; 7: kill b; 8: look 0.5; 9: exit a""",
+    "a killed host's shell is taken for that of an idle one": """
+        a: start sdk-py; 1: prompt a; x: spawn a; b: resume a sdk-py; 2: start_shell a; 3: prompt b; 4: answer x;
+        5: kill a; 6: answer b""",
+    "a shell is launched beside a subagent that stayed behind": """
+        a: start cli; 1: refuse_prompt a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
+        4: prompt c; 5: start_shell c; 6: kill a; 7: answer c; 8: branch c""",
+    "a terminal's shell outlasts a prompt to an onlooker": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; b: resume a cli; 4: prompt b; 5: exit b;
+        6: look 7.0; 7: prompt a; 8: answer a""",
+    "a monitor goes to a branch with a subagent that has ended elsewhere": """
+        a: start cli; 1: refuse_prompt a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
+        4: prompt c; 5: answer x; 6: kill a; 7: start_monitor c; 8: answer c; 9: branch c""",
+    "a monitor goes to a branch with a subagent that the move did not link": """
+        a: start cli; 1: refuse_prompt a; b: resume a cli; 2: prompt a; x: spawn a; 3: answer a; c: background b;
+        4: prompt c; 5: prompt a; 6: answer x; 7: kill a; 8: start_monitor c; 9: answer c; 10: branch c""",
+    "a stretch that was handed on wrote its last line before the switch": """
+        a: start cli; 1: stop_daemon; 2: prompt a; b: resume a cli; c: resume b cli; 3: prompt c; x: spawn c;
+        y: spawn a; 4: kill c; 5: start_daemon; 6: halt a; d: resume c cli; 7: work y; 8: branch d; 9: exit a""",
+    "a subagent launches a child after an onlooker's /clear": """
+        a: start cli; 1: prompt a; 2: answer a; b: resume a cli; 3: prompt b; x: spawn b; 4: clear a; y: spawn x;
+        5: exit b""",
+    "a crowded session is read again just as its files are checked": """
+        1: stay_away; a: start cli; 2: prompt a; b: resume a sdk-py; c: resume b cli; 3: answer a;
+        4: refuse_prompt c; 5: prompt a; 6: start_shell a; 7: answer a; 8: kill a; d: resume c cli; e: background d;
+        9: switch_back e""",
 }
 
 # The files tell what happened, though it looks like something else.
@@ -237,10 +287,19 @@ TOLD = {
     "a terminal resumes a host's subagent before the host's exit is certain": """
         a: start sdk-py; 1: prompt a; x: spawn_in_foreground a; 2: exit a; b: resume a cli; 3: prompt b;
         4: send_message x; 5: answer x; 6: stop_daemon; 7: look 0.0; 8: accept_plan b; 9: answer b""",
-}
-
-# The true endings are not found. So these are only held to what must hold for every history.
-UNTOLD = {
+    "a subagent comes back from a session in the background that has no lines": """
+        a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; 3: branch a; b: background a; 4: switch_back b""",
+    "a session in the background has copied an old notice": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; 3: answer a; b: background a; 4: prompt b;
+        5: interrupt b; 6: switch_back b; 7: kill b; c: resume b sdk-py; 8: prompt c; 9: send_message x; 10: exit c""",
+    "a subagent is stopped after it has come back from the background": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: stop x""",
+    "a plan answers a notice in the background": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: fail x; 4: look 3.0;
+        5: accept_plan b""",
+    "a child is launched between a return and a /clear": """
+        a: start cli; 1: look 0.0; 2: prompt a; x: spawn a; y: spawn x; 3: answer a; 4: branch a; 5: switch_back a;
+        z: spawn y; 6: clear a""",
     "a branch copies a flag from before its subagent woke": """
         a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; y: spawn x; 3: answer x; b: background a; 4: stop y;
         5: switch_back b; 6: branch b""",
@@ -267,7 +326,7 @@ UNTOLD = {
         c: resume a cli; 5: paste c 30000; 6: answer b; 7: send_message x; 8: kill c""",
 }
 
-HISTORIES = DOUBTED | AWAITED | TOLD | UNTOLD
+HISTORIES = DOUBTED | AWAITED | TOLD
 
 
 @pytest.mark.parametrize("seed", [0, 3], ids=["quick", "slow machine"])
@@ -276,7 +335,5 @@ HISTORIES = DOUBTED | AWAITED | TOLD | UNTOLD
 def test_no_ending_is_falsely_confirmed_or_sent_twice_and_no_wait_hangs(name, seed):
     steps = [Step.parse(step) for step in HISTORIES[name].split(";")]
     _, error = attempt(seed, steps, all_of_them=True)
-    if name in UNTOLD and not isinstance(error, FalseEnding | Hang):  # Go on past the first inexact ending.
-        _, error = attempt(seed, steps, all_of_them=True, is_unclear=True)
     if error:
         raise error

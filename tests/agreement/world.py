@@ -39,8 +39,6 @@ class World:
         self.all_work = {}
         self.stretch_of = {}
         """For each prompt, the stretch that it began or joined."""
-        self.is_unclear = False
-        """Take every conversation for one in which the files cannot tell what happened."""
         self.label = None
         """Of the step at hand. It names what the step makes, and makes each text unique."""
 
@@ -297,7 +295,7 @@ class World:
 
     def _conversation(self, sim, has_lines=False):
         name = f"the id of {self.label}"
-        self.conversations.append(Conversation(name, sim.session_id, has_lines, is_unclear=self.is_unclear))
+        self.conversations.append(Conversation(name, sim.session_id, has_lines))
         return self.conversations[-1]
 
     def _others_than(self, conversation):

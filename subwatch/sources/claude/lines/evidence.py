@@ -209,6 +209,7 @@ class Queued(NamedTuple):
 
 
 _REPEAT = 0.25
+"""Totals that follow the same totals within this time are of the same exit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -305,6 +306,7 @@ class Arrival:
     is_mixed: bool = False
     """Two processes may have written its lines."""
     has_plain_past: bool = True
+    """Where it came from, each process had left in good order before the next one came."""
 
     @property
     def is_move(self) -> bool:

@@ -414,7 +414,8 @@ class Ledger:
     # Launches and receipts
 
     def _launch(self, launch: Launch, agent: Agent | None, now: float) -> None:
-        if launch.kind == "agent" and launch.task not in self.agents:
+        is_anothers = agent is not None and self.inheritance.is_left_behind(agent.id, launch.place)
+        if launch.kind == "agent" and launch.task not in self.agents and not is_anothers:
             self.missing[launch.task] = launch.place, now
         if launch.kind != "agent":
             self.launched.add(launch.task)

@@ -11,12 +11,13 @@ from subwatch.events import Citation, SubagentCompleted
 from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.common import Ended, as_open_call
-from subwatch.sources.claude.rules.doubt import Doubt
+from subwatch.sources.claude.rules.doubt import doubts_run
 from subwatch.sources.claude.rules.ledger import Agent, LastRun, Ledger
 from subwatch.sources.claude.rules.presence import Presence, Presences
 from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW
 from subwatch.sources.claude.rules.run_rules import RunFacts, is_same, rule_on_run, rule_on_superseded
 from subwatch.sources.claude.rules.session_log import Done, Heard
+from subwatch.sources.claude.rules.sharing import Sharing
 from subwatch.sources.claude.rules.turn import Turn
 
 _DECISIVE = ("stopped", "exited", "failed", "errored", "limit")
@@ -78,7 +79,7 @@ class Runs:
     def _put(self, agent: Agent, facts: RunFacts, ruling: Ruling, presences: Presences, clock: StabilityClock) -> bool:
         """Put its first open run before the clock. Returns whether that has ended."""
         run = self._describe(agent, facts, ruling, clock)
-        if self._doubt(agent, facts.turn, run.ended_at, facts.process).applies_to_run(facts, ruling):
+        if doubts_run(self._sharing(agent, facts.turn, run.ended_at, facts.process), facts, ruling):
             ruling = replace(ruling, confirmed=False)
         if ending := clock.rule_on_run(run, ruling):
             self._close(agent, facts, ending, clock.now)
@@ -88,18 +89,18 @@ class Runs:
                 self._plainly_working.add(agent.id)
         return ending is not None
 
-    def _doubt(self, agent: Agent, turn: Turn, until: float, process: Presence) -> Doubt:
+    def _sharing(self, agent: Agent, turn: Turn, until: float, process: Presence) -> Sharing:
         """A child runs in its parent's process, so doubt about the parent's is doubt about its own."""
         parent = self._ledger.open.get((agent.meta and agent.meta.parent_agent_id) or "")
         since = min(turn.first.at, parent.turns[0].first.at) if parent else turn.first.at
-        return Doubt(Span(since, until), process, self._ledger.log_of(turn.first), self._ledger)
+        return Sharing(Span(since, until), process, self._ledger.log_of(turn.first), self._ledger)
 
     def _may_be_anothers(self, agent: Agent, turn: Turn, process: Presence) -> bool:
         return (
             self._inheritance.is_borrowed(agent.id)
             or self._ledger.was_brought(turn)
             or bool(process.others or self._ledger.loose_ends)
-            or not self._doubt(agent, turn, math.inf, process).has_plain_past()
+            or not self._sharing(agent, turn, math.inf, process).has_plain_past()
         )
 
     # The bounds of a run

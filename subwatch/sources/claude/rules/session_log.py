@@ -130,9 +130,11 @@ class SessionLog:
         self.relieved_at: list[float] = []
         """Each time that a process with another entrypoint wrote next."""
         self.mixed: list[Span] = []
-        """When its lines may be those of two processes. See `doubt`."""
+        """When its lines may be those of two processes. See `sharing`."""
         self._miscounts: list[Span] = []
+        """When the totals did not match its processes: one too many, or none before another entrypoint wrote."""
         self.first_at = math.inf
+        """The time of its first line."""
         self.overlapping_start: float | None = None
         """When work began that a switch has brought, if that was before the work here had ended."""
         self.last_line: Place | None = None

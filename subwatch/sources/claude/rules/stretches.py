@@ -15,13 +15,14 @@ from subwatch.sources.claude.rules.bounds import Bounds, is_ruled_out
 from subwatch.sources.claude.rules.breaks import Onward, Span
 from subwatch.sources.claude.rules.common import as_open_call
 from subwatch.sources.claude.rules.departures import Handover
-from subwatch.sources.claude.rules.doubt import Doubt
+from subwatch.sources.claude.rules.doubt import doubts_stretch
 from subwatch.sources.claude.rules.ledger import Agent, Ledger
 from subwatch.sources.claude.rules.presence import Presence, Presences
 from subwatch.sources.claude.rules.receipts import STAMP_SKEW
 from subwatch.sources.claude.rules.runs import Runs
 from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 from subwatch.sources.claude.rules.session_rules import StretchFacts, ending_of, rule_on_session
+from subwatch.sources.claude.rules.sharing import Sharing
 from subwatch.sources.claude.rules.turn import Turn
 from subwatch.sources.claude.rules.work import Gathered, Standing, due_at
 
@@ -74,15 +75,15 @@ class Stretches:
         """Returns whether the stretch has settled."""
         stretch = self._describe(facts, ruling, followed_at)
         span = Span(stretch.started_at, followed_at if ruling.rule == "next-request" else stretch.ended_at)
-        if self._doubt(span, facts.process).applies_to_stretch(facts, ruling):
+        if doubts_stretch(self._sharing(span, facts.process), facts, ruling):
             ruling = replace(ruling, confirmed=False)
         if not clock.rule_on_stretch(stretch, ruling):
             return False
         self._close(facts, followed_at)
         return True
 
-    def _doubt(self, span: Span, process: Presence) -> Doubt:
-        return Doubt(span, process, self._log, self._ledger)
+    def _sharing(self, span: Span, process: Presence) -> Sharing:
+        return Sharing(span, process, self._log, self._ledger)
 
     # Stretches that something has followed
 
@@ -136,8 +137,8 @@ class Stretches:
         """Its process has switched. Returns whether the stretch goes on there, since a turn or finite work is open."""
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
-        doubt = self._doubt(Span(turn.first.at, onward.at), facts.process)
-        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=doubt.has_plain_past())
+        sharing = self._sharing(Span(turn.first.at, onward.at), facts.process)
+        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=sharing.has_plain_past())
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
@@ -145,12 +146,13 @@ class Stretches:
         has_stray = any(
             self._ledger.stayed_behind(each, self._ledger.agents[each].left_from) for each in onward.agent_ids
         )
+        had_company = sharing.had_two_writers() or sharing.was_shared()
         self._handovers.append(
             left._replace(
                 since=turn.first.at,
                 agent_ids=frozenset((*self._work.agent_ids, *onward.agent_ids)),
                 lines=(turn.first, turn.ended_by.last_line),
-                is_mixed=doubt.had_two_writers() or doubt.was_shared() or turn.ended_by.is_outlived or has_stray,
+                is_mixed=had_company or turn.ended_by.is_outlived or has_stray,
             )
         )
         runs = tuple((agent_id, self._ledger.agents[agent_id].run) for agent_id in onward.agent_ids)
@@ -301,17 +303,17 @@ class Stretches:
         launches = [task.launch for task in own_tasks if task.end is None]
         awaited = [launch for launch in launches if now < self._give_up_on(launch)]
         pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
-        doubt = self._doubt(Span(turn.first.at, math.inf), process)
+        sharing = self._sharing(Span(turn.first.at, math.inf), process)
         # Another process's standing work might hold it for ever.
         has_lost_run = self._work.cut_short or any(done.cut_off for done in log.runs)
-        doubted = [each for each in pending if each.is_standing and (has_lost_run or doubt.may_not_own(each))]
+        doubted = [each for each in pending if each.is_standing and (has_lost_run or sharing.may_not_own(each))]
         pending = [launch for launch in pending if launch not in doubted]
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
         has_own_shell = any(launch.runs_a_shell for launch in (*pending, *through_runs))
         if process.status == "background" and not has_own_shell:
-            had_company = process.has_met_another or log.had_second_process or doubt.has_shared_since(turn.first.at)
+            had_company = process.has_met_another or log.had_second_process or sharing.has_shared_since(turn.first.at)
             has_old_shell |= process.may_have_brought_work or had_company
         ignores_shell = process.status == "background" and has_old_shell
         if ignores_shell:
