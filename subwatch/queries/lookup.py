@@ -1,7 +1,7 @@
 """Find on disk the conversations that a target means, and have them read. A question reads only what it is about."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from subwatch.events import SessionEnded
@@ -135,7 +135,7 @@ async def search(loop: Loop, targets: Sequence[LocalTarget]) -> None:
 
     await _search_prefixes(loop, [target for target in unmatched() if _looks_like_prefix(target)])
     for folder in loop.folders:
-        await _search_agents(loop, folder, unmatched)
+        await _search_agents(loop, folder, unmatched())
     for target in targets:
         target.end_search()
 
@@ -157,17 +157,19 @@ async def _search_prefixes(loop: Loop, targets: list[LocalTarget]) -> None:
     await read(loop, targets)
 
 
-async def _search_agents(loop: Loop, folder: Folder, unmatched: Callable[[], list[LocalTarget]]) -> None:
+async def _search_agents(loop: Loop, folder: Folder, targets: list[LocalTarget]) -> None:
     """Read each session that mentions a wanted id, until all have been found."""
-    wanted = {target.name.text for target in unmatched() if folder.source.could_be_agent(target.name.text)}
+    wanted = [target for target in targets if folder.source.could_be_agent(target.name.text)]
     if not wanted:
         return
-    async for text, session_id in in_slices(loop.clock, folder.source.find_agents(wanted.copy())):
-        if mentioned := [target for target in unmatched() if target.name.text == text]:
+    async for text, session_id in in_slices(loop.clock, folder.source.find_agents({each.name.text for each in wanted})):
+        if mentioned := [target for target in wanted if target.name.text == text and not target.match()]:
             for target in mentioned:
                 target.holds.add(folder, session_id)
             await read(loop, mentioned)
-        if not any(target.name.text in wanted for target in unmatched()):
+        while wanted and wanted[-1].match():
+            wanted.pop()
+        if not wanted:
             return
 
 

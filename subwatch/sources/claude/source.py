@@ -12,7 +12,7 @@ from subwatch.sources.claude.files.catalog import (
     Catalog,
     agent_files_of,
     exists,
-    holds_agent,
+    held_agents,
     linked_transcripts,
     mentions,
 )
@@ -177,12 +177,14 @@ class ClaudeSource:
 
     def find_agents(self, targets: Collection[str]) -> Iterator[tuple[str, str] | None]:
         self._catalog.expire()
+        # A teammate in a pane has no files in its lead's folder. Its id names its team, and so its lead.
+        teammates = [target for target in targets if "@" in target]
         for files in (yield from self._newest_first()):
-            for target in targets:
-                # A teammate in a pane has no files in its lead's folder. Its id names its team, and so its lead.
-                may_be_lead = "@" in target and (files.session_id[:8] in target or "@session-" not in target)
-                is_there = holds_agent(files, target) or (may_be_lead and mentions(files.transcript, target))
-                yield (target, files.session_id) if is_there else None
+            yield from ((target, files.session_id) for target in sorted(held_agents(files, targets)))
+            for target in teammates:
+                may_be_lead = files.session_id[:8] in target or "@session-" not in target
+                yield (target, files.session_id) if may_be_lead and mentions(files.transcript, target) else None
+            yield None
 
     def _newest_first(self) -> Steps[list[SessionFiles]]:
         dated = []

@@ -164,16 +164,20 @@ def agent_files_of(files: SessionFiles) -> list[str]:
     return [f"{folder}/{name}" for folder in agent_folders(files) for name in names(folder)]
 
 
-def holds_agent(files: SessionFiles, target: str) -> bool:
-    """Has this session a subagent with that id, or one that a tool call with that id launched?"""
-    if target in agents_of(files):
-        return True
-    if not paths.is_tool_use_id(target):
-        return False
+def held_agents(files: SessionFiles, targets: Collection[str]) -> set[str]:
+    """Those of these ids that are of its subagents, or of the tool calls that launched them."""
+    held = agents_of(files).intersection(targets)
+    if not (call_ids := list(filter(paths.is_tool_use_id, targets))):
+        return held
     metas = [meta for path in agent_files_of(files) if paths.is_meta(path) and (meta := _meta_in(path))]
     # A teammate's meta file does not name its launch. Only the transcript does.
     has_teammate = any(meta.name and not meta.tool_use_id for meta in metas)
-    return any(meta.tool_use_id == target for meta in metas) or (has_teammate and mentions(files.transcript, target))
+    launched_by = {meta.tool_use_id for meta in metas}
+    return held | {
+        call_id
+        for call_id in call_ids
+        if call_id in launched_by or (has_teammate and mentions(files.transcript, call_id))
+    }
 
 
 def stray_file(files: SessionFiles, agent_id: str) -> str | None:
