@@ -110,8 +110,17 @@ class LocalTarget:
             match.process_ended = tracked.ended if self._was_searched else None
         return match
 
+    @property
+    def is_sought(self) -> bool:
+        """It has meant nothing so far, and the search is still under way."""
+        return not (self._was_searched or self._last_matched or self._kept or self.tracked)
+
     def may_be_touched_by(self, session_ids: Iterable[str]) -> bool:
         """A quick test of whether news of these conversations can change its match. It errs towards yes."""
+        if self.is_sought:
+            known = self._known
+            is_known_id = known.sessions_with_id(self.name.text) or known.index.runs(self.name.text)
+            return bool(is_known_id) or any(map(self._fit, known.witnesses_of(session_ids)))
         may_come_to_mean_another = self.tracked or self._kept or not self._last_matched
         return bool(may_come_to_mean_another) or not self._last_matched.isdisjoint(session_ids)
 
@@ -154,13 +163,12 @@ class LocalTarget:
 
     def _fitting(self, fit: Fit) -> list[Witness]:
         """The running witnesses that it fits in this way, oldest first, or else the latest that has gone."""
-        fitting = [
-            witness
-            for witness in self._loop.witnesses
-            if self.name.fit(Label(witness.session_id, name=witness.sighting.name)) is fit
-        ]
+        fitting = [witness for witness in self._loop.witnesses if self._fit(witness) is fit]
         fitting.sort(key=lambda witness: witness.began)
         return running_or_latest(fitting, is_running=lambda each: not each.gone, began=lambda each: each.began)
+
+    def _fit(self, witness: Witness) -> Fit | None:
+        return self.name.fit(Label(witness.session_id, name=witness.sighting.name))
 
     def _running_with_pid(self) -> list[Witness]:
         """A name such as `4242` is ambiguous while another session's process has that pid."""

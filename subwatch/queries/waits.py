@@ -143,7 +143,7 @@ class LocalWait:
         return {target.name.given: self._standing(target) for target in self._pending}
 
     def _standing(self, target: LocalTarget) -> str:
-        if not (match := target.match()):
+        if target.is_sought or not (match := target.match()):
             return self._misses.get(target, NEVER_SEEN) if target.was_searched else SEARCHING
         otherwise = "its process to exit" if self._condition.until == "ended" and match.live else "a later ending"
         return f"pending, waiting for {explain(self._loop, match).waiting_for or otherwise}"
