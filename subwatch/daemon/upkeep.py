@@ -9,6 +9,7 @@ SLICE = 2000
 """Events, or pages, in one step."""
 _A_FEW_SLICES = 5
 _LITTLE = 1 << 20
+_MOST_MAPPED = 2 << 30
 _INCREMENTAL = 2
 
 
@@ -49,12 +50,13 @@ def _delete_expired(db: sqlite3.Connection) -> Iterator[None]:
 
 def _empty_and_refill(db: sqlite3.Connection) -> None:
     """SQLite empties a whole table a hundred times as fast as it takes the same rows out of their indexes."""
-    db.execute("BEGIN IMMEDIATE")
+    db.executescript(f"PRAGMA mmap_size = {_MOST_MAPPED}; BEGIN IMMEDIATE")  # Mapped pages are visited faster.
     with db:
         db.execute("CREATE TEMP TABLE kept AS SELECT * FROM events WHERE seq > (SELECT seq FROM pruned)")
         db.execute("DELETE FROM events")
         db.execute("INSERT INTO events SELECT * FROM kept")
         db.execute("DROP TABLE kept")
+    db.executescript("PRAGMA mmap_size = 0")
 
 
 def _shrink(db: sqlite3.Connection) -> Iterator[None]:

@@ -59,7 +59,7 @@ class Publisher:
         self._events: list[Event] = []
         self._reports: list[Report] = []
         self._sent: dict[str, None] = {}
-        """The ids of the latest events. The journal has the others."""
+        """The names of the latest events. The journal has the others."""
         self._followed: set[str] = set()
         """The sessions that have had a key. Their events are sent from then on."""
         self._withheld: dict[str, list[AboutSession]] = {}
@@ -100,8 +100,8 @@ class Publisher:
 
     def was_sent_as_another_run(self, ending: SubagentCompleted) -> bool:
         """A guess that was never sent still splits a run in two. The next watcher may not make that guess."""
-        told = (event for event in self.storage.runs(ending.agent_id) if isinstance(event, SubagentCompleted))
-        return any(each.confirmed and each.ended_at == ending.ended_at and each.id != ending.id for each in told)
+        others = (event for event in self.storage.runs(ending.agent_id) if event.id != ending.id)
+        return any(_name_by_time(ending) in _names_of(event) for event in others)
 
     def was_started(self, ending: SubagentCompleted) -> bool:
         stored = self.storage.runs(ending.agent_id)
@@ -143,8 +143,9 @@ class Publisher:
 
     def _send(self, event: Event) -> None:
         """A fact is found again when its conversation is read again, and by both sides of a switch."""
-        if event.id not in self._sent:
-            self._sent[event.id] = None
+        names = _names_of(event)
+        if self._sent.keys().isdisjoint(names):
+            self._sent.update(dict.fromkeys(names))
             self._events.append(event)
             if len(self._sent) > 2 * BACKLOG:
                 self._sent = dict.fromkeys(list(self._sent)[BACKLOG:])
@@ -234,3 +235,14 @@ class Publisher:
         self._followed.discard(session_id)
         self._withheld.pop(session_id, None)
         self.index.forget(session_id)
+
+
+def _names_of(event: Event) -> tuple[str, ...]:
+    """Two readings that differ on a guess can give one run different numbers, and so different ids."""
+    if isinstance(event, SubagentCompleted) and event.confirmed:
+        return event.id, _name_by_time(event)
+    return (event.id,)
+
+
+def _name_by_time(ending: SubagentCompleted) -> str:
+    return f"{ending.agent_id} {ending.ended_at.timestamp()}"

@@ -148,6 +148,9 @@ DOUBTED = {
         7: fail a; 8: switch_back a""",
     "a second host comes while a monitor holds the first one's stretch": """
         a: start sdk-py; 1: prompt a; 2: start_monitor a; 3: fail a; b: resume a sdk-py""",
+    "two plans number a subagent's run differently, after an unseen round trip": """
+        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer a; 4: branch a; 5: switch_back a;
+        6: prompt a; 7: accept_plan a; 8: attach; 9: answer x; 10: accept_plan a""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

@@ -19,6 +19,8 @@ def overlaps(witnesses: Iterable[Presence], counted: Sequence[Span]) -> tuple[Sp
     """Each runs from when the second came until both had gone. `counted` has what each of the totals covers."""
     # One that has left in good order is among the totals too, and would seem to have met itself.
     seen = [_stay_of(each) for each in witnesses if each.came_at and each.gone in (None, "killed")]
+    if len(seen) + len(counted) < 2:
+        return ()
     first_ends = dict(reversed(counted))
     # A resume goes on from the totals that it finds, so its own do not say when it came.
     spans = (each if first_ends[each.since] == each.until else Span(each.until, each.until) for each in counted)
