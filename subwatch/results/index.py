@@ -165,19 +165,21 @@ class ResultIndex:
         """A stretch can be handed on many times, and can come back to a conversation that it had left."""
         reached = [handed_on.session_id]
         last_reached = []
+        last_switch = handed_on
         results: list[SessionResult] = []
         for session_id in reached:
             there = self._sessions.get(session_id)
             outcomes = there.outcomes_of(handed_on) if there else []
             results += [each for each in outcomes if not isinstance(each, HandedOn)]
-            further = [each.session_id for each in outcomes if isinstance(each, HandedOn)]
-            reached += [each for each in further if each not in reached]
+            further = [each for each in outcomes if isinstance(each, HandedOn)]
+            last_switch = max([last_switch, *further], key=_left_at)
+            reached += [each.session_id for each in further if each.session_id not in reached]
             last_reached += [] if further else [session_id]
         found.successors.extend(reached)
         if not (results or last_reached):  # It has gone round in a circle, and is known by another line where it began.
-            sessions = (self._sessions[session_id] for session_id in reached)
-            settled = (each for there in sessions for _, each in there.results.values() if type(each) is SessionSettled)
-            results += [each for each in settled if set(reached) <= set(each.began_in)][-1:]
+            placed = self._sessions[last_switch.session_id].results.values()
+            settled = (each for _, each in placed if isinstance(each, SessionSettled))
+            results += [each for each in settled if _left_at(each) >= handed_on.started_at][-1:]
         if not any(isinstance(result, SessionSettled) for result in results):
             found.awaited.extend(last_reached or reached)
         return results

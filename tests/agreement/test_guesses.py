@@ -151,6 +151,13 @@ DOUBTED = {
     "two plans number a subagent's run differently, after an unseen round trip": """
         1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer a; 4: branch a; 5: switch_back a;
         6: prompt a; 7: accept_plan a; 8: attach; 9: answer x; 10: accept_plan a""",
+    "a switch is dated before the subagent that it took along": """
+        1: stay_away; a: start sdk-py; 2: prompt a; 3: exit a; b: resume a cli; c: background b; 4: switch_back c;
+        5: prompt c; d: fork a; 6: attach; 7: prompt d; x: spawn c; 8: answer c; 9: read x 30000; 10: switch_back c;
+        e: background c""",
+    "a terminal that is seen to exit had switched twice unseen": """
+        a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; b: background a; 3: look 0.0; 4: switch_back b;
+        5: branch b; c: background b; 6: answer x""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -244,6 +251,13 @@ AWAITED = {
         1: stay_away; a: start cli; 2: prompt a; b: resume a sdk-py; c: resume b cli; 3: answer a;
         4: refuse_prompt c; 5: prompt a; 6: start_shell a; 7: answer a; 8: kill a; d: resume c cli; e: background d;
         9: switch_back e""",
+    "a stretch comes back from a branch, and is joined to another's": """
+        a: start cli; 1: stop_daemon; 2: prompt a; b: resume a cli; c: resume b cli; 3: look 3.0; 4: prompt c;
+        5: refuse_prompt b; 6: kill c; 7: start_daemon; x: spawn a; d: resume c cli; 8: branch d; 9: exit a;
+        10: prompt d; 11: answer d; 12: switch_back d""",
+    "a plan that was not traced gets no reply": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: prompt b; 3: accept_plan b; c: resume b cli; 4: answer a;
+        5: exit b""",
 }
 
 # The files tell what happened, though it looks like something else.

@@ -225,6 +225,8 @@ class ClaudeConversation:
                 self._judge.record_switch(departure, successor.session_id, successor.at)
                 if departure.was_followed_after(successor.at) or self._is_attended:
                     self._planner.note_round_trip(successor.session_id)
+            elif (yield from self._home.successors.has_turned_up(self._files(), departure)):
+                departure.log.note_unsure_exit(departure.gap)
 
     @property
     def _is_attended(self) -> bool:

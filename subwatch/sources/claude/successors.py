@@ -12,7 +12,7 @@ Times only say where to look.
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from subwatch.sources.claude.files import paths
@@ -52,6 +52,12 @@ class Successors:
         successor = yield from self._find(files, departure, came_at)
         # A process leaves after it came and before the next one writes. So no work can go round in a circle.
         return successor if successor and came_at < successor.at <= departure.until + SWITCH_SLACK else None
+
+    def has_turned_up(self, files: SessionFiles | None, departure: Departure) -> Steps[bool]:
+        """Has another session gained a file of one of its subagents since? Then it may have switched after all."""
+        holding = (yield from self._catalog.holding(files, departure.agent_ids)) if files else {}
+        left_at = max(departure.totals_at, departure.last_line_at)
+        return departure.wrote_totals and any(written_at > left_at for written_at, _ in _last_writes(holding))
 
     def _find(self, files: SessionFiles | None, departure: Departure, came_at: float) -> Steps[Successor | None]:
         process = departure.process
@@ -150,11 +156,9 @@ class Successors:
             if (yield from self._origins.began_at(other)) > left_at:
                 del holding[other]  # It was not there to be resumed. A branch has copied those files.
         went_on = [
-            (written_at, other.session_id)
-            for other, shared in holding.items()
-            for agent_id in shared
-            if left_at < (written_at := modified_at(paths.agent_files(other.subagents, agent_id)[0])) <= until
-            and not (new and new.session_id == other.session_id)
+            (written_at, session_id)
+            for written_at, session_id in _last_writes(holding)
+            if left_at < written_at <= until and not (new and new.session_id == session_id)
         ]
         if went_on:
             return Successor(min(went_on)[1], left_at)
@@ -193,6 +197,13 @@ class Successors:
     def _written_since(self, files: SessionFiles, departure: Departure) -> list[SessionFiles]:
         since = departure.last_line_at - SWITCH_SLACK
         return [other for other in self._catalog.neighbours(files) if self._catalog.written_at(other) >= since]
+
+
+def _last_writes(holding: dict[SessionFiles, frozenset[str]]) -> Iterator[tuple[float, str]]:
+    """When each session's transcript of each of those subagents was written, with that session's id."""
+    for files, agent_ids in holding.items():
+        for agent_id in agent_ids:
+            yield modified_at(paths.agent_files(files.subagents, agent_id)[0]), files.session_id
 
 
 def _is_in_gap(departure: Departure, at: float) -> bool:

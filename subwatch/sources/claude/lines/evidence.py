@@ -29,7 +29,7 @@ class Place(NamedTuple):
         return Citation(what, self.file, self.line)
 
 
-PromptKind = Literal["request", "queued", "skill", "message", "report", "alert", "objection", "aside"]
+PromptKind = Literal["request", "queued", "skill", "message", "report", "alert", "objection", "plan", "aside"]
 
 
 class Prompt(NamedTuple):
@@ -43,6 +43,7 @@ class Prompt(NamedTuple):
     | `report`    | The CLI, about background work: its end, or a monitor's event                 |
     | `alert`     | The CLI, about no work that we can know of, such as an asynchronous hook      |
     | `objection` | The CLI, turning an answer down: a stop hook, a schema, or a broken stream    |
+    | `plan`      | The CLI, carrying a plan out in a new session. It goes on from an open turn   |
     | `aside`     | The CLI, with anything else: a wake-up, or a note that needs no reply         |
     """
 

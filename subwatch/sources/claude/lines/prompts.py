@@ -83,7 +83,7 @@ def _in_session(session: SessionLines, line: Json, text: str, place: Place, writ
     if origin == "auto-continuation" or "scheduledTaskId" in line or "wakeupSource" in line:
         yield from session.continued(place) if origin == "auto-continuation" else session.woken(line, place)
         session.queue.withdraw(text)
-        yield Prompt(place, "aside", tasks=session.schedules.take_firing())
+        yield Prompt(place, "plan" if "planContent" in line else "aside", tasks=session.schedules.take_firing())
     elif session.is_command(line, text):
         yield from session.command(line, text, place)
     elif line.get("isMeta") and text == RESUME_NOTE:

@@ -133,9 +133,11 @@ def _is_exit_its_own(sharing: Sharing, last_turn: Turn) -> bool:
 
 def _may_have_switched(sharing: Sharing, last_turn: Turn) -> bool:
     """A switch is no exit. The work may have gone on where we cannot find it, or may never have come here."""
-    gap = sharing.log.break_after(last_turn.last.at)
-    onward = (gap.onward or gap.moved_to) if gap else sharing.log.moved_to
-    has_left = sharing.process.gone == "switched" or onward is not None
+    log = sharing.log
+    gap = log.break_after(last_turn.last.at)
+    in_its_stay = (each for each in log.breaks if 0 < sharing.process.came_at < each.since)
+    onward = (gap.onward or gap.moved_to) if gap else (log.moved_to or any(each.onward for each in in_its_stay))
+    has_left = sharing.process.gone == "switched" or bool(onward)
     return has_left or any(each.is_return for each in sharing.ledger.arrivals)
 
 

@@ -132,7 +132,7 @@ class SessionLog:
         self.mixed: list[Span] = []
         """When its lines may be those of two processes. See `sharing`."""
         self._miscounts: list[Span] = []
-        """When the totals did not match its processes: one too many, or none before another entrypoint wrote."""
+        """When the totals did not plainly show one exit: they were too many, or missing, or perhaps a switch's."""
         self.first_at = math.inf
         """The time of its first line."""
         self.overlapping_start: float | None = None
@@ -198,6 +198,11 @@ class SessionLog:
         if not self.totals and self.worked_at > (self.breaks[-1].until if self.breaks else -math.inf) - INSTANT:
             self._miscounts.append(Span(at, at))
 
+    def note_unsure_exit(self, gap: Break) -> None:
+        """Its totals may be those of a switch that we cannot trace."""
+        if (sign := Span(gap.since, gap.until)) not in self._miscounts:
+            self._miscounts.append(sign)
+
     def may_be_by(self, entrypoint: str | None) -> bool:
         return None in (entrypoint, self.entrypoint) or entrypoint == self.entrypoint
 
@@ -246,7 +251,7 @@ class SessionLog:
             if turn and not turn.finished and prompt.kind != "queued":
                 following.overtakes = turn.last.at < prompt.place.at
             return following
-        if prompt.kind == "objection":
+        if prompt.kind in ("objection", "plan"):
             return turn or self._begin(prompt.place, prompt.kind, now)
         if turn and not turn.finished:
             return turn
