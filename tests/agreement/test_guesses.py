@@ -317,6 +317,9 @@ TOLD = {
     "a child is launched between a return and a /clear": """
         a: start cli; 1: look 0.0; 2: prompt a; x: spawn a; y: spawn x; 3: answer a; 4: branch a; 5: switch_back a;
         z: spawn y; 6: clear a""",
+    "a monitor holds a stretch that has been to a branch and back": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: branch a; 4: switch_back a; 5: answer x;
+        6: start_monitor a; 7: answer a""",
     "a branch copies a flag from before its subagent woke": """
         a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; y: spawn x; 3: answer x; b: background a; 4: stop y;
         5: switch_back b; 6: branch b""",

@@ -98,7 +98,7 @@ class Successors:
             if (yield from self._continues(files, other, departure)):
                 at = yield from self._origins.began_at(other)
                 if at > work_began_at and _is_in_gap(departure, at):
-                    # The totals are dated too early if the session had been resumed.
+                    # The time that we infer for the totals is too early if the session had been resumed.
                     candidates.append(Successor(other.session_id, max(at, departure.totals_at)))
             yield
         return min(candidates, key=lambda successor: successor.at, default=None)
@@ -216,7 +216,7 @@ def _time_from_totals(files: SessionFiles, departure: Departure, at: float) -> f
 
 
 def _totals_file_time(files: SessionFiles, departure: Departure) -> float:
-    """The totals of a resumed session are dated too early. If they are its last line, the file's time is theirs."""
+    """After a resume, the time that we infer for the totals is too early. If they end the file, use its time."""
     return modified_at(files.transcript) if departure.totals_end_file else 0.0
 
 

@@ -8,7 +8,7 @@ all their work. There is then nothing to guess. After any sign to the contrary, 
 | On a run, by the CLI's notice | Whichever process ran it                                                 |
 | On any other run              | If one process wrote it, and we have followed it from its start          |
 | On a stretch                  | If one process wrote it, and the past is plain or its own lines prove it |
-| That rests on an exit         | If also that exit was surely its own process's                           |
+| Based on an exit              | Only with proof that the process which exited had this work              |
 """
 
 import math
@@ -26,7 +26,7 @@ _CUT_OFF = ("exited", "died")
 def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
     if ruling.cause is None:
         return False
-    # What came before it has had a verdict too soon, or lies in another conversation.
+    # It may be the rest of a run that we ended too early, or that began in another conversation.
     is_fragment = bool(run.turn.caused_by) or (run.number > 1 and not run.turn.began_with_prompt)
     if ruling.cause in _CUT_OFF:
         if is_fragment or run.may_be_elsewhere or sharing.had_two_writers():
@@ -35,7 +35,7 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
     if run.is_proved_by_notice(ruling):
         return False
     has_doubtful_child = not all(child.confirmed for child in run.untold)
-    # A move to the background interrupts each subagent, and a branch copies an old flag so that it looks new.
+    # A move to the background interrupts each subagent. /branch copies the meta file, so an old end flag looks fresh.
     may_have_moved = ruling.cause in ("interrupted", "no_answer") and sharing.ledger.has_changed_hands
     return is_fragment or has_doubtful_child or may_have_moved or sharing.had_two_writers()
 
@@ -84,7 +84,7 @@ def _proves_itself(sharing: Sharing, stretch: StretchFacts) -> bool:
 
 
 def _may_have_other_work(sharing: Sharing, stretch: StretchFacts) -> bool:
-    """Then the prompt would have joined the stretch of that work."""
+    """May its process have had earlier work open? If so, this prompt belongs to the stretch of that work."""
     # Only a reply says which process had a prompt.
     may_be_anothers = not stretch.turn.has_reply and bool(sharing.ledger.agents) and not sharing.has_plain_past()
     return may_be_anothers or _has_loose_end(sharing) or _may_have_brought_work(sharing, stretch)
@@ -148,8 +148,8 @@ def _had_left_before(sharing: Sharing) -> bool:
 
 
 def _had_company(sharing: Sharing, last_turn: Turn) -> bool:
-    """Was another there in its stay? Unless we saw it go, that may have been at any time before the next one came."""
+    """Did a second process overlap this one? If we missed its exit, all the time before the next process counts."""
     process = sharing.process
     gap = sharing.log.break_after(last_turn.last.at)
     since = process.came_at if process.was_seen_going else -math.inf
-    return sharing.had_company(since, gap.until if gap else math.inf)
+    return sharing.may_overlap_between(since, gap.until if gap else math.inf)

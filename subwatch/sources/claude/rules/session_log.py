@@ -131,7 +131,7 @@ class SessionLog:
         """Each time that a process with another entrypoint wrote next."""
         self.mixed: list[Span] = []
         """When its lines may be those of two processes. See `sharing`."""
-        self._miscounts: list[Span] = []
+        self._unsure_exits: list[Span] = []
         """When the totals did not plainly show one exit: they were too many, or missing, or perhaps a switch's."""
         self.first_at = math.inf
         """The time of its first line."""
@@ -190,18 +190,18 @@ class SessionLog:
         """Each time that its lines do not plainly show one process leaving before the next one came."""
         yield from (span for span in self.mixed if span.until > self.first_at)
         yield from (Span(gap.since, gap.since) for gap in self.breaks if not gap.is_clean)
-        yield from self._miscounts
+        yield from self._unsure_exits
 
     def note_relief(self, at: float) -> None:
         """A process with another entrypoint has written next."""
         self.relieved_at.append(at)
         if not self.totals and self.worked_at > (self.breaks[-1].until if self.breaks else -math.inf) - INSTANT:
-            self._miscounts.append(Span(at, at))
+            self._unsure_exits.append(Span(at, at))
 
     def note_unsure_exit(self, gap: Break) -> None:
         """Its totals may be those of a switch that we cannot trace."""
-        if (sign := Span(gap.since, gap.until)) not in self._miscounts:
-            self._miscounts.append(sign)
+        if (sign := Span(gap.since, gap.until)) not in self._unsure_exits:
+            self._unsure_exits.append(sign)
 
     def may_be_by(self, entrypoint: str | None) -> bool:
         return None in (entrypoint, self.entrypoint) or entrypoint == self.entrypoint
@@ -311,7 +311,7 @@ class SessionLog:
         if self.totals and totals.overlap(self.totals):
             self.note_mixed(self.worked_at, totals.written_after)  # Both were there, and have left one after the other.
         if self.totals and not totals.repeats(self.totals) and not self.moved_to:
-            self._miscounts.append(Span(self.latest + INSTANT, self.latest + INSTANT))
+            self._unsure_exits.append(Span(self.latest + INSTANT, self.latest + INSTANT))
         self.are_totals_repeated = self.totals is not None and self.moved_to is None
         if self.totals is None or self.totals.by_later_process:
             self.totals = totals

@@ -31,10 +31,10 @@ class Sharing:
         """Until this work ended, did each process leave in good order before the next one came?"""
         return not any(sign.since <= self.span.until for sign in self._signs_of_company())
 
-    def had_company(self, since: float, until: float) -> bool:
+    def may_overlap_between(self, since: float, until: float) -> bool:
         return any(since < sign.until and sign.since < until for sign in self._signs_of_company())
 
-    def was_shared(self) -> bool:
+    def is_known_to_overlap(self) -> bool:
         """Is a second process known to have been here during the work?"""
         return any(map(self.span.touches, self.process.overlaps))
 
@@ -54,20 +54,22 @@ class Sharing:
         outlived_its_process = gap is not None and gap.onward is None and gap.until < self.span.until
         return outlived_its_process or any(map(self.span.touches, self._times_of_two_writers()))
 
-    def has_shared_since(self, at: float) -> bool:
+    def had_two_writers_since(self, at: float) -> bool:
         """Has a second process written here since then, or at any time in this one's stay?"""
         stay_began = max(self.process.came_at, self.log.first_at)
         so_far = Span(min(at, self.span.since, stay_began), self.log.latest)
-        return any(map(so_far.touches, self._times_of_two_writers()))
+        # A sign of one instant can also be that of a lone process which left and came back.
+        signs = (sign for sign in self._times_of_two_writers() if sign.since < sign.until or self.process.overlaps)
+        return any(map(so_far.touches, signs))
 
     def may_not_own(self, task: Launch) -> bool:
-        """Another process may have launched it, or have been given the prompt that ends its hold."""
+        """Another process may have launched it, or have had the next prompt, after which it delays no ending."""
         came_back_at = max((each.place.at for each in self.ledger.arrivals if each.is_return), default=-math.inf)
         others = [] if self.process.gone else [stay for stay in self.ledger.counted if stay.until > came_back_at]
         if (totals := self.log.totals) and totals.began <= self.process.came_at:
             others = [stay for stay in others if stay.since != totals.began]  # Its own, if it is about to exit.
         was_another_here = any(stay.since < task.place.at <= stay.until for stay in others)
-        return was_another_here or self.has_shared_since(task.place.at)
+        return was_another_here or self.had_two_writers_since(task.place.at)
 
     def _times_of_two_writers(self) -> Iterator[Span]:
         yield from self.log.mixed

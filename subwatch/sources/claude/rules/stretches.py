@@ -138,7 +138,8 @@ class Stretches:
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
         sharing = self._sharing(Span(turn.first.at, onward.at), facts.process)
-        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=sharing.has_plain_past())
+        has_plain_past = sharing.has_plain_past() and not turn.ended_by.is_outlived
+        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=has_plain_past)
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
@@ -146,13 +147,13 @@ class Stretches:
         has_stray = any(
             self._ledger.stayed_behind(each, self._ledger.agents[each].left_from) for each in onward.agent_ids
         )
-        had_company = sharing.had_two_writers() or sharing.was_shared()
+        had_company = sharing.had_two_writers() or sharing.is_known_to_overlap()
         self._handovers.append(
             left._replace(
                 since=turn.first.at,
                 agent_ids=frozenset((*self._work.agent_ids, *onward.agent_ids)),
                 lines=(turn.first, turn.ended_by.last_line),
-                is_mixed=had_company or turn.ended_by.is_outlived or has_stray,
+                is_mixed=had_company or has_stray,
             )
         )
         runs = tuple((agent_id, self._ledger.agents[agent_id].run) for agent_id in onward.agent_ids)
@@ -313,7 +314,9 @@ class Stretches:
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
         has_own_shell = any(launch.runs_a_shell for launch in (*pending, *through_runs))
         if process.status == "background" and not has_own_shell:
-            had_company = process.has_met_another or log.had_second_process or sharing.has_shared_since(turn.first.at)
+            had_company = (
+                process.has_met_another or log.had_second_process or sharing.had_two_writers_since(turn.first.at)
+            )
             has_old_shell |= process.may_have_brought_work or had_company
         ignores_shell = process.status == "background" and has_old_shell
         if ignores_shell:
