@@ -258,6 +258,10 @@ AWAITED = {
     "a plan that was not traced gets no reply": """
         a: start cli; 1: prompt a; b: resume a cli; 2: prompt b; 3: accept_plan b; c: resume b cli; 4: answer a;
         5: exit b""",
+    "a stretch is joined to an onlooker's own in the session that it goes to": """
+        a: start cli; 1: stop_daemon; 2: prompt a; b: resume a cli; c: resume b cli; 3: clear b; 4: look 3.0;
+        5: prompt c; 6: refuse_prompt b; 7: kill c; 8: start_daemon; x: spawn a; d: resume c cli; 9: branch d;
+        10: exit a; 11: switch_back d""",
 }
 
 # The files tell what happened, though it looks like something else.
@@ -320,6 +324,8 @@ TOLD = {
     "a monitor holds a stretch that has been to a branch and back": """
         a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: branch a; 4: switch_back a; 5: answer x;
         6: start_monitor a; 7: answer a""",
+    "a shell ends after it has been to a branch and back": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: branch a; 5: switch_back a; 6: end_shell a""",
     "a branch copies a flag from before its subagent woke": """
         a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; y: spawn x; 3: answer x; b: background a; 4: stop y;
         5: switch_back b; 6: branch b""",

@@ -80,8 +80,11 @@ class PlannedInheritance:
         self.elsewhere = {other: agents for other, agents in plan.elsewhere.items() if other != session_id}
         self._borrowed = frozenset[str]().union(*self.elsewhere.values())
 
-    def began_in(self, started_at: float) -> tuple[str, ...]:
-        bringing = (switch for switch in self._plan.arrivals if switch.since <= started_at <= switch.last_line_at)
+    def began_in(self, first: Place, last: Place) -> tuple[str, ...]:
+        # With two processes here, lines that were brought can be joined to a turn of this conversation's own.
+        times = (first.at,) if self._session_id in last.file else (first.at, last.at)
+        arrivals = self._plan.arrivals
+        bringing = (each for each in arrivals if any(each.since <= at <= each.last_line_at for at in times))
         return tuple(dict.fromkeys(part.session_id for switch in bringing for part in switch.parts))
 
     def own_since(self, agent_id: str) -> float:

@@ -6,8 +6,8 @@ from subwatch.sources.claude.lines.evidence import Place
 
 
 class Inheritance(Protocol):
-    def began_in(self, started_at: float) -> tuple[str, ...]:
-        """The conversations that have handed on the stretch which started at this time."""
+    def began_in(self, first: Place, last: Place) -> tuple[str, ...]:
+        """The conversations that have handed on the stretch with these first and last lines."""
 
     def own_since(self, agent_id: str) -> float:
         """This subagent's runs from before this time are another conversation's."""

@@ -274,6 +274,7 @@ class Ledger:
                 if arrival.since < log.latest:
                     log.overlapping_start = arrival.since
                     log.note_mixed(arrival.since, log.latest)  # Only their times say whose the subagents are.
+                log.are_totals_outlived |= any(launch.task in log.open_tasks for launch in arrival.standing)
                 log.add_break(max(arrival.since, log.latest + INSTANT), "unknown")
                 self._entered_at = arrival.place.at
         for launch in arrival.standing:

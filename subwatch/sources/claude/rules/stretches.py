@@ -417,7 +417,7 @@ class Stretches:
             first_line=turn.first.uid,
             last_line=(work.last_id or "") if turn.stands_in else turn.last.uid,
             position=turn.position,
-            began_in=self._ledger.inheritance.began_in(turn.first.at),
+            began_in=self._ledger.inheritance.began_in(turn.first, turn.last),
             followed_at=followed_at,
             subagents=Tally(**work.outcomes),
             pending=_pending(facts, ruling),
