@@ -158,6 +158,9 @@ DOUBTED = {
     "a terminal that is seen to exit had switched twice unseen": """
         a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; b: background a; 3: look 0.0; 4: switch_back b;
         5: branch b; c: background b; 6: answer x""",
+    "a subagent that comes back is taken from the stretch that launched it": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: halt a; 3: prompt b; 4: branch a;
+        5: answer x; 6: send_message x; 7: interrupt a; 8: switch_back a""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -326,6 +329,11 @@ TOLD = {
         6: start_monitor a; 7: answer a""",
     "a shell ends after it has been to a branch and back": """
         a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: branch a; 5: switch_back a; 6: end_shell a""",
+    "a subagent is stopped after a /clear and a return": """
+        a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; 3: clear a; 4: switch_back a; 5: stop x""",
+    "the original session resumes a subagent of an earlier stretch than the one that moved": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; 3: interrupt a; 4: prompt a; y: spawn a; 5: answer a;
+        b: background a; 6: fail y; c: resume a cli; 7: prompt c; 8: answer b; 9: send_message x""",
     "a branch copies a flag from before its subagent woke": """
         a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; y: spawn x; 3: answer x; b: background a; 4: stop y;
         5: switch_back b; 6: branch b""",

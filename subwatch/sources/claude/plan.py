@@ -106,7 +106,8 @@ class PlannedInheritance:
     def is_left_behind(self, agent_id: str, place: Place) -> bool:
         if self._session_id in place.file or self.is_linked(agent_id):  # Each of a session's paths holds its id.
             return False
-        return place.at > max((switch.at for switch in self._switches_with(agent_id)), default=math.inf)
+        switches = self._switches_with(agent_id) or self._plan.arrivals
+        return place.at > max((switch.at for switch in switches), default=math.inf)
 
     def _switches_with(self, agent_id: str) -> list[Switch]:
         return [switch for switch in self._plan.arrivals if agent_id in switch.agents]

@@ -75,6 +75,8 @@ def _proves_itself(sharing: Sharing, stretch: StretchFacts) -> bool:
     """Whichever process had it, it began and ended here, and that process had no other work in hand."""
     if _was_handed_on(sharing) or stretch.outlasts_turn or _hears_of_loose_end(sharing):
         return False
+    if stretch.turn.leaves_agents:
+        return False  # The CLI counted a subagent that we have given to other work.
     process = sharing.process
     may_have_shell = bool(sharing.ledger.launched) and (stretch.ignores_shell or not process.at_rest)
     if may_have_shell and (_has_loose_end(sharing) or sharing.log.had_second_process):

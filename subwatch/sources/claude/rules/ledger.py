@@ -415,8 +415,8 @@ class Ledger:
     # Launches and receipts
 
     def _launch(self, launch: Launch, agent: Agent | None, now: float) -> None:
-        is_anothers = agent is not None and self.inheritance.is_left_behind(agent.id, launch.place)
-        if launch.kind == "agent" and launch.task not in self.agents and not is_anothers:
+        may_lie_elsewhere = agent is not None and self.inheritance.is_borrowed(agent.id)
+        if launch.kind == "agent" and launch.task not in self.agents and not may_lie_elsewhere:
             self.missing[launch.task] = launch.place, now
         if launch.kind != "agent":
             self.launched.add(launch.task)
@@ -448,6 +448,9 @@ class Ledger:
         # It is queued as the later process starts, and can be delivered long after that.
         if receipt.status == "lost" and not receipt.delivery:
             log.note_resume(receipt.place.at, "died", self._entered_at)
+        elif log.totals and receipt.status == "stopped" and receipt.delivery and log.entrypoint == "cli":
+            # A terminal that exits gives the model no more notices. So it had only switched, and has come back.
+            log.are_totals_outlived |= self.receipts.take_back_exit(receipt)
         elif log.totals and receipt.status == "stopped" and not log.moved_to:
             receipt = replace(receipt, status="exited")
         elif log.totals and receipt.status in ("completed", "failed", "stopped") and not receipt.delivery:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from subwatch.sources.claude.lines.evidence import Receipt
 from subwatch.sources.claude.rules.session_log import Heard
@@ -42,6 +43,14 @@ class Receipts:
                         self._spent_marks[agent_id] = (*spent, mark)
             if not by_mark:
                 self._by_task.pop(name, None)
+
+    def take_back_exit(self, stop: Receipt) -> bool:
+        """No exit caused this stop. Returns whether we had thought so."""
+        heard = self._by_task.get(stop.task, {}).get(stop.mark)
+        if heard is None or heard.receipt.status != "exited":
+            return False
+        heard.receipt = replace(heard.receipt, status="stopped")
+        return True
 
     def about(self, names: Iterable[str]) -> list[Heard]:
         return [heard for name in names if name in self._by_task for heard in self._by_task[name].values()]
