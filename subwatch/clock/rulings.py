@@ -135,6 +135,8 @@ class Run(Work):
     seen: float
     """When we saw its last line."""
     is_answered: bool = False
+    is_told_elsewhere: bool = False
+    """Another conversation has this run and later ones. Told from here, it would seem to be the latest."""
     agent_type: str | None = None
     description: str | None = None
     parent_agent_id: str | None = None

@@ -97,13 +97,15 @@ class StabilityClock:
 
     def rule_on_run(self, run: Run, ruling: Ruling) -> SubagentCompleted | None:
         """Returns the ending, if it is declared. A run that has not changed and is never due need not be put again."""
-        self._announce(run)
+        if not run.is_told_elsewhere:
+            self._announce(run)
         if not self._has_held(ruling.due):
             self.runs[run.agent_id] = Open(run, ruling)
             return None
         self._forget_run(run.agent_id)
         ending = SubagentCompleted(**self._about(run, "completed") | _verdict(run, ruling))
-        self._findings.append(Finding(ending, run.who, run.ended_at, run.ended_at, run))
+        if not run.is_told_elsewhere:
+            self._findings.append(Finding(ending, run.who, run.ended_at, run.ended_at, run))
         return ending
 
     def rule_on_stretch(self, stretch: Stretch, ruling: Ruling) -> SessionSettled | None:

@@ -86,6 +86,8 @@ class Agent:
     """Its latest run, while that lies before `own_since`."""
     left_from: float = math.inf
     """When the run began that has gone on in another conversation."""
+    is_back_home: bool = False
+    """That is the one that it came from, which has been resumed and has given it more work."""
 
     @property
     def has_left(self) -> bool:
@@ -357,7 +359,8 @@ class Ledger:
             return
         turn = agent.turns[-1] if agent.turns else None
         if is_message and (turn is None or turn.finished) and self.inheritance.is_left_behind(agent.id, place):
-            agent.left_from = place.at  # The session that it came from has been resumed, and has begun another run.
+            agent.left_from = place.at
+            agent.is_back_home = True
             return
         if turn and is_message:
             children = (task for each in agent.turns for task in each.launches.values() if task.kind == "agent")

@@ -232,6 +232,7 @@ class Runs:
             name_in_ids=turn.first.uid if agent.run > 1 else "",
             seen=turn.seen,
             is_answered=turn.final,
+            is_told_elsewhere=agent.is_back_home and self._ledger.was_brought(Turn.of_one_line(turn.last)),
             agent_type=meta.agent_type if meta else None,
             description=description,
             parent_agent_id=meta.parent_agent_id if meta else None,
