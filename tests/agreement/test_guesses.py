@@ -161,6 +161,9 @@ DOUBTED = {
     "a subagent that comes back is taken from the stretch that launched it": """
         a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: halt a; 3: prompt b; 4: branch a;
         5: answer x; 6: send_message x; 7: interrupt a; 8: switch_back a""",
+    "a prompt fails in a branch of a session that a subagent passes through": """
+        a: start cli; 1: clear a; 2: clear a; 3: prompt a; x: spawn a; 4: answer a; 5: switch_back a; 6: branch a;
+        7: prompt a; 8: fail a; 9: switch_back a""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

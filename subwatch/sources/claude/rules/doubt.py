@@ -101,7 +101,8 @@ def _may_have_brought_work(sharing: Sharing, stretch: StretchFacts) -> bool:
     came_by = process.came_at or sharing.span.since
     log = sharing.log
     has_past = any(gap.since < came_by for gap in log.breaks) or log is not sharing.ledger.first_log
-    return may_have_switched and has_past and not _was_handed_on(sharing)
+    began_by_unseen_switch = process.may_have_brought_work and not process.came_at  # It may have followed a /resume.
+    return may_have_switched and (has_past or began_by_unseen_switch) and not _was_handed_on(sharing)
 
 
 def _was_handed_on(sharing: Sharing) -> bool:
