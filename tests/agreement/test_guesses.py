@@ -268,6 +268,9 @@ AWAITED = {
         a: start cli; 1: stop_daemon; 2: prompt a; b: resume a cli; c: resume b cli; 3: clear b; 4: look 3.0;
         5: prompt c; 6: refuse_prompt b; 7: kill c; 8: start_daemon; x: spawn a; d: resume c cli; 9: branch d;
         10: exit a; 11: switch_back d""",
+    "a notice gets no reply in a branch that was not traced": """
+        a: start cli; 1: prompt a; x: spawn a; b: resume a cli; 2: interrupt a; 3: branch a; 4: switch_back a;
+        5: branch a; 6: stop x; 7: exit a; 8: switch_back b""",
 }
 
 # The files tell what happened, though it looks like something else.

@@ -1,5 +1,7 @@
 """Where the files cannot tell, one plain rule gives a verdict that is not confirmed."""
 
+import shutil
+
 import pytest
 
 from tests.conversations.asking import history, late_wait, outline, turn
@@ -217,3 +219,18 @@ class TestAProcessesOwnTotals:
         session.exit()
         await rig.step(1)
         assert [(each.outcome, each.confirmed) for each in rig.of("session.settled")] == [("stopped", True)]
+
+
+async def test_after_a_kill_no_ending_is_confirmed_while_the_cli_counts_a_subagent_that_we_do_not_have(rig):
+    first = rig.claude.start()
+    first.prompt()
+    first.kill()
+    await rig.open()
+    session = rig.claude.resume(first)
+    session.prompt()
+    agent = session.spawn()
+    shutil.rmtree(agent.transcript.parent)
+    session.halt()
+    session.kill()
+    await rig.step(3)
+    assert [(each.cause, each.confirmed) for each in rig.of("session.settled")] == [("hook", False)]

@@ -164,20 +164,8 @@ class Successors:
             return Successor(min(went_on)[1], left_at)
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
             if (yield from _mentions(other, departure.lived_on, departure.last_line_at)):
-                resumed = yield from self._forerunner(other, left_at)
-                return Successor(resumed.session_id, left_at)
+                return Successor(other.session_id, left_at)
         return None
-
-    def _forerunner(self, files: SessionFiles, at: float) -> Steps[SessionFiles]:
-        """If this session had yet to begin then, the work came to it through the one that it names as its origin."""
-        passed = {files}
-        while (yield from self._origins.began_at(files)) > at:
-            opening = self._origins.opening(files)
-            origin = self._catalog.first(opening.came_from) if opening and opening.came_from else None
-            if origin is None or origin in passed:
-                break
-            passed.add(files := origin)
-        return files
 
     def _as_recorded(self, files: SessionFiles, departure: Departure) -> Successor | None:
         """A record says when its process came to the session that it is in."""

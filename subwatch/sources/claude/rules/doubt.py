@@ -43,7 +43,7 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
 def doubts_stretch(sharing: Sharing, stretch: StretchFacts, ruling: Ruling) -> bool:
     if ruling.cause is None:
         return False
-    if sharing.had_two_writers() or stretch.ignores_task or _is_fragment(sharing, stretch):
+    if sharing.had_two_writers() or _is_fragment(sharing, stretch):
         return True
     if stretch.is_cut_presumed or (stretch.cut_short and not stretch.exit):
         return True  # One of its subagents may be another process's, or may have gone on.

@@ -454,9 +454,9 @@ class Ledger:
         elif log.totals and receipt.status == "stopped" and receipt.delivery and log.entrypoint == "cli":
             # A terminal that exits gives the model no more notices. So it had only switched, and has come back.
             log.are_totals_outlived |= self.receipts.take_back_exit(receipt)
-        elif log.totals and receipt.status == "stopped" and not log.moved_to:
+        elif log.totals and receipt.status == "stopped":
             receipt = replace(receipt, status="exited")
-        elif log.totals and receipt.status in ("completed", "failed", "stopped") and not receipt.delivery:
+        elif log.totals and receipt.status in ("completed", "failed") and not receipt.delivery:
             log.are_totals_outlived = True
         if not any(each.end_task(receipt, now) for each in self.logs):
             self._keep(receipt, now)

@@ -5,11 +5,9 @@
 | Is the past plain?               | Those of any second process, and each earlier exit that was not clean          |
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from subwatch.sources.claude.lines.evidence import Launch
 from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.ledger import Ledger
 from subwatch.sources.claude.rules.presence import Presence
@@ -58,18 +56,7 @@ class Sharing:
         """Has a second process written here since then, or at any time in this one's stay?"""
         stay_began = max(self.process.came_at, self.log.first_at)
         so_far = Span(min(at, self.span.since, stay_began), self.log.latest)
-        # A sign of one instant can also be that of a lone process which left and came back.
-        signs = (sign for sign in self._times_of_two_writers() if sign.since < sign.until or self.process.overlaps)
-        return any(map(so_far.touches, signs))
-
-    def may_not_own(self, task: Launch) -> bool:
-        """Another process may have launched it, or have had the next prompt, after which it delays no ending."""
-        came_back_at = max((each.place.at for each in self.ledger.arrivals if each.is_return), default=-math.inf)
-        others = [] if self.process.gone else [stay for stay in self.ledger.counted if stay.until > came_back_at]
-        if (totals := self.log.totals) and totals.began <= self.process.came_at:
-            others = [stay for stay in others if stay.since != totals.began]  # Its own, if it is about to exit.
-        was_another_here = any(stay.since < task.place.at <= stay.until for stay in others)
-        return was_another_here or self.had_two_writers_since(task.place.at)
+        return any(map(so_far.touches, self._times_of_two_writers()))
 
     def _times_of_two_writers(self) -> Iterator[Span]:
         yield from self.log.mixed

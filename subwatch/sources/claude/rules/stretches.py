@@ -138,8 +138,7 @@ class Stretches:
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
         sharing = self._sharing(Span(turn.first.at, onward.at), facts.process)
-        has_plain_past = sharing.has_plain_past() and not turn.ended_by.is_outlived
-        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=has_plain_past)
+        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=sharing.has_plain_past())
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
@@ -170,7 +169,9 @@ class Stretches:
         if log.notice is None or not log.unanswered or len(log.turns) > 1:
             return
         as_turn = Turn.of_one_line(log.notice.place)
-        if self._standing.caused(log.notice.tasks) and (log.turns or presences.witnessed(as_turn, log).gone):
+        is_of_untraced_run = bool(log.runs) and not (log.turns or log.last_settled)  # Its stretch is not here.
+        is_old_news = is_of_untraced_run or self._standing.caused(log.notice.tasks)
+        if is_old_news and (log.turns or presences.witnessed(as_turn, log).gone):
             log.begin_turn_for_notice()
 
     def _drop_runs_of_work_that_left(self) -> None:
@@ -306,9 +307,7 @@ class Stretches:
         pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
         sharing = self._sharing(Span(turn.first.at, math.inf), process)
         # Another process's standing work might hold it for ever.
-        has_lost_run = self._work.cut_short or any(done.cut_off for done in log.runs)
-        doubted = [each for each in pending if each.is_standing and (has_lost_run or sharing.may_not_own(each))]
-        pending = [launch for launch in pending if launch not in doubted]
+        pending = [each for each in pending if not (each.is_standing and sharing.had_two_writers_since(each.place.at))]
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
@@ -331,7 +330,6 @@ class Stretches:
             pending=(*pending, *through_runs),
             standing=standing,
             ignores_shell=ignores_shell,
-            ignores_task=bool(doubted),
             gave_up=len(awaited) < len(launches),
             owed_since=max(log.notice_seen, facts.owed_since or 0) if notice_given else facts.owed_since,
             notice_given=notice_given,
