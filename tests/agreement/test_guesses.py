@@ -164,6 +164,9 @@ DOUBTED = {
     "a prompt fails in a branch of a session that a subagent passes through": """
         a: start cli; 1: clear a; 2: clear a; 3: prompt a; x: spawn a; 4: answer a; 5: switch_back a; 6: branch a;
         7: prompt a; 8: fail a; 9: switch_back a""",
+    "a prompt is interrupted in a branch to which a subagent has come unseen": """
+        a: start cli; 1: clear a; 2: clear a; 3: prompt a; x: spawn a; 4: answer a; 5: switch_back a; 6: branch a;
+        7: prompt a; 8: interrupt a; 9: prompt a""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

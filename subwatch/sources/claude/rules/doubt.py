@@ -81,8 +81,11 @@ def _proves_itself(sharing: Sharing, stretch: StretchFacts) -> bool:
     may_have_shell = bool(sharing.ledger.launched) and (stretch.ignores_shell or not process.at_rest)
     if may_have_shell and (_has_loose_end(sharing) or sharing.log.had_second_process):
         return False  # It may be this stretch's, though we took it for an earlier one's.
-    cli_says_none_runs = stretch.turn.all_clear_at is not None or process.is_between_turns
-    return cli_says_none_runs or not _may_have_other_work(sharing, stretch)
+    return _cli_says_none_runs(stretch) or not _may_have_other_work(sharing, stretch)
+
+
+def _cli_says_none_runs(stretch: StretchFacts) -> bool:
+    return stretch.turn.all_clear_at is not None or stretch.process.is_between_turns
 
 
 def _may_have_other_work(sharing: Sharing, stretch: StretchFacts) -> bool:
@@ -101,8 +104,10 @@ def _may_have_brought_work(sharing: Sharing, stretch: StretchFacts) -> bool:
     came_by = process.came_at or sharing.span.since
     log = sharing.log
     has_past = any(gap.since < came_by for gap in log.breaks) or log is not sharing.ledger.first_log
-    began_by_unseen_switch = process.may_have_brought_work and not process.came_at  # It may have followed a /resume.
-    return may_have_switched and (has_past or began_by_unseen_switch) and not _was_handed_on(sharing)
+    # A new session has no past, but the /clear or /branch that began it may have followed such a /resume.
+    is_vouched_for = bool(process.came_at) and (bool(stretch.exit) or _cli_says_none_runs(stretch))
+    began_in_doubt = process.may_have_brought_work and not is_vouched_for
+    return may_have_switched and (has_past or began_in_doubt) and not _was_handed_on(sharing)
 
 
 def _was_handed_on(sharing: Sharing) -> bool:
