@@ -274,6 +274,9 @@ AWAITED = {
     "a notice gets no reply in a branch that was not traced": """
         a: start cli; 1: prompt a; x: spawn a; b: resume a cli; 2: interrupt a; 3: branch a; 4: switch_back a;
         5: branch a; 6: stop x; 7: exit a; 8: switch_back b""",
+    "a later terminal's note follows a notice that got no reply": """
+        a: start cli; 1: prompt a; x: spawn a; 2: start_shell a; b: resume a cli; 3: interrupt a; 4: branch a;
+        5: switch_back a; 6: branch a; 7: stop x; 8: exit a; 9: switch_back b""",
 }
 
 # The files tell what happened, though it looks like something else.

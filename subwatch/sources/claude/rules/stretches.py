@@ -94,7 +94,7 @@ class Stretches:
         oldest_open = min((agent.turns[0].first.at for agent in self._ledger.open_in(log)), default=math.inf)
         while True:
             self._drop_runs_of_work_that_left()
-            self._add_turn_for_orphan_run()
+            self._add_turn_for_orphan_run(presences)
             self._add_turn_for_old_news(presences)
             if not turns:
                 return
@@ -169,9 +169,7 @@ class Stretches:
         if log.notice is None or not log.unanswered or len(log.turns) > 1:
             return
         as_turn = Turn.of_one_line(log.notice.place)
-        is_of_untraced_run = bool(log.runs) and not (log.turns or log.last_settled)  # Its stretch is not here.
-        is_old_news = is_of_untraced_run or self._standing.caused(log.notice.tasks)
-        if is_old_news and (log.turns or presences.witnessed(as_turn, log).gone):
+        if self._standing.caused(log.notice.tasks) and (log.turns or presences.witnessed(as_turn, log).gone):
             log.begin_turn_for_notice()
 
     def _drop_runs_of_work_that_left(self) -> None:
@@ -183,11 +181,11 @@ class Stretches:
             while log.runs and log.runs[-1].started_at < next_turn_at and log.runs[-1].event.parent_agent_id:
                 log.runs.pop()
 
-    def _add_turn_for_orphan_run(self) -> None:
+    def _add_turn_for_orphan_run(self, presences: Presences) -> None:
         """Subagents can work with no turn of the session's: a skill that was cut off, or one that a person resumed."""
         log = self._log
         done = log.runs[-1] if log.runs else None
-        if done is None or not (log.last_settled or done.serves_command):
+        if done is None or not (log.last_settled or done.serves_command or self._was_left_unanswered(presences)):
             return
         if log.turns:
             first = log.turns[0]
@@ -209,8 +207,17 @@ class Stretches:
             turn.prompt = submitted.text
         turn.final = turn.answer is not None
         turn.awaits_reply = False
-        turn.ended_by = log.break_after(done.started_at) if done.cut_off else None
+        gap = log.break_after(done.started_at)
+        turn.ended_by = gap if done.cut_off or (gap and gap.unanswered) else None
         log.turns.appendleft(turn)
+
+    def _was_left_unanswered(self, presences: Presences) -> bool:
+        """A switch that we have not traced brought a run here, and the process left before it replied to its notice."""
+        log = self._log
+        if log.turns:
+            return False
+        has_gone = log.notice and log.unanswered and presences.witnessed(Turn.of_one_line(log.notice.place), log).gone
+        return bool(has_gone) or any(gap.unanswered for gap in log.breaks)
 
     def _gather(self, bounds: Bounds, until: float) -> float | None:
         """Take in the work that began before `until`. If a run began when all was over, stop at its start."""
