@@ -240,7 +240,10 @@ class Publisher:
 def _names_of(event: Event) -> tuple[str, ...]:
     """Two readings that differ on a guess can give one run different numbers, and so different ids."""
     if isinstance(event, SubagentCompleted) and event.confirmed:
-        return event.id, _name_by_time(event)
+        # A line's number alone would not do: a file that was cut short gives it out again.
+        cited = event.evidence[:1] if event.last_text else ()
+        last_lines = (f"{each.file}:{each.line} {hash(event.last_text)}" for each in cited if each.line)
+        return event.id, _name_by_time(event), *last_lines
     return (event.id,)
 
 

@@ -167,6 +167,20 @@ DOUBTED = {
     "a prompt is interrupted in a branch to which a subagent has come unseen": """
         a: start cli; 1: clear a; 2: clear a; 3: prompt a; x: spawn a; 4: answer a; 5: switch_back a; 6: branch a;
         7: prompt a; 8: interrupt a; 9: prompt a""",
+    "an onlooker compacts while a monitor holds the stretch": """
+        a: start sdk-py; 1: prompt a; 2: start_monitor a; 3: answer a; b: resume a sdk-py; 4: compact b""",
+    "a plan that was not traced has brought a shell": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: prompt b; 3: start_shell a; 4: accept_plan a; x: spawn a;
+        5: answer a; 6: prompt a; 7: answer x; 8: answer a""",
+    "a child is taken for that of a terminal that has moved to the background": """
+        1: stay_away; a: start cli; 2: clear a; b: fork a; 3: prompt b; x: spawn b; 4: fail b; 5: clear a;
+        6: clear b; 7: attach; c: background a; 8: switch_back b; y: spawn x; 9: switch_back b""",
+    "a terminal is seen to leave a branch to which a subagent had come unseen": """
+        a: start cli; 1: clear a; 2: clear a; 3: prompt a; x: spawn a; 4: answer a; 5: switch_back a; 6: branch a;
+        7: prompt a; 8: look 0.0; 9: fail a; 10: switch_back a; 11: switch_back a""",
+    "both sides of a move that was not traced read one answer": """
+        1: stay_away; a: start cli; 2: prompt a; b: resume a cli; x: spawn a; y: spawn x; 3: prompt b; 4: answer x;
+        5: fail a; c: background a; 6: attach; 7: answer y""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

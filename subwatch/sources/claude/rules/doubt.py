@@ -43,7 +43,7 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
 def doubts_stretch(sharing: Sharing, stretch: StretchFacts, ruling: Ruling) -> bool:
     if ruling.cause is None:
         return False
-    if sharing.had_two_writers() or _is_fragment(sharing, stretch):
+    if sharing.had_two_writers() or stretch.ignores_task or _is_fragment(sharing, stretch):
         return True
     if stretch.is_cut_presumed or (stretch.cut_short and not stretch.exit):
         return True  # One of its subagents may be another process's, or may have gone on.
@@ -105,7 +105,8 @@ def _may_have_brought_work(sharing: Sharing, stretch: StretchFacts) -> bool:
     log = sharing.log
     has_past = any(gap.since < came_by for gap in log.breaks) or log is not sharing.ledger.first_log
     # A new session has no past, but the /clear or /branch that began it may have followed such a /resume.
-    is_vouched_for = bool(process.came_at) and (bool(stretch.exit) or _cli_says_none_runs(stretch))
+    is_cut_off = bool(stretch.exit) and (stretch.cut_short or not stretch.turn.finished)
+    is_vouched_for = bool(process.came_at) and (is_cut_off or _cli_says_none_runs(stretch))
     began_in_doubt = process.may_have_brought_work and not is_vouched_for
     return may_have_switched and (has_past or began_in_doubt) and not _was_handed_on(sharing)
 
@@ -145,7 +146,8 @@ def _may_have_switched(sharing: Sharing, last_turn: Turn) -> bool:
     gap = log.break_after(last_turn.last.at)
     in_its_stay = (each for each in log.breaks if 0 < sharing.process.came_at < each.since)
     onward = (gap.onward or gap.moved_to) if gap else (log.moved_to or any(each.onward for each in in_its_stay))
-    has_left = sharing.process.gone == "switched" or bool(onward)
+    has_moved = any(0 < sharing.process.came_at < at for at in sharing.ledger.moves)
+    has_left = sharing.process.gone == "switched" or bool(onward) or has_moved
     return has_left or any(each.is_return for each in sharing.ledger.arrivals)
 
 

@@ -251,6 +251,8 @@ class SessionLog:
             if turn and not turn.finished and prompt.kind != "queued":
                 following.overtakes = turn.last.at < prompt.place.at
             return following
+        if prompt.kind == "plan" and turn is None:  # We have not found the turn that proposed it.
+            self.note_mixed(prompt.place.at, prompt.place.at)
         if prompt.kind in ("objection", "plan"):
             return turn or self._begin(prompt.place, prompt.kind, now)
         if turn and not turn.finished:

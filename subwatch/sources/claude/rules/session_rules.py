@@ -39,6 +39,8 @@ class StretchFacts:
     """No line shows that all of its own tasks have ended, whether or not they are `pending`."""
     ignores_shell: bool = False
     """The status tells of a shell, which is taken to be an earlier stretch's."""
+    ignores_task: bool = False
+    """Some standing work is not `pending`, only because it may be another process's."""
     gave_up: bool = False
     """A wake-up is so overdue that it no longer counts."""
     owed_since: float | None = None

@@ -314,7 +314,8 @@ class Stretches:
         pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
         sharing = self._sharing(Span(turn.first.at, math.inf), process)
         # Another process's standing work might hold it for ever.
-        pending = [each for each in pending if not (each.is_standing and sharing.had_two_writers_since(each.place.at))]
+        doubted = [each for each in pending if each.is_standing and sharing.had_two_writers_since(each.place.at)]
+        pending = [each for each in pending if each not in doubted]
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
         has_old_shell = self._standing.unseen_shell or any(launch.runs_a_shell for launch in standing)
@@ -337,6 +338,7 @@ class Stretches:
             pending=(*pending, *through_runs),
             standing=standing,
             ignores_shell=ignores_shell,
+            ignores_task=bool(doubted),
             gave_up=len(awaited) < len(launches),
             owed_since=max(log.notice_seen, facts.owed_since or 0) if notice_given else facts.owed_since,
             notice_given=notice_given,
