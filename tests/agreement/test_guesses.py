@@ -8,6 +8,9 @@ from tests.systems import needs_posix
 
 # A wrong guess is made, and must not be confirmed.
 DOUBTED = {
+    "a prompt follows a subagent whose old end flag a branch has copied": """
+        a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; y: spawn x; 3: answer x; b: background a; 4: look 0.5;
+        5: stop y; 6: switch_back b; 7: branch b; 8: prompt b""",
     "a child that was presumed lost answers ahead of its own child": """
         a: start cli; 1: prompt a; b: fork a; 2: prompt b; x: spawn b; c: resume b cli; 3: prompt c; y: spawn x;
         z: spawn y; 4: kill c; 5: fail b; 6: branch b; 7: look 0.5; 8: answer y""",

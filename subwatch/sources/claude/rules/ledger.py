@@ -149,7 +149,7 @@ class Ledger:
         self.loose_ends: dict[str, float] = {}
         """The subagents that may be at work though we no longer follow them, each with the time when its run began.
 
-        Such a run has gone on in another conversation, was copied unfinished, or is only presumed to be cut off.
+        Such a run has gone on in another conversation, was copied unfinished, or is only presumed to have broken off.
         """
         self.first_log: SessionLog | None = None
         self.counted: list[Span] = []

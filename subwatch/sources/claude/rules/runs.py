@@ -261,7 +261,7 @@ class Runs:
         # The next process notes it as lost. If only a later one did, it was still at work in between.
         noted_by = gap.until + STAMP_SKEW if gap else math.inf
         is_noted = facts.heard is not None and facts.says == "lost" and facts.heard.at <= noted_by
-        is_presumed = not ending.confirmed and not is_noted and ending.outcome in ("stopped", "lost")
+        is_presumed = not ending.confirmed and not is_noted and ending.outcome in ("stopped", "lost", "incomplete")
         self._ledger.close_run(agent, facts.turns, last_run, is_presumed=is_presumed)
 
 
