@@ -84,6 +84,9 @@ SWITCHES = {
 }
 
 ROUND_TRIPS = {
+    "a terminal is first seen as it comes back, after two stretches": """
+        a: start cli; 1: prompt a; x: spawn a; 2: start_monitor a; 3: answer x; 4: answer a; 5: prompt a;
+        6: send_message x; 7: fail a; 8: branch a; 9: switch_back a""",
     "a branch, and back with two subagents": """
         a: start cli; 1: prompt a; x: spawn a; 2: mark x; y: spawn a; 3: fail a; 4: branch a; 5: switch_back a;
         6: answer x; 7: answer a""",
