@@ -8,6 +8,9 @@ from tests.systems import needs_posix
 
 # A wrong guess is made, and must not be confirmed.
 DOUBTED = {
+    "a second terminal prompts over the turn of one that was killed, and exits": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: resume a cli; 3: prompt a; y: spawn a; 4: kill a;
+        5: prompt b; 6: look 0.5; 7: exit b""",
     "a prompt follows a subagent whose old end flag a branch has copied": """
         a: start cli; 1: prompt a; x: spawn a; 2: interrupt a; y: spawn x; 3: answer x; b: background a; 4: look 0.5;
         5: stop y; 6: switch_back b; 7: branch b; 8: prompt b""",
@@ -188,6 +191,9 @@ DOUBTED = {
 
 # A wrong guess is made, and must leave no wait hanging.
 AWAITED = {
+    "an onlooker goes to the background as another hears from its shell": """
+        a: start cli; 1: prompt a; 2: start_shell a; b: resume a cli; 3: interrupt a; 4: branch a; 5: switch_back a;
+        6: end_shell a; c: background b; 7: exit a""",
     "a terminal exits with a subagent, and an idle one stays": """
         a: start cli; 1: clear a; b: resume a cli; 2: prompt a; x: spawn a; 3: prompt b; 4: answer b; 5: exit a""",
     "a shell goes to a branch with another's subagent": """

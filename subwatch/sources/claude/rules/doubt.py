@@ -159,6 +159,8 @@ def _had_left_before(sharing: Sharing) -> bool:
 
 def _had_company(sharing: Sharing, last_turn: Turn) -> bool:
     """Did a second process overlap this one? If we missed its exit, all the time before the next process counts."""
+    if any(turn.overtakes and last_turn.first.at < turn.first.at for turn in sharing.log.turns):
+        return True
     process = sharing.process
     gap = sharing.log.break_after(last_turn.last.at)
     since = process.came_at if process.was_seen_going else -math.inf

@@ -163,13 +163,15 @@ class Stretches:
     def _add_turn_for_old_news(self, presences: Presences) -> None:
         """News of an earlier stretch's standing work begins a stretch, which we learn from the model's reply.
 
-        That is too late if the stretch before it has yet to settle, or if the process has gone without a reply.
+        That is too late if the stretch before it has yet to settle, or if the process has gone without a reply. And if
+        a switch has brought the news, a wait on the old session has already followed it here.
         """
         log = self._log
         if log.notice is None or not log.unanswered or len(log.turns) > 1:
             return
         as_turn = Turn.of_one_line(log.notice.place)
-        if self._standing.caused(log.notice.tasks) and (log.turns or presences.witnessed(as_turn, log).gone):
+        cannot_wait = log.turns or presences.witnessed(as_turn, log).gone or self._ledger.was_brought(as_turn)
+        if self._standing.caused(log.notice.tasks) and cannot_wait:
             log.begin_turn_for_notice()
 
     def _drop_runs_of_work_that_left(self) -> None:
