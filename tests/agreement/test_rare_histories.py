@@ -6,6 +6,9 @@ from tests.agreement.steps import Step
 from tests.agreement.test_any_history import attempt
 
 HISTORIES = {
+    "an exit is noticed only after a mark, and after the next process's totals": """
+        a: start cli; 1: prompt a; 2: look 3; 3: exit a; b: resume a cli; 4: mark b; 5: branch b; 6: mark b;
+        7: prompt b; 8: answer b; 9: look 0.1""",
     "a lost subagent is resumed under another entrypoint": """
         a: start cli; 1: prompt a; x: spawn a; 2: kill a; b: resume a sdk-py; 3: prompt b; 4: send_message x""",
     "the first ending after a mark is decided after the second": """

@@ -84,6 +84,9 @@ SWITCHES = {
 }
 
 ROUND_TRIPS = {
+    "a terminal that was seen before comes back with its second stretch": """
+        a: start cli; 1: prompt a; x: spawn a; 2: start_monitor a; 3: answer x; 4: look 0; 5: answer a; 6: prompt a;
+        7: send_message x; 8: fail a; 9: branch a; 10: switch_back a""",
     "a terminal is first seen as it comes back, after two stretches": """
         a: start cli; 1: prompt a; x: spawn a; 2: start_monitor a; 3: answer x; 4: answer a; 5: prompt a;
         6: send_message x; 7: fail a; 8: branch a; 9: switch_back a""",

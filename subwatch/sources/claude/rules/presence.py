@@ -122,7 +122,8 @@ class Presences:
 
     def _exited_at(self, process: Presence, log: SessionLog) -> float:
         """A witness can be noticed late, and the totals of a session that has been resumed are dated too early."""
-        is_exact = len(self._ledger.counted) == 1 and log.exited_at >= log.latest
+        counted = self._ledger.counted
+        is_exact = bool(counted) and log.latest <= log.exited_at <= counted[0].until
         return log.exited_at if is_exact else max(process.gone_at, log.exited_at)
 
     def _last_status(self, process: Presence, log: SessionLog) -> Status | None:

@@ -20,9 +20,8 @@ def _heed_in(log: SessionLog, witnessed: PresenceOf) -> None:
             log.lived_since(process.came_at, is_certain=process.is_visible)
     for (turn, process), (following, later) in itertools.pairwise(speakers):
         is_same_stay = (process.who.witness_id, process.came_at) == (later.who.witness_id, later.came_at)
-        # One that we first saw as it brought that turn back may have written this one too.
-        may_be_same = process.who.witness_id is None and later.came_by_switch and following.first.at < later.came_at
-        if process.gone and not (is_same_stay or may_be_same or turn.ended_by):
+        only_brought_it_back = later.came_by_switch and following.first.at < later.came_at
+        if process.gone and not (is_same_stay or only_brought_it_back or turn.ended_by):
             log.insert_break(turn, following.first.at)
         elif is_same_stay and process.who.witness_id and turn.ended_by and not turn.ended_by.onward:
             log.note_mixed(turn.last.at, following.first.at)
