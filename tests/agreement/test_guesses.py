@@ -8,6 +8,9 @@ from tests.systems import needs_posix
 
 # A wrong guess is made, and must not be confirmed.
 DOUBTED = {
+    "a child is halted in a folder that its branch does not read": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: branch a; b: resume a cli; y: spawn x;
+        4: switch_back a; 5: halt y; 6: answer x; 7: prompt b""",
     "a second terminal prompts over the turn of one that was killed, and exits": """
         a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: resume a cli; 3: prompt a; y: spawn a; 4: kill a;
         5: prompt b; 6: look 0.5; 7: exit b""",
@@ -191,6 +194,8 @@ DOUBTED = {
 
 # A wrong guess is made, and must leave no wait hanging.
 AWAITED = {
+    "a host exits with a monitor, beside one that started just after its prompt": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_monitor a; 3: exit a; 4: compact b""",
     "an onlooker goes to the background as another hears from its shell": """
         a: start cli; 1: prompt a; 2: start_shell a; b: resume a cli; 3: interrupt a; 4: branch a; 5: switch_back a;
         6: end_shell a; c: background b; 7: exit a""",

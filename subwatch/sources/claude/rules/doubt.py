@@ -32,6 +32,8 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
         if is_fragment or run.may_be_elsewhere or sharing.had_two_writers():
             return True
         return not _is_exit_its_own(sharing, run.turn)
+    if ruling.rule == "receipt-alone" and sharing.ledger.has_changed_hands:
+        return True  # A notice may quote a mere remark, and the lines that show it may be in another session's folder.
     if run.is_proved_by_notice(ruling):
         return False
     has_doubtful_child = not all(child.confirmed for child in run.untold)
