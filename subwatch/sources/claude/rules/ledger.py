@@ -104,6 +104,10 @@ class Agent:
         """It may be a skill that was typed as a command."""
         return bool(self.meta and self.meta.is_skill and not self.meta.parent_agent_id)
 
+    def next_turn_at(self, index: int) -> float:
+        """When the turn after this one began. Infinity if none has."""
+        return self.turns[index + 1].first.at if index + 1 < len(self.turns) else math.inf
+
     def told_verdict_on(self, turn: Turn) -> SubagentCompleted | None:
         """The verdict that has been told on the run whose last turn this is, if any."""
         for event in self.declared:

@@ -148,7 +148,7 @@ class Runs:
         process = presences.of(turn, ledger.log_of(turn.first))
         receipts = [heard for heard in ledger.receipts_for(agent, index) if _counts(heard, turn, process.is_visible)]
         heard = _as_its_own(max(receipts, key=_weight), turn) if receipts else None
-        ends = [(launch, self._end_of(launch.task)) for launch in self._own_work(agent, turn, receipts)]
+        ends = [(launch, self._end_of(launch.task)) for launch in self._own_work(agent, turn, index, receipts)]
         is_noted_lost = heard is not None and heard.receipt.status == "lost"
         return RunFacts(
             turn=turn,
@@ -170,13 +170,12 @@ class Runs:
         return self._ledger.was_brought(turn) and not self._ledger.stayed_behind(agent.id, turn.first.at)
 
     def _was_at_handover(self, agent: Agent, turn: Turn, index: int) -> bool:
-        next_turn_at = agent.turns[index + 1].first.at if index + 1 < len(agent.turns) else NEVER
-        until = min(turn.last.at + self._windows.handover, next_turn_at)
+        until = min(turn.last.at + self._windows.handover, agent.next_turn_at(index))
         moves = (*self._ledger.moves, *(arrival.place.at for arrival in self._ledger.arrivals))
         is_only_shown_by_link = self._inheritance.is_linked(agent.id) and not moves
         return is_only_shown_by_link or any(turn.last.at - STAMP_SKEW <= at < until for at in moves)
 
-    def _own_work(self, agent: Agent, turn: Turn, receipts: list[Heard]) -> list[Launch]:
+    def _own_work(self, agent: Agent, turn: Turn, index: int, receipts: list[Heard]) -> list[Launch]:
         launches = list(turn.launches.values())
         if launches and any(heard.receipt.kind in ("tool result", "command output") for heard in receipts):
             # A foreground subagent's shells are killed, with no notice, when it returns.
@@ -189,7 +188,8 @@ class Runs:
                 has_returned = child.meta.foreground and child.turns[-1].finished
                 # If its last run was only presumed lost, the children of that run are still its own.
                 own_since = -math.inf if agent.last_run and agent.last_run.cut_off else turn.first.at
-                if own_since <= first.at <= turn.last.at + STAMP_SKEW and not has_returned:
+                own_until = min(turn.last.at + STAMP_SKEW, agent.next_turn_at(index))
+                if own_since <= first.at <= own_until and not has_returned:
                     launches.append(Launch(first, child.id, "agent"))
             elif child.last_run and child.last_run.was_cut_off_during(turn):
                 launches.append(Launch(turn.last, child.id, "agent"))  # It was resumed, and has just been judged.
