@@ -8,6 +8,12 @@ from tests.systems import needs_posix
 
 # A wrong guess is made, and must not be confirmed.
 DOUBTED = {
+    "a child is halted in another folder, after switches that we have not traced": """
+        a: start cli; 1: prompt a; 2: accept_plan a; x: spawn a; 3: answer a; 4: switch_back a; 5: branch a;
+        b: resume a cli; y: spawn x; 6: switch_back a; 7: halt y; 8: switch_back a; 9: answer x; 10: prompt b""",
+    "a shell that may have been an onlooker's ends after the next stretch": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; 3: fail a; 4: look 7; 5: kill b;
+        6: prompt a; 7: answer a; 8: end_shell a; 9: answer a""",
     "a child is halted in a folder that its branch does not read": """
         a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: branch a; b: resume a cli; y: spawn x;
         4: switch_back a; 5: halt y; 6: answer x; 7: prompt b""",

@@ -6,6 +6,21 @@ from tests.agreement.steps import Step
 from tests.agreement.test_any_history import attempt
 
 HISTORIES = {
+    "a terminal exits over an old monitor's notice while a subagent works, and is resumed": """
+        a: start cli; 1: prompt a; 2: start_monitor a; 3: answer a; 4: prompt a; x: spawn a; 5: fail a; 6: look 7;
+        7: monitor_event a; 8: exit a; b: resume a cli""",
+    "a terminal exits over the notice of an earlier stretch's shell, and is resumed": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: prompt a; 5: answer a; 6: end_shell a; 7: exit a;
+        b: resume a cli; 8: prompt b; 9: answer b""",
+    "a terminal is killed over a shell's notice after a /clear, and is resumed": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: clear a; 5: end_shell a; 6: kill a;
+        b: resume a cli; 7: prompt b; 8: answer b""",
+    "a terminal exits over the notice of its own stretch's shell, and is resumed": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: end_shell a; 5: exit a; b: resume a cli;
+        6: prompt b; 7: answer b""",
+    "a subagent launches a child just after its first run has ended": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; 3: start_shell a; 4: answer a; 5: prompt a;
+        6: send_message x; y: spawn x; 7: fail a; 8: branch a; 9: switch_back a""",
     "an exit is noticed only after a mark, and after the next process's totals": """
         a: start cli; 1: prompt a; 2: look 3; 3: exit a; b: resume a cli; 4: mark b; 5: branch b; 6: mark b;
         7: prompt b; 8: answer b; 9: look 0.1""",

@@ -48,6 +48,7 @@ class Break:
     """Any receipt that is later than this came when the process had left."""
     unanswered: Prompt | None = None
     """A notice that the model had been given, and had not replied to."""
+    unanswered_position: int = 0
     moved_to: Moved | None = None
     certain: bool = False
     """Or else the signs may be those of a second CLI on the same session."""

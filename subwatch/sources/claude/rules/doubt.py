@@ -32,8 +32,8 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
         if is_fragment or run.may_be_elsewhere or sharing.had_two_writers():
             return True
         return not _is_exit_its_own(sharing, run.turn)
-    if ruling.rule == "receipt-alone" and sharing.ledger.has_changed_hands:
-        return True  # A notice may quote a mere remark, and the lines that show it may be in another session's folder.
+    if ruling.rule == "receipt-alone" and _may_have_lines_elsewhere(sharing):
+        return True  # A notice quotes a remark as it does an answer, and only those lines tell them apart.
     if run.is_proved_by_notice(ruling):
         return False
     has_doubtful_child = not all(child.confirmed for child in run.untold)
@@ -55,7 +55,12 @@ def doubts_stretch(sharing: Sharing, stretch: StretchFacts, ruling: Ruling) -> b
     return not (_needs_no_guess(sharing, stretch) or _proves_itself(sharing, stretch))
 
 
-# Whether the stretch is whole
+# Whether the work is whole
+
+
+def _may_have_lines_elsewhere(sharing: Sharing) -> bool:
+    """A subagent writes in the folder of whichever session its process is in."""
+    return sharing.ledger.has_changed_hands or sharing.process.may_have_brought_work or not sharing.has_plain_past()
 
 
 def _needs_no_guess(sharing: Sharing, stretch: StretchFacts) -> bool:

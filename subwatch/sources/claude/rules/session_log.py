@@ -161,6 +161,18 @@ class SessionLog:
         return self.turns[-1].prompted_at if self.turns else -math.inf
 
     @property
+    def next_break(self) -> Break | None:
+        """The one that ends the first turn that has not settled, or else comes before it."""
+        last = self.last_settled
+        gap = self.break_after((last.ended_by.until if last.ended_by else last.last.at) if last else -math.inf)
+        first = self.turns[0] if self.turns else None
+        return gap if gap and (first is None or first.ended_by is gap or gap.until <= first.first.at) else None
+
+    @property
+    def has_line_after_totals(self) -> bool:
+        return self.totals is not None and self.latest > self._last_heard_at()
+
+    @property
     def had_second_process(self) -> bool:
         return any(span.since < span.until for span in self.mixed)
 
@@ -288,10 +300,27 @@ class SessionLog:
     def begin_turn_for_notice(self) -> None:
         """Do not wait for the model's reply to it."""
         assert self.notice
-        turn = self._begin(self.notice.place, self.notice.kind, self.notice_seen)
-        turn.add(self.notice, self.notice_seen)
-        turn.position = self._notice_position
+        self.turns.append(self._turn_of(self.notice, self._notice_position))
         self.notice = None
+
+    def begin_turn_for_notice_before(self, gap: Break) -> None:
+        """The same, for the notice at `next_break`. That turn is then the one that the break ends."""
+        assert gap.unanswered
+        turn = self._turn_of(gap.unanswered, gap.unanswered_position)
+        turn.ended_by = gap
+        gap.unanswered = None
+        if self.turns and self.turns[0].ended_by is gap:
+            self.turns[0].ended_by = None
+            self.turns.insert(1, turn)
+        else:
+            self.turns.appendleft(turn)
+
+    def _turn_of(self, notice: Prompt, position: int) -> SessionTurn:
+        place = notice.place
+        turn = SessionTurn(first=place, last=place, seen=self.notice_seen, opener=notice.kind, position=position)
+        turn.has_overlap = place.at == self.overlapping_start
+        turn.add(notice, self.notice_seen)
+        return turn
 
     def _begin(self, place: Place, opener: PromptKind, now: float) -> SessionTurn:
         has_overlap = place.at == self.overlapping_start
@@ -360,6 +389,7 @@ class SessionLog:
             exited_at=self.exited_at if self.exited_at < until else 0.0,
             heard_by=self._last_heard_at(),
             unanswered=self.notice if self.unanswered else None,
+            unanswered_position=self._notice_position,
             moved_to=self.moved_to,
             is_typed_exit=self.ends_on_typed_exit,
             is_outlived=self.totals is not None and self.are_totals_outlived,

@@ -95,6 +95,7 @@ class Stretches:
         while True:
             self._drop_runs_of_work_that_left()
             self._add_turn_for_orphan_run(presences)
+            self._add_turn_for_old_news_before_break()
             self._add_turn_for_old_news(presences)
             if not turns:
                 return
@@ -173,6 +174,13 @@ class Stretches:
         cannot_wait = log.turns or presences.witnessed(as_turn, log).gone or self._ledger.was_brought(as_turn)
         if self._standing.caused(log.notice.tasks) and cannot_wait:
             log.begin_turn_for_notice()
+
+    def _add_turn_for_old_news_before_break(self) -> None:
+        """The same, where the process went without a reply and a later one has taken the session up."""
+        log = self._log
+        gap = log.next_break
+        if gap and gap.unanswered and not gap.onward and self._standing.caused(gap.unanswered.tasks):
+            log.begin_turn_for_notice_before(gap)
 
     def _drop_runs_of_work_that_left(self) -> None:
         """A subagent that has gone on elsewhere can launch others in this folder. They begin no stretch here."""
@@ -259,6 +267,8 @@ class Stretches:
             if facts.notice_given and followed_at == NEVER:
                 log.notice = None  # This ending covers it.
             return
+        if facts.ignores_task:
+            self._standing.remember(tasks)
         outliving = [launch for launch in facts.pending if launch.is_standing]
         log.forget([task for task in tasks if task.launch not in outliving])
         for task in tasks:

@@ -99,9 +99,13 @@ class Standing:
         self._open[task.launch.task] = task
         self._ids.add(task.launch.task)
 
-    def leave_behind(self, tasks: Iterable[Task]) -> None:
-        """Their process has gone. If we are wrong in that, news of these still begins a stretch of its own."""
+    def remember(self, tasks: Iterable[Task]) -> None:
+        """We no longer follow these. If one runs after all, news of it still begins a stretch of its own."""
         self._ids.update(task.launch.task for task in tasks if task.launch.runs_a_shell)
+
+    def leave_behind(self, tasks: Iterable[Task]) -> None:
+        """Their process has gone."""
+        self.remember(tasks)
         self._open = {}
         self.unseen_shell = False
 
