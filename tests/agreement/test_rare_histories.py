@@ -6,6 +6,10 @@ from tests.agreement.steps import Step
 from tests.agreement.test_any_history import attempt
 
 HISTORIES = {
+    "a later process resumes a subagent that was cut off, and branches": """
+        a: start cli; 1: prompt a; 2: exit a; b: resume a cli; 3: prompt b; x: spawn_in_foreground b; 4: exit b;
+        c: resume b sdk-py; 5: exit c; d: resume c sdk-py; 6: exit d; e: resume d cli; 7: prompt e;
+        8: send_message x; 9: answer x; 10: answer e; 11: branch e; 12: refuse_prompt e""",
     "a terminal exits over an old monitor's notice while a subagent works, and is resumed": """
         a: start cli; 1: prompt a; 2: start_monitor a; 3: answer a; 4: prompt a; x: spawn a; 5: fail a; 6: look 7;
         7: monitor_event a; 8: exit a; b: resume a cli""",

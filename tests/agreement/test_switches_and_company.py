@@ -84,6 +84,12 @@ SWITCHES = {
 }
 
 ROUND_TRIPS = {
+    "a monitor is brought to the session that its own had moved from": """
+        a: start cli; 1: clear a; 2: exit a; b: resume a cli; c: background b; 3: prompt c; 4: start_monitor c;
+        5: answer c; 6: monitor_event c; 7: fail c; 8: switch_back c""",
+    "a shell goes to a branch, comes back, and ends in the next stretch": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: branch a; 5: switch_back a; 6: prompt a;
+        7: end_shell a""",
     "a terminal that was seen before comes back with its second stretch": """
         a: start cli; 1: prompt a; x: spawn a; 2: start_monitor a; 3: answer x; 4: look 0; 5: answer a; 6: prompt a;
         7: send_message x; 8: fail a; 9: branch a; 10: switch_back a""",

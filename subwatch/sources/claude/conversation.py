@@ -239,7 +239,7 @@ class ClaudeConversation:
             after=onward.session_id,
             at=onward.at,
             last_line_at=handover.last_line_at,
-            standing=handover.standing,
+            standing=tuple(launch for launch in handover.standing if launch.place.at <= onward.at),
             moves=tuple(at for at in self._ledger.moves if at <= onward.at),
             is_mixed=handover.is_mixed,
             has_plain_past=handover.has_plain_past,

@@ -163,7 +163,10 @@ class Successors:
         if went_on:
             return Successor(min(went_on)[1], left_at)
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
-            if (yield from _mentions(other, departure.lived_on, departure.last_line_at)):
+            if not (yield from _mentions(other, departure.lived_on, departure.last_line_at)):
+                continue
+            has_copied_it = files.session_id in (yield from self._origins.copy(other)).originals
+            if not has_copied_it:
                 return Successor(other.session_id, left_at)
         return None
 

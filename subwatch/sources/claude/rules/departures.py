@@ -169,7 +169,8 @@ class Departures:
         open_runs = OpenRuns(self._ledger, log, Span(came_at, left_at), min(gap.until, gap.heard_by))
         candidates = open_runs.among(self._ledger.open_in(log))
         runs = [run for run in candidates if witnessed(Turn.of_one_line(run.first_turn.first), log).gone]
-        tasks = (task for task in log.open_tasks.values() if task.launch.place.at < gap.until)
+        ended_later = (task for task in log.tasks if task.end and task.end.at > gap.until)
+        tasks = (task for task in (*log.open_tasks.values(), *ended_later) if task.launch.place.at < gap.until)
         standing = [task.launch for task in tasks if task.is_old or task.launch.place.at >= came_at]
         departure = Departure(
             log=log, gap=gap, process=process, came_at=came_at, turn=turn, runs=runs, standing=standing
