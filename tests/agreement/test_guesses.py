@@ -8,6 +8,9 @@ from tests.systems import needs_posix
 
 # A wrong guess is made, and must not be confirmed.
 DOUBTED = {
+    "a subagent ends in a session that the watcher did not see its terminal enter": """
+        1: stay_away; a: start cli; 2: prompt a; 3: interrupt a; 4: branch a; 5: exit a; b: resume a cli; 6: prompt b;
+        7: attach; x: spawn b; 8: fail b; 9: switch_back b; 10: branch b; 11: answer x; 12: halt b; 13: branch b""",
     "a child is halted in another folder, after switches that we have not traced": """
         a: start cli; 1: prompt a; 2: accept_plan a; x: spawn a; 3: answer a; 4: switch_back a; 5: branch a;
         b: resume a cli; y: spawn x; 6: switch_back a; 7: halt y; 8: switch_back a; 9: answer x; 10: prompt b""",

@@ -6,6 +6,9 @@ from tests.agreement.steps import Step
 from tests.agreement.test_any_history import attempt
 
 HISTORIES = {
+    "a plan is accepted by an unseen terminal that followed a killed one": """
+        a: start cli; 1: prompt a; x: spawn a; 2: halt a; 3: branch a; 4: kill a; b: resume a cli; 5: prompt b;
+        6: send_message x; 7: accept_plan b; 8: stop x""",
     "a later process resumes a subagent that was cut off, and branches": """
         a: start cli; 1: prompt a; 2: exit a; b: resume a cli; 3: prompt b; x: spawn_in_foreground b; 4: exit b;
         c: resume b sdk-py; 5: exit c; d: resume c sdk-py; 6: exit d; e: resume d cli; 7: prompt e;

@@ -84,6 +84,9 @@ SWITCHES = {
 }
 
 ROUND_TRIPS = {
+    "a terminal answers, leaves and comes back while a watcher is reading": """
+        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: attach; 4: answer x; 5: answer a; 6: clear a;
+        7: mark a; 8: switch_back a""",
     "a monitor is brought to the session that its own had moved from": """
         a: start cli; 1: clear a; 2: exit a; b: resume a cli; c: background b; 3: prompt c; 4: start_monitor c;
         5: answer c; 6: monitor_event c; 7: fail c; 8: switch_back c""",

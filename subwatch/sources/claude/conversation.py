@@ -137,10 +137,10 @@ class ClaudeConversation:
         everything = self._looks_at_everything
         self._is_looking = self._looks_at_everything = False
         witnesses = self._around.witnesses.of(self._session_id)
-        gone_before = self._gone()
+        times_left = self._times_left()
         if is_looking:
             running = self._ledger.open.keys()
-            self._scan.look(running, everything=everything or not running, thorough=bool(gone_before))
+            self._scan.look(running, everything=everything or not running, thorough=times_left > 0)
         for path in self._changed:
             self._scan.note(path)
         self._changed.clear()
@@ -152,7 +152,7 @@ class ClaudeConversation:
         if is_looking:
             self._home.tracker.look_again(self._session_id)
             self._date_last_write()
-            has_just_gone = len(self._gone()) > len(gone_before)  # It may have left more than we have read.
+            has_just_gone = self._times_left() > times_left  # It may have left more than we have read.
             if not has_just_gone:
                 yield from self._follow_departures()
             if has_just_gone or (yield from self._follow_plan()):
@@ -160,8 +160,11 @@ class ClaudeConversation:
         if everything and self._has_read:
             self.check_for_missing_files(self._around.clock.now() - self._around.windows.no_receipt)
 
-    def _gone(self) -> list[Witness]:
-        return [each for each in self._around.witnesses.of(self._session_id) if not each.is_in(self._session_id)]
+    def _times_left(self) -> int:
+        """How often a witness has left it. One may have come back since."""
+        witnesses = self._around.witnesses.of(self._session_id)
+        visits = sum(visit.session_id == self._session_id for each in witnesses for visit in each.visits)
+        return visits - sum(each.is_in(self._session_id) for each in witnesses)
 
     def _read_files(self, witnesses: list[Witness]) -> Steps[None]:
         scan = self._scan
@@ -221,11 +224,15 @@ class ClaudeConversation:
             successor = yield from self._home.successors.find(self._files(), departure, came_at)
             if successor and self._plan.brings_back(departure, successor.at):
                 departure.call_off()
-            elif successor:
+                continue
+            has_missed_one = yield from self._home.successors.has_missed_one(self._files(), departure, successor)
+            if successor:
+                if has_missed_one:
+                    departure.log.note_mixed(departure.last_line_at, successor.at)
                 self._judge.record_switch(departure, successor.session_id, successor.at)
                 if departure.was_followed_after(successor.at) or self._is_attended:
                     self._planner.note_round_trip(successor.session_id)
-            elif (yield from self._home.successors.has_turned_up(self._files(), departure)):
+            elif has_missed_one:
                 departure.log.note_unsure_exit(departure.gap)
 
     @property

@@ -53,11 +53,13 @@ class Successors:
         # A process leaves after it came and before the next one writes. So no work can go round in a circle.
         return successor if successor and came_at < successor.at <= departure.until + SWITCH_SLACK else None
 
-    def has_turned_up(self, files: SessionFiles | None, departure: Departure) -> Steps[bool]:
-        """Has another session gained a file of one of its subagents since? Then it may have switched after all."""
+    def has_missed_one(self, files: SessionFiles | None, departure: Departure, found: Successor | None) -> Steps[bool]:
+        """Did one of its subagents write in yet another session, before it came to the one that we have found?"""
         holding = (yield from self._catalog.holding(files, departure.agent_ids)) if files else {}
         left_at = max(departure.totals_at, departure.last_line_at)
-        return departure.wrote_totals and any(written_at > left_at for written_at, _ in _last_writes(holding))
+        entered, until = found or (None, math.inf)
+        writes = _last_writes(holding)
+        return departure.wrote_totals and any(left_at < at <= until and name != entered for at, name in writes)
 
     def _find(self, files: SessionFiles | None, departure: Departure, came_at: float) -> Steps[Successor | None]:
         process = departure.process
@@ -73,9 +75,11 @@ class Successors:
         return named or (self._as_recorded(files, departure) if files else None)
 
     def _named(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Successor | None]:
-        if departure.was_killed:
+        if departure.was_killed and not departure.is_mid_turn:
             return None
         new = yield from self._new_session(files, departure, came_at)
+        if departure.was_killed:
+            return new  # If that carries out this turn's plan, it was some earlier process that was killed.
         moved = departure.gap.moved_to
         if moved and moved.session_id != files.session_id and moved.place.at <= departure.until:
             # It may have left by another switch, and come back with no work before the move.
