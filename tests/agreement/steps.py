@@ -80,11 +80,12 @@ def draw(random, trial):
     yield Step("s0", "start", None, random.choice(ENTRYPOINTS))
     # Each example leaves some kinds out, so that the rest come in longer runs.
     kinds = [name for name in KINDS if name in ("prompt", "answer") or random.random() < 0.75]
+    weights = [_skewed_weight(name, random) if trial.is_skewed else KINDS[name].weight for name in kinds]
     length = random.randint(6, 32)
     for number in range(1, length):
         if trial.comes_late and number == length // 2:
             yield Step("back", "attach")
-        for name in random.choices(kinds, [KINDS[name].weight for name in kinds], k=20):
+        for name in random.choices(kinds, weights, k=20):
             if subjects := _subjects(name, trial):
                 yield Step(f"s{number}", name, random.choice(subjects), random.choice(KINDS[name].arguments or [None]))
                 break
@@ -92,6 +93,13 @@ def draw(random, trial):
         for cli in trial.world.clis:
             if cli.alive:
                 yield Step(f"end-{cli.name}", "exit", cli.name)
+
+
+def _skewed_weight(name, random):
+    """A few rare kinds become common, and so meet each other. Large files would only slow the search."""
+    if name in ("prompt", "answer", "resume"):
+        return max(KINDS[name].weight, 4)
+    return 0 if KINDS[name].arguments is SIZES else KINDS[name].weight ** 0.5 * random.choice([0.3, 1, 1, 3, 6])
 
 
 def _subjects(name, trial):

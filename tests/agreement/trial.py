@@ -19,6 +19,8 @@ from tests.agreement.world import World
 LONGER_THAN_ANY_WINDOW = 11
 """Of those that these steps can open."""
 LONG_AGO = 60
+SKEWED_FROM = 1_000_000
+"""From this seed on, each history has weights of its own, and fewer processes at once."""
 
 
 class SlowMachine(ManualClock):
@@ -62,7 +64,9 @@ class Trial:
         self.state = folder / "state"
         self.clock = SlowMachine(seed) if seed % 4 == 3 else ManualClock(look=False)
         self.began = datetime.fromtimestamp(self.clock.wall(), UTC)
-        self.world = World(SimulatedClaude(self.folder, clock=self.clock, seed=seed), self.clock)
+        self.is_skewed = seed >= SKEWED_FROM
+        most_at_once = (1, 1, 2)[seed % 3] if self.is_skewed else 3
+        self.world = World(SimulatedClaude(self.folder, clock=self.clock, seed=seed), self.clock, most_at_once)
         self.referee = Referee(self.world)
         self.comes_late = seed % 5 == 4
         self.live = None

@@ -26,13 +26,13 @@ START_UP = 0.3
 A_MOMENT = 0.02
 """No two processes leave a session in the very same milliseconds."""
 TYPING = 1
-MOST_AT_ONCE = 3
 
 
 class World:
-    def __init__(self, claude, clock):
+    def __init__(self, claude, clock, most_at_once):
         self.claude = claude
         self.clock = clock
+        self.most_at_once = most_at_once
         self.named = {}
         """Each process and subagent, by the label of the step that made it."""
         self.conversations = []
@@ -62,7 +62,7 @@ class World:
     # Processes
 
     def can_start(self, _):
-        return sum(cli.alive for cli in self.clis) < MOST_AT_ONCE
+        return sum(cli.alive for cli in self.clis) < self.most_at_once
 
     def start(self, _, entrypoint):
         self._add(self.claude.start(entrypoint=entrypoint), entrypoint)
