@@ -8,6 +8,15 @@ from tests.systems import needs_posix
 
 # A wrong guess is made, and must not be confirmed.
 DOUBTED = {
+    "a second terminal exits after the first was killed between turns": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: resume a cli; 3: prompt a; y: spawn a; 4: interrupt a;
+        5: kill a; 6: prompt b; 7: look 0.5; 8: exit b""",
+    "a lost subagent is resumed, and goes on with a plan that an onlooker has hidden": """
+        a: start cli; 1: prompt a; x: spawn a; 2: kill a; b: resume a cli; c: resume b cli; 3: prompt b;
+        4: send_message x; 5: prompt c; 6: accept_plan b; 7: stop x""",
+    "a second branch copies the notice that shows where a subagent went": """
+        a: start cli; 1: prompt a; 2: interrupt a; 3: clear a; b: resume a cli; 4: switch_back b; 5: prompt b;
+        x: spawn b; 6: fail b; 7: switch_back b; 8: branch b; 9: answer x; 10: halt b; 11: branch b""",
     "a subagent ends in a session that the watcher did not see its terminal enter": """
         1: stay_away; a: start cli; 2: prompt a; 3: interrupt a; 4: branch a; 5: exit a; b: resume a cli; 6: prompt b;
         7: attach; x: spawn b; 8: fail b; 9: switch_back b; 10: branch b; 11: answer x; 12: halt b; 13: branch b""",

@@ -22,6 +22,7 @@ from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import has_beginning
 from subwatch.sources.claude.lines.fields import fields_of
 from subwatch.sources.claude.processes.records import Records
+from subwatch.sources.claude.rules.breaks import INSTANT
 from subwatch.sources.claude.rules.departures import Departure
 from subwatch.sources.values import timestamp
 from subwatch.sources.witness import Sighting, Witnesses
@@ -169,8 +170,8 @@ class Successors:
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
             if not (yield from _mentions(other, departure.lived_on, departure.last_line_at)):
                 continue
-            has_copied_it = files.session_id in (yield from self._origins.copy(other)).originals
-            if not has_copied_it:
+            copied_until = (yield from self._origins.copy(other)).until
+            if (yield from _mentions(other, departure.lived_on, max(departure.last_line_at, copied_until + INSTANT))):
                 return Successor(other.session_id, left_at)
         return None
 

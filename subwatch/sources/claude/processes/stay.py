@@ -43,6 +43,10 @@ class Stay(NamedTuple):
         """Infinity unless we saw it leave."""
         return self.presence.gone_at or math.inf
 
+    @property
+    def killed_by(self) -> float:
+        return self.left_at if self.presence.gone == "killed" else 0.0
+
     # When it came
 
     def was_starting(self, turn: Turn, log: SessionLog) -> bool:

@@ -34,6 +34,8 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
         return not _is_exit_its_own(sharing, run.turn)
     if ruling.rule == "receipt-alone" and _may_have_lines_elsewhere(sharing):
         return True  # A notice quotes a remark as it does an answer, and only those lines tell them apart.
+    if run.may_be_miscounted:
+        return True
     if run.is_proved_by_notice(ruling):
         return False
     has_doubtful_child = not all(child.confirmed for child in run.untold)
@@ -166,9 +168,10 @@ def _had_left_before(sharing: Sharing) -> bool:
 
 def _had_company(sharing: Sharing, last_turn: Turn) -> bool:
     """Did a second process overlap this one? If we missed its exit, all the time before the next process counts."""
-    if any(turn.overtakes and last_turn.first.at < turn.first.at for turn in sharing.log.turns):
-        return True
     process = sharing.process
+    of_its_kind = (other for other in process.others if sharing.log.may_be_by(other.entrypoint))
+    if any(other.span.since <= last_turn.first.at < other.killed_by for other in of_its_kind):
+        return True
     gap = sharing.log.break_after(last_turn.last.at)
     since = process.came_at if process.was_seen_going else -math.inf
     return sharing.may_overlap_between(since, gap.until if gap else math.inf)

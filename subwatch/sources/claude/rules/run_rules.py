@@ -29,6 +29,8 @@ class RunFacts:
     number: int
     may_be_elsewhere: bool
     """Another session has the subagent's file, and no switch has surely brought this run from there."""
+    may_be_miscounted: bool
+    """It was sent a message in another conversation, and only that one knows whether a new run began there."""
     heard: Heard | None
     running: list[Launch]
     """Its own children and shells that still run."""
