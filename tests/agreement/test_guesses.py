@@ -212,6 +212,9 @@ DOUBTED = {
 
 # A wrong guess is made, and must leave no wait hanging.
 AWAITED = {
+    "a subagent in the background launches a child after a /clear, and goes home": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: clear b; y: spawn x; 4: halt y;
+        5: switch_back b; 6: fail x; 7: answer b; 8: switch_back b""",
     "a host exits with a monitor, beside one that started just after its prompt": """
         a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_monitor a; 3: exit a; 4: compact b""",
     "an onlooker goes to the background as another hears from its shell": """

@@ -115,7 +115,8 @@ class Successors:
         if opening and opening.is_cleared and not (yield from self._could_follow(other, opening, departure)):
             return False
         if departure.runs and (shared := self._catalog.agents_of(other).intersection(departure.agent_ids)):
-            came_from_there = has_beginning(other, shared) and not has_beginning(files, shared)
+            in_both = shared & self._catalog.agents_of(files) or shared  # The rest may be children launched there.
+            came_from_there = has_beginning(other, in_both) and not has_beginning(files, in_both)
             return not came_from_there
         if opening and opening.is_cleared:
             return (yield from self._began_by_its_clear(files, other, opening, departure))
@@ -160,13 +161,15 @@ class Successors:
         for other in list(holding):
             if (yield from self._origins.began_at(other)) > left_at:
                 del holding[other]  # It was not there to be resumed. A branch has copied those files.
+        # Two folders can share one file by a link. Then it is the session whose own transcript has gone on too.
+        silent = {other.session_id for other in holding if self._catalog.written_at(other) <= left_at}
         went_on = [
-            (written_at, session_id)
+            (written_at, session_id in silent, session_id)
             for written_at, session_id in _last_writes(holding)
             if left_at < written_at <= until and not (new and new.session_id == session_id)
         ]
         if went_on:
-            return Successor(min(went_on)[1], left_at)
+            return Successor(min(went_on)[-1], left_at)
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
             if not (yield from _mentions(other, departure.lived_on, departure.last_line_at)):
                 continue
