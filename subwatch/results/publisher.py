@@ -241,8 +241,9 @@ def _names_of(event: Event) -> tuple[str, ...]:
     """Two readings that differ on a guess can give one run different numbers, and so different ids."""
     if isinstance(event, SubagentCompleted) and event.confirmed:
         # A line's number alone would not do: a file that was cut short gives it out again.
-        cited = event.evidence[:1] if event.last_text else ()
-        last_lines = (f"{each.file}:{each.line} {hash(event.last_text)}" for each in cited if each.line)
+        last_word = event.last_text or (repr(event.error) if event.error else None)
+        cited = event.evidence[:1] if last_word else ()
+        last_lines = (f"{each.file}:{each.line} {hash(last_word)}" for each in cited if each.line)
         return event.id, _name_by_time(event), *last_lines
     return (event.id,)
 

@@ -330,6 +330,9 @@ AWAITED = {
 
 # The files tell what happened, though it looks like something else.
 TOLD = {
+    "two sessions read one failure of a child, and number its run differently": """
+        a: start cli; 1: paste a 400000; x: spawn a; 2: answer a; 3: clear a; 4: switch_back a; b: background a;
+        y: spawn x; 5: answer y; 6: send_message y; 7: clear b; 8: fail y""",
     "a child that is cut off in a second run does not spoil the first": """
         a: start sdk-py; 1: prompt a; x: spawn_in_foreground a; 2: answer x; 3: answer a; 4: kill a;
         b: resume a cli; 5: prompt b; 6: send_message x; y: spawn x; 7: exit b""",
