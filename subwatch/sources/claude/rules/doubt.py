@@ -61,8 +61,9 @@ def doubts_stretch(sharing: Sharing, stretch: StretchFacts, ruling: Ruling) -> b
 
 
 def _may_have_lines_elsewhere(sharing: Sharing) -> bool:
-    """A subagent writes in the folder of whichever session its process is in."""
-    return sharing.ledger.has_changed_hands or sharing.process.may_have_brought_work or not sharing.has_plain_past()
+    """A subagent writes in the folder of whichever session its process is in, and only a terminal can switch."""
+    process = sharing.process
+    return process.is_terminal and (sharing.ledger.has_changed_hands or process.may_have_brought_work)
 
 
 def _needs_no_guess(sharing: Sharing, stretch: StretchFacts) -> bool:
