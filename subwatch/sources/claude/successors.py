@@ -56,11 +56,12 @@ class Successors:
 
     def has_missed_one(self, files: SessionFiles | None, departure: Departure, found: Successor | None) -> Steps[bool]:
         """Did one of its subagents write in yet another session, before it came to the one that we have found?"""
-        holding = (yield from self._catalog.holding(files, departure.agent_ids)) if files else {}
+        if not (files and departure.wrote_totals):
+            return False
+        holding = yield from self._catalog.holding(files, departure.agent_ids)
         left_at = max(departure.totals_at, departure.last_line_at)
         entered, until = found or (None, math.inf)
-        writes = _last_writes(holding)
-        return departure.wrote_totals and any(left_at < at <= until and name != entered for at, name in writes)
+        return any(left_at < at <= until and name != entered for at, name in _last_writes(holding))
 
     def _find(self, files: SessionFiles | None, departure: Departure, came_at: float) -> Steps[Successor | None]:
         process = departure.process

@@ -5,7 +5,7 @@ Most conversations have a plain past: each process left in good order before the
 all their work. There is then nothing to guess. After any sign to the contrary, a verdict must prove itself.
 
 | A verdict                     | Is confirmed                                                             |
-| On a run, by the CLI's notice | Whichever process ran it                                                 |
+| On a run, by the CLI's notice | Whichever process ran it, unless a switch may hide its lines or number   |
 | On any other run              | If one process wrote it, and we have followed it from its start          |
 | On a stretch                  | If one process wrote it, and the past is plain or its own lines prove it |
 | Based on an exit              | Only with proof that the process which exited had this work              |

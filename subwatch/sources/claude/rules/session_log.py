@@ -316,16 +316,18 @@ class SessionLog:
             self.turns.appendleft(turn)
 
     def _turn_of(self, notice: Prompt, position: int) -> SessionTurn:
-        place = notice.place
-        turn = SessionTurn(first=place, last=place, seen=self.notice_seen, opener=notice.kind, position=position)
-        turn.has_overlap = place.at == self.overlapping_start
+        turn = self._new_turn(notice.place, notice.kind, self.notice_seen)
         turn.add(notice, self.notice_seen)
+        turn.position = position
         return turn
 
     def _begin(self, place: Place, opener: PromptKind, now: float) -> SessionTurn:
-        has_overlap = place.at == self.overlapping_start
-        self.turns.append(SessionTurn(first=place, last=place, seen=now, opener=opener, has_overlap=has_overlap))
+        self.turns.append(self._new_turn(place, opener, now))
         return self.turns[-1]
+
+    def _new_turn(self, place: Place, opener: PromptKind, now: float) -> SessionTurn:
+        has_overlap = place.at == self.overlapping_start
+        return SessionTurn(first=place, last=place, seen=now, opener=opener, has_overlap=has_overlap)
 
     def note_mixed(self, since: float, until: float) -> None:
         span = Span(since, until)
