@@ -231,9 +231,7 @@ class Trial:
                 self.referee.check_answer(f"{who} after {mark.name}", *wait.result(), due[mark])
             elif wait.done() and isinstance(event := wait.result()[0], Ending):
                 work = self.referee.check_ending(f"{who} after {mark.name}", event)
-                is_taken_for_exit = work and work.switched_at and event.cause == "exited"
-                ended_at = work and (work.switched_at if is_taken_for_exit else work.ended_at)
-                if work and not work.is_unclear and ended_at < mark.at:
+                if work and not work.is_unclear and work.ended_at < mark.at:
                     raise Disagreement(f"{who} after {mark.name}", f"{self.referee.show(event)} is from before it")
             wait.cancel()
 

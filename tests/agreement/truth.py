@@ -49,8 +49,6 @@ class Work:
     """None while it is open."""
     ended_at: float | None = None
     """For a stretch that standing work held, this is when it answered."""
-    switched_at: float | None = None
-    """When a switch ended that hold. A reader who takes the switch for an exit dates the ending so."""
     doubts: tuple = ()
     """Other verdicts that the files allow for a reader who saw no process. They must not be confirmed."""
 

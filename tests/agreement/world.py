@@ -12,7 +12,6 @@ from tests.agreement.truth import (
     EXITED,
     HALTED,
     INTERRUPTED,
-    NO_ANSWER,
     Agent,
     Cli,
     Conversation,
@@ -312,12 +311,8 @@ class World:
     def _switch(self, cli, conversation, *, stays=False, is_unnamed=False):
         """If it `stays`, another process goes on in its place. One that `is_unnamed` can look just like an exit."""
         self._leave(cli)
-        for work in cli.conversation.stretches[-1:]:
-            if work.verdict in CUT_OFF:  # Its process was an earlier one, but no line says so.
-                work.doubts += (INTERRUPTED, NO_ANSWER)
         if cli.is_only_held:
             cli.work.doubts = (EXITED,) if is_unnamed else ()
-            cli.work.switched_at = self.clock.wall()
             self._settle(cli, *cli.last_turn)
         for speaker in (cli, *cli.descendants):
             if speaker.work:
