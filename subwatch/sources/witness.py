@@ -71,6 +71,8 @@ class Witness:
         self.gone: Gone | None = None
         self.gone_at: float | None = None
         """When we saw it go, on the wall clock. None if we were not there."""
+        self.gone_by = math.inf
+        """When we found that it had gone, whether or not we saw that."""
         self.since = clock.now()
         """When its status began or it went, in awake time."""
         self.changed_at = -math.inf
@@ -95,6 +97,7 @@ class Witness:
         self.began -= seconds
         self.visits = [Visit(visited, since - seconds, until - seconds) for visited, since, until in self.visits]
         self.gone_at = self.gone_at and self.gone_at - seconds
+        self.gone_by -= seconds
 
 
 class Witnesses:
@@ -147,9 +150,16 @@ class Witnesses:
         """It has gone: just now if that `is_seen`, and otherwise at some time that we do not know."""
         if witness.gone is None:
             witness.gone = how
-            witness.gone_at = self._clock.wall() if is_seen else None
+            witness.gone_by = self._clock.wall()
+            witness.gone_at = witness.gone_by if is_seen else None
             witness.since = self._clock.now()
             self._changed[witness] = False
+
+    def undate_last_exits(self) -> None:
+        """We have not been looking. So those that we have only now found gone may have gone at any time since."""
+        for witness in self._changed:
+            if witness.gone:
+                witness.gone_at = None
 
     def touch(self, witness: Witness) -> None:
         """We have learnt something else of it, such as who started it."""

@@ -253,6 +253,14 @@ HISTORIES = {
     "a plan is accepted while a restarted watcher reads its subagents": """
         a: start cli; 1: prompt a; 2: mark a; 3: stop_daemon; x: spawn a; 4: look 7; y: spawn x; 5: start_daemon;
         z: spawn y; 6: accept_plan a""",
+    "a kill is noticed only after a later process has been and cleared": """
+        a: start sdk-py; 1: look 0.0; 2: mark a; 3: prompt a; 4: kill a; b: resume a cli; 5: mark b; 6: clear b """,
+    "an exit is noticed only after a later process has come and gone": """
+        a: start cli; 1: clear a; b: background a; 2: look 0.0; 3: exit b; c: resume a cli; 4: mark c; 5: mark c;
+        6: mark c; 7: prompt c; 8: mark c; 9: exit c; d: resume c cli; 10: mark d; 11: exit d """,
+    "a process that was found dead writes no later prompt": """
+        a: start cli; 1: prompt a; 2: answer a; 3: kill a; b: resume a cli; 4: prompt b; 5: kill b; c: resume b cli;
+        6: look 0.0; 7: mark c; 8: prompt c; 9: answer c; d: background c """,
 }
 
 

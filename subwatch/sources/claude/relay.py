@@ -7,6 +7,7 @@ Work can go from A to B and back to A, so each can depend on the other. But a sw
 So of all that the conversations propose, we accept the earliest, read its receiver again, and repeat.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -66,6 +67,8 @@ class FolderRelay:
             if (earliest := self._earliest_new(proposals)) is None:
                 break
             self.hand_on(earliest)
+            if earliest.since < math.inf and earliest.after != session_id:  # That work may have come here from there.
+                to_read = {earliest.after}
         for after, befores in ((session_id, earlier), *((name, each.earlier) for name, each in proposals.items())):
             for before in befores:
                 self.note_all_handed_on(before, after)

@@ -144,5 +144,5 @@ class Company:
         if witness.gone and witness.gone_at:
             return replace(presence, gone=witness.gone, gone_at=witness.gone_at, was_seen_going=True)
         if witness.gone:
-            return replace(presence, gone=witness.gone, since=self._last_written)
+            return replace(presence, gone=witness.gone, gone_by=witness.gone_by, since=self._last_written)
         return presence

@@ -40,8 +40,8 @@ class Stay(NamedTuple):
 
     @property
     def left_at(self) -> float:
-        """Infinity unless we saw it leave."""
-        return self.presence.gone_at or math.inf
+        """At the latest. Infinity while it is here."""
+        return self.presence.gone_at or self.presence.gone_by
 
     @property
     def killed_by(self) -> float:

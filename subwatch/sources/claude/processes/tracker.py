@@ -72,7 +72,7 @@ class Tracker:
             self._read(pid)
             was_seen_going = self._around.clock.now() - self._removals.get(pid, -math.inf) < _EVENT_LAG
             if not self.records.has(pid) and not was_seen_going:  # We never got to read it.
-                self._around.sweep()
+                self._catch_up()
         return pid is not None
 
     def look_again(self, session_id: str) -> None:
@@ -174,9 +174,15 @@ class Tracker:
         if (is_back or not self._has_listed) and self._is_dead(record):
             return  # It is recalled if its session is ever opened.
         if record.session_since and self._has_listed:  # It began in a conversation in which we never saw it.
-            around.sweep()
+            self._catch_up()
         witness_id = event_id(_id_of(record), record.status_at) if is_back else _id_of(record)
         self._bind(Witness(witness_id, record, around.clock))
+
+    def _catch_up(self) -> None:
+        """A process has come to a conversation and left it since our last look, so that look was long ago."""
+        self._around.exits.read_descriptors()
+        self._around.witnesses.undate_last_exits()
+        self._around.sweep()
 
     def _is_dead(self, record: Sighting) -> bool:
         try:

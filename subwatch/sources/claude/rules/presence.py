@@ -53,6 +53,8 @@ class Presence:
     gone: Literal["exited", "killed", "vanished", "switched"] | None = None
     gone_at: float = 0.0
     """When it went, on the wall clock. Zero if that is not known."""
+    gone_by: float = math.inf
+    """When it was found to have gone."""
     was_seen_going: bool = False
     held_until: float = -math.inf
     """It has gone, and is taken to be still there until this awake time, in case its work goes on."""
