@@ -221,7 +221,9 @@ def _totals_file_time(files: SessionFiles, departure: Departure) -> float:
 
 
 def _has_brought_back(record: Sighting, departure: Departure) -> bool:
-    """It has been elsewhere and has come back, and its subagents have kept it busy throughout."""
+    """It has been elsewhere and has come back, and its work shows that it is the process that left."""
+    if departure.gap.is_outlived and not departure.agent_ids:
+        return (record.session_since or math.inf) < departure.until  # Its shell or monitor has reported here since.
     is_busy_since_before = record.status == "working" and (record.status_at or math.inf) < departure.last_line_at
     return is_busy_since_before and bool(departure.agent_ids)
 

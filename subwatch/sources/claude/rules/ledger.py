@@ -390,7 +390,7 @@ class Ledger:
             return False
         agent.elsewhere = turn or Turn(first=line.place, last=line.place, seen=now)
         agent.elsewhere.add(line, now)
-        if not agent.elsewhere.finished:
+        if agent.elsewhere.interrupted or not agent.elsewhere.finished:  # A move to the background interrupts it too.
             self.loose_ends[agent.id] = agent.elsewhere.first.at
         return True
 

@@ -56,9 +56,9 @@ class Receipts:
         return [heard for name in names if name in self._by_task for heard in self._by_task[name].values()]
 
     def notified_tasks(self) -> list[str]:
-        """The ids that a task notification has named."""
-        heard = (each for by_mark in self._by_task.values() for each in by_mark.values())
-        return [each.receipt.task for each in heard if each.receipt.kind == "task notification"]
+        """The tasks whose end was notified here. A notice that is only delivered here was queued before a switch."""
+        receipts = (each.receipt for by_mark in self._by_task.values() for each in by_mark.values())
+        return [each.task for each in receipts if each.kind == "task notification" and not each.delivery]
 
     def end_of(self, task: str) -> Heard | None:
         """The receipt that ended a subagent's background task."""

@@ -155,7 +155,7 @@ class Runs:
             turns=index + 1,
             number=agent.run,
             may_be_elsewhere=self._inheritance.is_borrowed(agent.id) and not self._surely_came_along(agent, turn),
-            may_be_miscounted=turn.first.at < turn.asked_at < agent.own_since and not ledger.was_brought(turn),
+            may_be_miscounted=turn.first.at < turn.asked_at < agent.own_since,
             heard=heard,
             running=[launch for launch, end in ends if end is None],
             untold=[end for _, end in ends if end],
