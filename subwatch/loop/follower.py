@@ -116,7 +116,7 @@ class Follower:
         if is_judged:
             self.was_just_left = False
             for stretch, _ in reading.stability.stretches:
-                self.news.note_open(stretch)
+                self.news.note_open(stretch, has_looked=reading.stability.has_looked)
         for handed_on in report.handed_on:
             self.shared.keys.pass_on(self.session_id, handed_on.session_id)
             self.successors.append(handed_on.session_id)

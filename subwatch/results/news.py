@@ -53,7 +53,8 @@ class News:
         """Then it can be sent while the conversation is still being read, and overtake nothing."""
         return found.at < self.horizon
 
-    def note_open(self, stretch: Stretch) -> None:
-        if not self.owes_settling and (stretch.goes_on or stretch.ended_at >= self.horizon):
+    def note_open(self, stretch: Stretch, *, has_looked: bool) -> None:
+        """Without a last look, the status that says it goes on may be that of a prompt which we have yet to read."""
+        if not self.owes_settling and ((stretch.goes_on and has_looked) or stretch.ended_at >= self.horizon):
             self.owes_settling = True
             self.owed_from = stretch.started_at

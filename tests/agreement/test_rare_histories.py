@@ -261,6 +261,9 @@ HISTORIES = {
     "a process that was found dead writes no later prompt": """
         a: start cli; 1: prompt a; 2: answer a; 3: kill a; b: resume a cli; 4: prompt b; 5: kill b; c: resume b cli;
         6: look 0.0; 7: mark c; 8: prompt c; 9: answer c; d: background c """,
+    "a watcher reads the next prompt's status before its first look": """
+        1: stay_away; a: start cli; 2: refuse_prompt a; 3: attach; 4: stop_daemon; 5: prompt a; 6: start_monitor a;
+        7: mark a; 8: fail a """,
 }
 
 

@@ -135,6 +135,33 @@ ROUND_TRIPS = {
     "an ending is given before the switch that brought its stretch is known": """
         a: start cli; 1: prompt a; 2: answer a; 3: branch a; 4: prompt a; x: spawn a; 5: interrupt a; 6: switch_back a;
         7: prompt a; 8: kill a""",
+    "work comes back from the background and is branched": """
+        a: start cli; 1: prompt a; x: spawn a; 2: halt a; b: background a; 3: switch_back b; 4: work x; 5: branch b;
+        6: answer x; 7: answer b """,
+    "a notice that was queued before a /resume is delivered after it": """
+        a: start cli; 1: prompt a; 2: accept_plan a; x: spawn a; 3: answer x; 4: interrupt a; 5: switch_back a;
+        6: prompt a; 7: answer a """,
+    "a shell ends after its terminal has left and come back": """
+        a: start cli; 1: clear a; 2: clear a; 3: prompt a; 4: start_shell a; 5: answer a; 6: switch_back a;
+        7: switch_back a; 8: end_shell a """,
+    "a child's notice is delivered in a file that two sessions link": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: prompt b; 4: fail b; c: background b;
+        y: spawn x; 5: answer y; 6: send_message y """,
+    "a lost subagent is resumed, and stopped two plans later": """
+        a: start cli; 1: prompt a; x: spawn a; 2: kill a; b: resume a cli; c: resume b cli; 3: prompt b;
+        4: send_message x; 5: prompt c; 6: accept_plan b; 7: accept_plan b; 8: stop x """,
+    "only a new subagent writes after a /resume": """
+        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer a; 4: branch a; 5: break_off x;
+        6: switch_back a; 7: prompt a; y: spawn a; 8: work y; 9: accept_plan a; 10: attach; 11: answer x """,
+    "a second shell holds its stretch after a round trip with the first": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: branch a; 5: switch_back a; 6: prompt a;
+        7: start_shell a; 8: interrupt a """,
+    "a shell that a look had seen ends after a round trip": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: read a 30000; 4: look 0.0; 5: look 0.5; 6: answer a;
+        7: branch a; 8: switch_back a; 9: prompt a; 10: end_shell a; 11: exit a """,
+    "two sessions collect work that has gone round, side by side": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: work x;
+        5: branch b; 6: answer y; 7: answer b; 8: clear b """,
 }
 
 COMPANY = {

@@ -40,7 +40,9 @@ def swap(pattern, old, new):
         paths = [path for path in session.record.parent.parent.rglob(pattern) if old in path.read_text()]
         assert paths
         for path in paths:
+            written_at = path.stat().st_mtime  # On the simulator's clock, which is ahead of the real one.
             path.write_text(path.read_text().replace(old, new))
+            os.utime(path, (written_at, written_at))
 
     return edit
 

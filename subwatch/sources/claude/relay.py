@@ -30,6 +30,11 @@ class _Proposal:
     earlier: set[str] = field(default_factory=set)
     switches: list[Switch] = field(default_factory=list)
 
+    @property
+    def later(self) -> set[str]:
+        """Where its work went on. From there it may have come to the conversation that is asking."""
+        return {switch.after for switch in self.switches if switch.since < math.inf}
+
     def collect(self, session_id: str, earlier: Sequence[str]) -> Steps[None]:
         self.earlier.update(earlier)
         yield
@@ -58,17 +63,15 @@ class FolderRelay:
         while True:
             while to_read:
                 next_id = min(to_read)
-                proposals[next_id] = yield from self._read_on_the_side(next_id)
+                proposal = proposals[next_id] = yield from self._read_on_the_side(next_id)
                 to_read.discard(next_id)
-                to_read |= proposals[next_id].earlier - proposals.keys()
+                to_read |= (proposal.earlier | (proposal.later - {session_id})) - proposals.keys()
             to_read = {name for name, each in proposals.items() if each.arrivals != self._home.switches.into(name)}
             if to_read:
                 continue
             if (earliest := self._earliest_new(proposals)) is None:
                 break
             self.hand_on(earliest)
-            if earliest.since < math.inf and earliest.after != session_id:  # That work may have come here from there.
-                to_read = {earliest.after}
         for after, befores in ((session_id, earlier), *((name, each.earlier) for name, each in proposals.items())):
             for before in befores:
                 self.note_all_handed_on(before, after)

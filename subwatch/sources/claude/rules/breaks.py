@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from subwatch.sources.claude.lines.evidence import Moved, Place, Prompt
+from subwatch.sources.claude.lines.evidence import Launch, Moved, Place, Prompt
 
 Exit = Literal["orderly", "killed", "died", "unknown"]
 """How a process went. `killed` is shown by the record that it left, and `died` by what a later process wrote."""
@@ -49,6 +49,8 @@ class Break:
     unanswered: Prompt | None = None
     """A notice that the model had been given, and had not replied to."""
     unanswered_position: int = 0
+    open_tasks: tuple[Launch, ...]
+    """The background work that the process had launched or brought, and that had yet to end."""
     moved_to: Moved | None = None
     certain: bool = False
     """Or else the signs may be those of a second CLI on the same session."""

@@ -25,7 +25,10 @@ class Departure:
     turn: SessionTurn | None
     """Its last, unless that has settled."""
     runs: list[OpenRun]
-    standing: list[Launch]
+
+    @property
+    def standing(self) -> tuple[Launch, ...]:
+        return self.gap.open_tasks
 
     @property
     def leaves_work(self) -> bool:
@@ -140,8 +143,8 @@ class Departures:
         if departure.is_last:
             gap = log.add_break(max(at, log.worked_at + INSTANT), "orderly")
             self._examined.add(gap)
-        if gap.is_outlived:  # The work has come back, and we do not know by which switch.
-            log.note_mixed(gap.until, gap.until)
+        if gap.is_outlived and not any(at < arrival.place.at <= gap.until for arrival in self._ledger.arrivals):
+            log.note_mixed(gap.until, gap.until)  # The work has come back, and we do not know by which switch.
 
         # Now that we know when it left, we can say which runs it took.
         heard_by = max(at, gap.heard_by) if gap.heard_by < math.inf else gap.until
@@ -157,7 +160,7 @@ class Departures:
             gap.onward = onward
             if any(turn.ended_by is gap for turn in log.turns):
                 return None
-        return Handover(onward, departure.last_line_at, tuple(departure.standing), since, frozenset(onward.agent_ids))
+        return Handover(onward, departure.last_line_at, departure.standing, since, frozenset(onward.agent_ids))
 
     def _departure(
         self, log: SessionLog, gap: Break, turn: SessionTurn | None, came_at: float, witnessed: PresenceOf
@@ -169,12 +172,7 @@ class Departures:
         open_runs = OpenRuns(self._ledger, log, Span(came_at, left_at), min(gap.until, gap.heard_by))
         candidates = open_runs.among(self._ledger.open_in(log))
         runs = [run for run in candidates if witnessed(Turn.of_one_line(run.first_turn.first), log).gone]
-        ended_later = (task for task in log.tasks if task.end and task.end.at > gap.until)
-        tasks = (task for task in (*log.open_tasks.values(), *ended_later) if task.launch.place.at < gap.until)
-        standing = [task.launch for task in tasks if task.is_old or task.launch.place.at >= came_at]
-        departure = Departure(
-            log=log, gap=gap, process=process, came_at=came_at, turn=turn, runs=runs, standing=standing
-        )
+        departure = Departure(log=log, gap=gap, process=process, came_at=came_at, turn=turn, runs=runs)
         if departure.leaves_work:
             yield departure
 

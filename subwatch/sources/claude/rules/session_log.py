@@ -392,10 +392,16 @@ class SessionLog:
             heard_by=self._last_heard_at(),
             unanswered=self.notice if self.unanswered else None,
             unanswered_position=self._notice_position,
+            open_tasks=self._tasks_of_process_before(until),
             moved_to=self.moved_to,
             is_typed_exit=self.ends_on_typed_exit,
             is_outlived=self.totals is not None and self.are_totals_outlived,
         )
+
+    def _tasks_of_process_before(self, until: float) -> tuple[Launch, ...]:
+        came_at = next((gap.until for gap in reversed(self.breaks) if gap.until < until), -math.inf)
+        tasks = (task for task in self.open_tasks.values() if task.launch.place.at < until)
+        return tuple(task.launch for task in tasks if task.is_old or task.launch.place.at >= came_at)
 
     def _last_heard_at(self) -> float:
         if self.moved_to:
@@ -411,7 +417,14 @@ class SessionLog:
 
     def insert_break(self, turn: SessionTurn, until: float) -> None:
         """No line shows it, but the witnesses say that another process wrote the turn after this one."""
-        turn.ended_by = Break(since=turn.last.at, until=until, how="unknown", last_line=turn.last, certain=True)
+        turn.ended_by = Break(
+            since=turn.last.at,
+            until=until,
+            how="unknown",
+            last_line=turn.last,
+            open_tasks=self._tasks_of_process_before(until),
+            certain=True,
+        )
         bisect.insort(self.breaks, turn.ended_by, key=lambda gap: gap.until)
 
     def break_after(self, at: float) -> Break | None:
