@@ -22,7 +22,6 @@ from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import has_beginning
 from subwatch.sources.claude.lines.fields import fields_of
 from subwatch.sources.claude.processes.records import Records
-from subwatch.sources.claude.rules.breaks import INSTANT
 from subwatch.sources.claude.rules.departures import Departure
 from subwatch.sources.values import timestamp
 from subwatch.sources.witness import Sighting, Witnesses
@@ -72,8 +71,8 @@ class Successors:
         if process.entered:
             # A witness dates a switch best. But it misses one that the next has followed at once.
             seen = Successor(process.entered, process.gone_at)
-            has_missed_one = named and (named.session_id != seen.session_id or named.at < seen.at - SWITCH_SLACK)
-            return named if has_missed_one else seen
+            is_earlier_one = named and (named.session_id != seen.session_id or named.at < seen.at - SWITCH_SLACK)
+            return named if is_earlier_one else seen
         return named or (self._as_recorded(files, departure) if files else None)
 
     def _named(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Successor | None]:
@@ -145,7 +144,7 @@ class Successors:
         if opening.started_as and opening.started_as in (files.session_id, first_id):
             return True
         task_ids = [*departure.agent_ids, *(launch.task for launch in departure.standing)]
-        return (yield from _mentions(other, task_ids, departure.last_line_at))
+        return (yield from _last_notice_at(other, task_ids)) >= departure.last_line_at
 
     # A session that was there before
 
@@ -172,10 +171,8 @@ class Successors:
         if went_on:
             return Successor(min(went_on)[-1], left_at)
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
-            if not (yield from _mentions(other, departure.lived_on, departure.last_line_at)):
-                continue
-            copied_until = (yield from self._origins.copy(other)).until
-            if (yield from _mentions(other, departure.lived_on, max(departure.last_line_at, copied_until + INSTANT))):
+            noticed_at = yield from _last_notice_at(other, departure.lived_on)
+            if noticed_at >= departure.last_line_at and noticed_at > (yield from self._origins.copy(other)).until:
                 return Successor(other.session_id, left_at)
         return None
 
@@ -228,17 +225,17 @@ def _has_brought_back(record: Sighting, departure: Departure) -> bool:
     return is_busy_since_before and bool(departure.agent_ids)
 
 
-def _mentions(files: SessionFiles, task_ids: Collection[str], since: float) -> Steps[bool]:
-    """Has this session been given a notice about one of these since then? An older one is history that it copied."""
+def _last_notice_at(files: SessionFiles, task_ids: Collection[str]) -> Steps[float]:
+    """When this session was last given a notice about one of these. An old one may be history that it copied."""
     any_id = "|".join(map(re.escape, task_ids))
     notice = re.compile(f"<task-id>(?:{any_id})</task-id>".encode() + _NOT_LOST)
+    latest = -math.inf
     with ignoring_unreadable():
         for chunk in Tail(files.transcript).chunks() if task_ids else ():
             lines = chunk.lines() if notice.search(chunk.data) else ()
-            if any(notice.search(line) and _time_of(line) >= since for _, line in lines):
-                return True
+            latest = max([latest, *(_time_of(line) for _, line in lines if notice.search(line))])
             yield
-    return False
+    return latest
 
 
 def _time_of(line: bytes) -> float:

@@ -83,7 +83,7 @@ class Company:
 
     def _with_others(self, presence: Presence, turn: Turn, log: SessionLog) -> Presence:
         stays = (stay for stay in self._stays if stay.presence.who.witness_id != presence.who.witness_id)
-        others = [Other(stay.presence.entrypoint, stay.may_have_written(log), stay.killed_by) for stay in stays]
+        others = [Other(stay.presence.entrypoint, stay.may_have_written(log), stay.dead_before) for stay in stays]
         began_at = turn.first.at
         came_in_mid_turn = presence.came_at > began_at + EARLY_PROMPT
         if came_in_mid_turn and not any(each.since <= began_at < each.place.at for each in self._arrivals):

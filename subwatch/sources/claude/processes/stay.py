@@ -44,7 +44,7 @@ class Stay(NamedTuple):
         return self.presence.gone_at or self.presence.gone_by
 
     @property
-    def killed_by(self) -> float:
+    def dead_before(self) -> float:
         return self.left_at if self.presence.gone == "killed" else 0.0
 
     # When it came

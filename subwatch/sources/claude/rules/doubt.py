@@ -32,9 +32,7 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
         if is_fragment or run.may_be_elsewhere or sharing.had_two_writers():
             return True
         return not _is_exit_its_own(sharing, run.turn)
-    if ruling.rule == "receipt-alone" and _may_have_lines_elsewhere(sharing):
-        return True  # A notice quotes a remark as it does an answer, and only those lines tell them apart.
-    if run.may_be_miscounted:
+    if _needs_lines_from_elsewhere(sharing, run, ruling):
         return True
     if run.is_proved_by_notice(ruling):
         return False
@@ -60,10 +58,14 @@ def doubts_stretch(sharing: Sharing, stretch: StretchFacts, ruling: Ruling) -> b
 # Whether the work is whole
 
 
-def _may_have_lines_elsewhere(sharing: Sharing) -> bool:
-    """A subagent writes in the folder of whichever session its process is in, and only a terminal can switch."""
+def _needs_lines_from_elsewhere(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
+    """A notice does not number its run, and it quotes a remark as it does an answer. Only the lines settle those.
+
+    A subagent writes in the folder of whichever session its process is in, and only a terminal can switch.
+    """
     process = sharing.process
-    return process.is_terminal and (sharing.ledger.has_changed_hands or process.may_have_brought_work)
+    may_have_switched = process.is_terminal and (sharing.ledger.has_changed_hands or process.may_have_brought_work)
+    return run.may_be_miscounted or (ruling.rule == "receipt-alone" and may_have_switched)
 
 
 def _needs_no_guess(sharing: Sharing, stretch: StretchFacts) -> bool:
@@ -171,7 +173,7 @@ def _had_company(sharing: Sharing, last_turn: Turn) -> bool:
     """Did a second process overlap this one? If we missed its exit, all the time before the next process counts."""
     process = sharing.process
     of_its_kind = (other for other in process.others if sharing.log.may_be_by(other.entrypoint))
-    if any(other.span.since <= last_turn.first.at < other.killed_by for other in of_its_kind):
+    if any(other.span.since <= last_turn.first.at < other.dead_before for other in of_its_kind):
         return True
     gap = sharing.log.break_after(last_turn.last.at)
     since = process.came_at if process.was_seen_going else -math.inf

@@ -23,7 +23,7 @@ class Other(NamedTuple):
 
     entrypoint: str | None
     span: Span
-    killed_by: float = 0.0
+    dead_before: float = 0.0
     """If it was killed, the latest time at which that can have been. Its `span` is only a guess."""
 
 

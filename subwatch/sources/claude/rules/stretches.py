@@ -10,20 +10,19 @@ from subwatch.clock.rulings import AT_ONCE, NEVER, Ruling, Stretch
 from subwatch.clock.stability import StabilityClock
 from subwatch.clock.windows import Windows
 from subwatch.events import Citation, Pending, Tally, moment
-from subwatch.sources.claude.lines.evidence import Launch, Place, Prompt
+from subwatch.sources.claude.lines.evidence import Launch, Prompt
 from subwatch.sources.claude.rules.bounds import Bounds, is_ruled_out
 from subwatch.sources.claude.rules.breaks import Onward, Span
 from subwatch.sources.claude.rules.common import as_open_call
 from subwatch.sources.claude.rules.departures import Handover
 from subwatch.sources.claude.rules.doubt import doubts_stretch
+from subwatch.sources.claude.rules.implied_turns import ImpliedTurns
 from subwatch.sources.claude.rules.ledger import Agent, Ledger
 from subwatch.sources.claude.rules.presence import Presence, Presences
-from subwatch.sources.claude.rules.receipts import STAMP_SKEW
 from subwatch.sources.claude.rules.runs import Runs
 from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 from subwatch.sources.claude.rules.session_rules import StretchFacts, ending_of, rule_on_session
 from subwatch.sources.claude.rules.sharing import Sharing
-from subwatch.sources.claude.rules.turn import Turn
 from subwatch.sources.claude.rules.work import Gathered, Standing, due_at
 
 
@@ -43,6 +42,7 @@ class Stretches:
         self._work = Gathered()
         """That of the first stretch that has not settled."""
         self._standing = Standing(self._ledger.launched)
+        self._implied_turns = ImpliedTurns(ledger, log, self._standing)
         self._held_by_status: str | None = None
         """The last line of a turn that only the status has held, since it told of a shell."""
         self._wake_ups: dict[str, _WakeUp] = {}
@@ -93,10 +93,7 @@ class Stretches:
         turns = log.turns
         oldest_open = min((agent.turns[0].first.at for agent in self._ledger.open_in(log)), default=math.inf)
         while True:
-            self._drop_runs_of_work_that_left()
-            self._add_turn_for_orphan_run(presences)
-            self._add_turn_for_old_news_before_break()
-            self._add_turn_for_old_news(presences)
+            self._implied_turns.add_next(presences)
             if not turns:
                 return
             turn = turns[0]
@@ -160,74 +157,6 @@ class Stretches:
         clock.hand_on(HandedOn(turn.first.uid, turn.position, turn.first.at, onward.session_id, onward.at, runs))
         self._close(facts, onward.at)
         return True
-
-    def _add_turn_for_old_news(self, presences: Presences) -> None:
-        """News of an earlier stretch's standing work begins a stretch, which we learn from the model's reply.
-
-        That is too late if the stretch before it has yet to settle, or if the process has gone without a reply. And if
-        a switch has brought the news, a wait on the old session has already followed it here.
-        """
-        log = self._log
-        if log.notice is None or not log.unanswered or len(log.turns) > 1:
-            return
-        as_turn = Turn.of_one_line(log.notice.place)
-        cannot_wait = log.turns or presences.witnessed(as_turn, log).gone or self._ledger.was_brought(as_turn)
-        if self._standing.caused(log.notice.tasks) and cannot_wait:
-            log.begin_turn_for_notice()
-
-    def _add_turn_for_old_news_before_break(self) -> None:
-        """The same, where the process went without a reply and a later one has taken the session up."""
-        log = self._log
-        gap = log.next_break
-        if gap and gap.unanswered and not gap.onward and self._standing.caused(gap.unanswered.tasks):
-            log.begin_turn_for_notice_before(gap)
-
-    def _drop_runs_of_work_that_left(self) -> None:
-        """A subagent that has gone on elsewhere can launch others in this folder. They begin no stretch here."""
-        log = self._log
-        gap = log.last_settled.ended_by if log.last_settled else None
-        if gap and gap.onward and gap.onward.agent_ids:
-            next_turn_at = log.turns[0].first.at if log.turns else math.inf
-            while log.runs and log.runs[-1].started_at < next_turn_at and log.runs[-1].event.parent_agent_id:
-                log.runs.pop()
-
-    def _add_turn_for_orphan_run(self, presences: Presences) -> None:
-        """Subagents can work with no turn of the session's: a skill that was cut off, or one that a person resumed."""
-        log = self._log
-        done = log.runs[-1] if log.runs else None
-        if done is None or not (log.last_settled or done.serves_command or self._was_left_unanswered(presences)):
-            return
-        if log.turns:
-            first = log.turns[0]
-            is_its_skill = first.opener == "skill" and not done.cut_off
-            came_before = done.started_at + STAMP_SKEW < first.first.at <= first.last.at
-            if is_its_skill or first.stands_in or not came_before:
-                return
-        place = Place(done.event.transcript or "", None, done.started_at, done.event.id, log.entrypoint)
-        position = log.last_settled.position + 1e-3 if log.last_settled else 0
-        turn = SessionTurn(first=place, last=place, seen=done.seen, opener="aside", stands_in=True, position=position)
-        if (before := log.last_settled) and not done.serves_command:
-            turn.answer = before.answer
-            turn.error = before.error
-            turn.interrupted = before.interrupted
-        else:
-            turn.answer = done.event.result or ""
-        submitted = self._ledger.submitted
-        if done.serves_command and submitted and submitted.place.at <= done.started_at:
-            turn.prompt = submitted.text
-        turn.final = turn.answer is not None
-        turn.awaits_reply = False
-        gap = log.break_after(done.started_at)
-        turn.ended_by = gap if done.cut_off or (gap and gap.unanswered) else None
-        log.turns.appendleft(turn)
-
-    def _was_left_unanswered(self, presences: Presences) -> bool:
-        """A switch that we have not traced brought a run here, and the process left before it replied to its notice."""
-        log = self._log
-        if log.turns:
-            return False
-        has_gone = log.notice and log.unanswered and presences.witnessed(Turn.of_one_line(log.notice.place), log).gone
-        return bool(has_gone) or any(gap.unanswered for gap in log.breaks)
 
     def _gather(self, bounds: Bounds, until: float) -> float | None:
         """Take in the work that began before `until`. If a run began when all was over, stop at its start."""
