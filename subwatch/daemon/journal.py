@@ -6,7 +6,6 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -15,7 +14,7 @@ from subwatch.daemon.notes import IDENTITY, to_store
 from subwatch.daemon.reader import JournalReader
 from subwatch.daemon.storable import storable
 from subwatch.errors import JournalError
-from subwatch.events import Event, to_json
+from subwatch.events import Event, stamped, to_json
 from subwatch.results.storage import Changes
 
 RETENTION = 30 * 86400.0
@@ -158,7 +157,7 @@ class Journal(JournalReader):
         [(seq,)] = self._db.execute("SELECT max(seq, coalesce((SELECT max(seq) FROM events), 0)) FROM pruned")
         stored = []
         for event in events:
-            numbered, line = storable(replace(event, seq=seq + 1))
+            numbered, line = storable(stamped(event, seq=seq + 1))
             about = getattr(numbered, "session_id", None), getattr(numbered, "agent_id", None)
             row = (seq + 1, event.id, event.time.timestamp(), numbered.type, *about, line)
             with contextlib.suppress(sqlite3.IntegrityError):  # An earlier watcher found the same fact.

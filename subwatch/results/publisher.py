@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from subwatch.clock.findings import HandedOn
 from subwatch.clock.rulings import Work
-from subwatch.events import AboutSession, Event, SessionEnded, SubagentCompleted, SubagentStarted
+from subwatch.events import AboutSession, Event, SessionEnded, SubagentCompleted, SubagentStarted, stamped
 from subwatch.results.index import Activity, ResultIndex, SessionResult
 from subwatch.results.storage import Changes, Storage
 from subwatch.results.subscription import BACKLOG, Subscribers
@@ -121,7 +121,7 @@ class Publisher:
     # One turn's findings
 
     def add(self, event: Event) -> None:
-        self._send(replace(self.screen(event), machine=self.machine))
+        self._send(stamped(self.screen(event), machine=self.machine))
 
     def add_report(self, report: Report) -> None:
         session_id = report.session_id
@@ -139,7 +139,7 @@ class Publisher:
             del withheld[1:-BACKLOG]
 
     def _labelled(self, event: AboutSession) -> AboutSession:
-        return replace(event, key=self._key_of(event.session_id), machine=self.machine)
+        return stamped(event, key=self._key_of(event.session_id), machine=self.machine)
 
     def _send(self, event: Event) -> None:
         """A fact is found again when its conversation is read again, and by both sides of a switch."""

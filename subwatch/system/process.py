@@ -2,6 +2,7 @@
 
 import calendar
 import contextlib
+import functools
 import os
 import re
 import select
@@ -79,13 +80,20 @@ def is_running(pid: int, start: str) -> bool:
 
 def ancestors(pid: int) -> list[Process]:
     """The process itself, then its parent, and so on upwards, as far as we are allowed to look."""
-    chain: list[Process] = []
     found = probe(pid) if pid > 0 else None
+    return list(_chain_from(found)) if found else []
+
+
+@functools.lru_cache(maxsize=256)
+def _chain_from(first: Process) -> tuple[Process, ...]:
+    """One host starts many CLIs, and who started the host does not change."""
+    chain: list[Process] = []
+    found: Process | None = first
     with contextlib.suppress(PermissionError):
         while found and found not in chain:
             chain.append(found)
             found = probe(found.parent) if found.parent > 0 else None
-    return chain
+    return tuple(chain)
 
 
 def running_pids() -> set[int]:
