@@ -243,8 +243,10 @@ class _Names:
     def as_asked(self, paths: set[str]) -> set[str]:
         """Those of an event's paths that are one of our folders or lie directly in one."""
         named = self.folders_at(paths)
-        for parent, _, name in (path.rpartition("/") for path in paths):
-            for folder in self.folders_at({parent, parent + "/"}):  # A root, such as `/` or `C:/`, keeps its slash.
+        for path in paths:
+            parent, _, name = path.rpartition("/")
+            # A root, such as `/` or `C:/`, keeps its slash.
+            for folder in self._folders.get(parent) or self._folders.get(parent + "/", ()):
                 named.add(f"{folder.rstrip('/')}/{os.fsdecode(name.encode())}")
         return named
 

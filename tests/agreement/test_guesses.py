@@ -326,6 +326,8 @@ AWAITED = {
     "a later terminal's note follows a notice that got no reply": """
         a: start cli; 1: prompt a; x: spawn a; 2: start_shell a; b: resume a cli; 3: interrupt a; 4: branch a;
         5: switch_back a; 6: branch a; 7: stop x; 8: exit a; 9: switch_back b""",
+    "a host that came just after a monitor's launch is taken for its owner": """
+        a: start sdk-py; 1: prompt a; 2: start_monitor a; b: resume a sdk-py; x: spawn a; 3: compact b; 4: exit a """,
 }
 
 # The files tell what happened, though it looks like something else.

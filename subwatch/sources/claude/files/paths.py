@@ -109,7 +109,8 @@ class ClaudeDir:
 
     def session_of(self, path: str) -> SessionFiles | None:
         """The session whose transcript this is, or in whose folder it lies."""
-        project, *inside = path[len(self.projects) + 1 :].split("/", 2)
-        if not inside or not path.startswith(self.projects + "/"):
+        projects = self.projects + "/"
+        project, *inside = path[len(projects) :].split("/", 2)
+        if not inside or not path.startswith(projects):
             return None
-        return SessionFiles(f"{self.projects}/{project}", session_id_in(inside[0]))
+        return SessionFiles(projects + project, session_id_in(inside[0]))

@@ -59,8 +59,9 @@ class Company:
         else:
             in_time = [stay for stay in of_its_kind if stay.came_at <= asked_at or stay.was_starting(turn, log)]
         there = [stay for stay in in_time if stay.was_still_here(asked_at, log) and not stay.sat_idle(asked_at, log)]
-        chosen = max(there, key=lambda stay: stay.likelihood(turn, asked_at), default=None)
-        return self._with_others(chosen.presence if chosen else self._vanished(log), turn, log)
+        if len(there) > 1:
+            there = [max(there, key=lambda stay: stay.likelihood(turn, asked_at))]
+        return self._with_others(there[0].presence if there else self._vanished(log), turn, log)
 
     def _arrival_of(self, turn: Turn) -> Arrival | None:
         """The last switch that brought this turn here, or back here."""

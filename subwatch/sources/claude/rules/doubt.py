@@ -24,8 +24,6 @@ _CUT_OFF = ("exited", "died")
 
 
 def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
-    if ruling.cause is None:
-        return False
     # It may be the rest of a run that we ended too early, or that began in another conversation.
     is_fragment = bool(run.turn.caused_by) or (run.number > 1 and not run.turn.began_with_prompt)
     if ruling.cause in _CUT_OFF:
@@ -43,8 +41,6 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
 
 
 def doubts_stretch(sharing: Sharing, stretch: StretchFacts, ruling: Ruling) -> bool:
-    if ruling.cause is None:
-        return False
     if sharing.had_two_writers() or stretch.ignores_task or _is_fragment(sharing, stretch):
         return True
     if stretch.is_cut_presumed or (stretch.cut_short and not stretch.exit):

@@ -1,6 +1,6 @@
 """What a turn's replies have used and cost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from subwatch.events import Usage
 from subwatch.sources.claude.lines.evidence import Reply
@@ -45,7 +45,7 @@ class Meter:
 
     def spending(self, last: Reply | None) -> Spending:
         """With the reply that is still being written, each of whose lines restates what it has used."""
-        total = replace(self)
+        total = Meter(self.input, self.output, self.cache_creation, self.cache_read, self.cost_usd)
         if last:
             total.add_reply(last)
         return Spending(Usage(total.input, total.output, total.cache_creation, total.cache_read), total.cost_usd)

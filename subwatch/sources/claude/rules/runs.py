@@ -79,7 +79,7 @@ class Runs:
     def _put(self, agent: Agent, facts: RunFacts, ruling: Ruling, presences: Presences, clock: StabilityClock) -> bool:
         """Put its first open run before the clock. Returns whether that has ended."""
         run = self._describe(agent, facts, ruling, clock)
-        if doubts_run(self._sharing(agent, facts.turn, run.ended_at, facts.process), facts, ruling):
+        if ruling.cause and doubts_run(self._sharing(agent, facts.turn, run.ended_at, facts.process), facts, ruling):
             ruling = replace(ruling, confirmed=False)
         if ending := clock.rule_on_run(run, ruling):
             self._close(agent, facts, ending, clock.now)

@@ -75,7 +75,7 @@ class Stretches:
         """Returns whether the stretch has settled."""
         stretch = self._describe(facts, ruling, followed_at)
         span = Span(stretch.started_at, followed_at if ruling.rule == "next-request" else stretch.ended_at)
-        if doubts_stretch(self._sharing(span, facts.process), facts, ruling):
+        if ruling.cause and doubts_stretch(self._sharing(span, facts.process), facts, ruling):
             ruling = replace(ruling, confirmed=False)
         if not clock.rule_on_stretch(stretch, ruling):
             return False
