@@ -246,7 +246,7 @@ class _Names:
         for path in paths:
             parent, _, name = path.rpartition("/")
             # A root, such as `/` or `C:/`, keeps its slash.
-            for folder in self._folders.get(parent) or self._folders.get(parent + "/", ()):
+            for folder in self._folders.get(parent) or self._folders.get(parent + "/") or ():
                 named.add(f"{folder.rstrip('/')}/{os.fsdecode(name.encode())}")
         return named
 
