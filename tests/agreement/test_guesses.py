@@ -208,6 +208,9 @@ DOUBTED = {
     "both sides of a move that was not traced read one answer": """
         1: stay_away; a: start cli; 2: prompt a; b: resume a cli; x: spawn a; y: spawn x; 3: prompt b; 4: answer x;
         5: fail a; c: background a; 6: attach; 7: answer y""",
+    "a second run's notice is delivered where only the first began": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: halt a; 3: prompt b; 4: branch a; 5: answer x;
+        6: send_message x; 7: answer x; 8: interrupt a; 9: switch_back a; 10: prompt a """,
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -328,6 +331,8 @@ AWAITED = {
         5: switch_back a; 6: branch a; 7: stop x; 8: exit a; 9: switch_back b""",
     "a host that came just after a monitor's launch is taken for its owner": """
         a: start sdk-py; 1: prompt a; 2: start_monitor a; b: resume a sdk-py; x: spawn a; 3: compact b; 4: exit a """,
+    "a host that came just after a prompt is taken for the owner of its shell": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; 3: compact b; 4: exit a """,
 }
 
 # The files tell what happened, though it looks like something else.

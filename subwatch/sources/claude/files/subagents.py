@@ -107,9 +107,9 @@ class Subagents:
 
     def expect(self, task: str) -> None:
         """A launch or a receipt names this task. If it is a subagent, read it, though no event may have named it."""
-        if task in self._read_until or task in self._due:
+        if task in self._open or task in self._read_until or task in self._due:
             self._due[task] = self._due.pop(task, False)  # A backlog is read in the order in which it ended.
-        elif task not in self._open and is_id(task):
+        elif is_id(task):
             for path in [path for path, folder in self._folders.items() if len(folder.names) > LARGE_FOLDER]:
                 for file in filter(os.path.lexists, paths.agent_files(path, task)):
                     self._found(path, os.path.basename(file))

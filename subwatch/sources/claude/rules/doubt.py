@@ -59,9 +59,11 @@ def _needs_lines_from_elsewhere(sharing: Sharing, run: RunFacts, ruling: Ruling)
 
     A subagent writes in the folder of whichever session its process is in, and only a terminal can switch.
     """
-    process = sharing.process
-    may_have_switched = process.is_terminal and (sharing.ledger.has_changed_hands or process.may_have_brought_work)
-    return run.may_be_miscounted or (ruling.rule == "receipt-alone" and may_have_switched)
+    if ruling.rule != "receipt-alone" or run.heard is None or not sharing.process.is_terminal:
+        return run.may_be_miscounted
+    ledger = sharing.ledger
+    left_meanwhile = any(run.turn.first.at <= stay.until < run.heard.at for stay in ledger.counted)
+    return run.may_be_miscounted or left_meanwhile or ledger.has_changed_hands or sharing.process.may_have_brought_work
 
 
 def _needs_no_guess(sharing: Sharing, stretch: StretchFacts) -> bool:
