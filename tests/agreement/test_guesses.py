@@ -211,6 +211,9 @@ DOUBTED = {
     "a second run's notice is delivered where only the first began": """
         a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: halt a; 3: prompt b; 4: branch a; 5: answer x;
         6: send_message x; 7: answer x; 8: interrupt a; 9: switch_back a; 10: prompt a """,
+    "a second run's stop is delivered where only the first began": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: halt a; 3: prompt b; 4: branch a; 5: answer x;
+        6: send_message x; 7: stop x; 8: interrupt a; 9: switch_back a; 10: prompt a """,
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -333,6 +336,9 @@ AWAITED = {
         a: start sdk-py; 1: prompt a; 2: start_monitor a; b: resume a sdk-py; x: spawn a; 3: compact b; 4: exit a """,
     "a host that came just after a prompt is taken for the owner of its shell": """
         a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; 3: compact b; 4: exit a """,
+    "work is cleared, and then goes to a session that had only just begun": """
+        a: start cli; 1: prompt a; x: spawn a; b: start cli; 2: answer a; 3: paste b 30000; 4: clear a;
+        5: switch_back a; c: start cli; 6: answer x; 7: fail a; 8: switch_back c; 9: answer b """,
 }
 
 # The files tell what happened, though it looks like something else.

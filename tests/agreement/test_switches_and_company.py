@@ -162,6 +162,9 @@ ROUND_TRIPS = {
     "two sessions collect work that has gone round, side by side": """
         a: start cli; 1: prompt a; x: spawn a; y: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: work x;
         5: branch b; 6: answer y; 7: answer b; 8: clear b """,
+    "a child is launched between a return from the background and a branch": """
+        a: start cli; 1: prompt a; x: spawn a; 2: accept_plan a; 3: fail a; b: background a; 4: switch_back b;
+        y: spawn x; 5: branch b; 6: answer y """,
 }
 
 COMPANY = {

@@ -137,7 +137,7 @@ class Planner:
     def is_continuation(self) -> bool:
         """Did it begin with a switch, or as a copy?"""
         opening = self.opening
-        return bool(self._copy.originals or (opening and (opening.came_from or opening.is_cleared)))
+        return bool(self._copy.originals or (opening and opening.shows_switch))
 
     @property
     def has_leads(self) -> bool:

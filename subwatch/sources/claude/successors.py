@@ -98,15 +98,18 @@ class Successors:
     def _new_session(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Successor | None]:
         own_start = yield from self._origins.began_at(files)
         work_began_at = max(came_at, departure.began_at, own_start)
-        candidates = []
+        candidates: list[Successor] = []
+        begun_by_prompt: list[Successor] = []  # It may have been there before, and have been resumed later.
         for other in self._written_since(files, departure):
             if (yield from self._continues(files, other, departure)):
                 at = yield from self._origins.began_at(other)
                 if at > work_began_at and _is_in_gap(departure, at):
                     # The time that we infer for the totals is too early if the session had been resumed.
-                    candidates.append(Successor(other.session_id, max(at, departure.totals_at)))
+                    successor = Successor(other.session_id, max(at, departure.totals_at))
+                    opening = self._origins.opening(other)
+                    (begun_by_prompt if opening and not opening.shows_switch else candidates).append(successor)
             yield
-        return min(candidates, key=lambda successor: successor.at, default=None)
+        return min(candidates or begun_by_prompt, key=lambda successor: successor.at, default=None)
 
     def _continues(self, files: SessionFiles, other: SessionFiles, departure: Departure) -> Steps[bool]:
         opening = self._origins.opening(other)

@@ -45,6 +45,10 @@ class Opening:
     is_answered_at_once: bool = False
     """That reply is to its first prompt, so no other process can have written what stands before it."""
 
+    @property
+    def shows_switch(self) -> bool:
+        return self.is_cleared or self.came_from is not None
+
     def is_original_of(self, session_id: str) -> bool:
         return self.is_answered_at_once and self.started_as == session_id
 

@@ -59,7 +59,8 @@ def _needs_lines_from_elsewhere(sharing: Sharing, run: RunFacts, ruling: Ruling)
 
     A subagent writes in the folder of whichever session its process is in, and only a terminal can switch.
     """
-    if ruling.rule != "receipt-alone" or run.heard is None or not sharing.process.is_terminal:
+    rests_on_receipt = ruling.rule == "receipt-alone" or not run.turn.finished
+    if not (run.heard and rests_on_receipt and sharing.process.is_terminal):
         return run.may_be_miscounted
     ledger = sharing.ledger
     left_meanwhile = any(run.turn.first.at <= stay.until < run.heard.at for stay in ledger.counted)

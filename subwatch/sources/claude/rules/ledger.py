@@ -250,17 +250,17 @@ class Ledger:
             case Submitted():
                 self.submitted = evidence  # It names no entrypoint, and can be its process's first line.
             case Totals():
-                self._add_totals(evidence)
+                self._add_totals(evidence, now)
             case Resumed():
                 self.log_of(place).note_resume(place.at, "unknown", self._entered_at)
             case Named():
                 self.title = evidence.title
 
-    def _add_totals(self, totals: Totals) -> None:
+    def _add_totals(self, totals: Totals, now: float) -> None:
         log = self.log_of(totals.place)
         if any(totals.began <= arrival.place.at for arrival in self.arrivals):
             totals = replace(totals, by_later_process=False)  # A switch starts the count again, in the same process.
-        log.add_totals(totals)
+        log.add_totals(totals, now)
         self.cost_usd = totals.cost_usd
         if totals.began:
             self.counted.append(Span(totals.began, max(totals.written_after, totals.place.at)))

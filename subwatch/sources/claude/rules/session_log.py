@@ -122,6 +122,7 @@ class SessionLog:
         self.breaks: list[Break] = []
         self.totals: Totals | None = None
         """Set while the totals are the last word, as they are after an orderly exit."""
+        self.totals_seen = 0.0
         self.are_totals_repeated = False
         """An exit can write them twice, but a switch does not. So a switch that follows is a later process's."""
         self.are_totals_outlived = False
@@ -338,7 +339,7 @@ class SessionLog:
 
     # The ends of processes
 
-    def add_totals(self, totals: Totals) -> None:
+    def add_totals(self, totals: Totals, now: float) -> None:
         if (turn := self.current) and not totals.by_later_process:
             turn.cost_usd = totals.cost_usd
         if self.totals and totals.overlap(self.totals):
@@ -348,6 +349,7 @@ class SessionLog:
         self.are_totals_repeated = self.totals is not None and self.moved_to is None
         if self.totals is None or self.totals.by_later_process:
             self.totals = totals
+            self.totals_seen = now
             self.are_totals_outlived = False
 
     def note_resume(self, at: float, how: Exit, entered_at: float) -> None:

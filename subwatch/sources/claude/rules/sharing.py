@@ -54,8 +54,6 @@ class Sharing:
 
     def had_two_writers_since(self, at: float) -> bool:
         """Has a second process written here since then, or at any time in this one's stay?"""
-        if self.log.totals and not self.process.gone and any(at < each.until for each in self.process.overlaps):
-            return True  # One has left, and we may have taken its work for this one's.
         stay_began = max(self.process.came_at, self.log.first_at)
         so_far = Span(min(at, self.span.since, stay_began), self.log.latest)
         return any(map(so_far.touches, self._times_of_two_writers()))

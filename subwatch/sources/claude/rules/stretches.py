@@ -69,7 +69,14 @@ class Stretches:
             ruling = replace(ruling, due=NEVER)  # What came before it has yet to be decided.
         if ruling.in_progress and not facts.pending and ruling.due <= clock.now:
             self._held_by_status = facts.turn.last.uid
+        if facts.pending and clock.now < (due := self._outlives_totals_at(process)):
+            clock.look_again(due)
         self._put(facts, ruling, clock, NEVER)
+
+    def _outlives_totals_at(self, process: Presence) -> float:
+        """A CLI exits soon after its totals. If this one is still here by then, they were another's."""
+        log = self._log
+        return log.totals_seen + self._windows.no_receipt if log.totals and not process.gone else NEVER
 
     def _put(self, facts: StretchFacts, ruling: Ruling, clock: StabilityClock, followed_at: float) -> bool:
         """Returns whether the stretch has settled."""
@@ -255,7 +262,9 @@ class Stretches:
         pending = [launch for launch in awaited if not is_ruled_out(launch, process)]
         sharing = self._sharing(Span(turn.first.at, math.inf), process)
         # Another process's standing work might hold it for ever.
-        doubted = [each for each in pending if each.is_standing and sharing.had_two_writers_since(each.place.at)]
+        another_has_left = now >= self._outlives_totals_at(process)
+        holding = (each for each in pending if each.is_standing)
+        doubted = [each for each in holding if another_has_left or sharing.had_two_writers_since(each.place.at)]
         pending = [each for each in pending if each not in doubted]
         at_work, through_runs = self._open_runs(agents, process, presences, pending)
         standing = tuple(each for each in self._standing.running_at(math.inf) if not is_ruled_out(each, process))
