@@ -435,6 +435,9 @@ TOLD = {
     "the original session resumes a subagent and is killed": """
         a: start cli; 1: prompt a; x: spawn a; 2: answer x; y: spawn a; 3: answer a; b: background a; 4: fail y;
         c: resume a cli; 5: paste c 30000; 6: answer b; 7: send_message x; 8: kill c""",
+    "a second run begins just after a verdict that was told unconfirmed": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn a; 2: answer a; b: background a; 3: stop y;
+        4: send_message y; 5: halt y; 6: answer b; 7: clear b """,
 }
 
 HISTORIES = DOUBTED | AWAITED | TOLD

@@ -111,8 +111,9 @@ class Agent:
     def told_verdict_on(self, turn: Turn) -> SubagentCompleted | None:
         """The verdict that has been told on the run whose last turn this is, if any."""
         for event in self.declared:
-            is_within = event.started_at.timestamp() - _ROUNDING <= turn.first.at
-            if is_within and turn.last.at <= event.ended_at.timestamp() + STAMP_SKEW:
+            ended_at = event.ended_at.timestamp()
+            began_within = event.started_at.timestamp() - _ROUNDING <= turn.first.at <= ended_at + _ROUNDING
+            if began_within and turn.last.at <= ended_at + STAMP_SKEW:
                 return event
         return None
 
