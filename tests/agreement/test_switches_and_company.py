@@ -81,6 +81,9 @@ SWITCHES = {
     "a later process resumes a subagent whose child was lost": """
         a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: kill a; b: resume a sdk-py; 3: prompt b;
         4: send_message x; 5: answer x; 6: kill b""",
+    "a session is killed before its first turn, and another terminal clears": """
+        a: start cli; 1: prompt a; 2: start_monitor a; 3: answer a; b: background a; 4: monitor_event b; 5: kill b;
+        c: start cli; 6: clear c """,
 }
 
 ROUND_TRIPS = {

@@ -147,7 +147,7 @@ class Successors:
         if opening.started_as and opening.started_as in (files.session_id, first_id):
             return True
         task_ids = [*departure.agent_ids, *(launch.task for launch in departure.standing)]
-        return (yield from _last_notice_at(other, task_ids)) >= departure.last_line_at
+        return (yield from _last_notice_at(other, task_ids)) > departure.last_line_at
 
     # A session that was there before
 
@@ -175,7 +175,7 @@ class Successors:
             return Successor(min(went_on)[-1], left_at)
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
             noticed_at = yield from _last_notice_at(other, departure.lived_on)
-            if noticed_at >= departure.last_line_at and noticed_at > (yield from self._origins.copy(other)).until:
+            if noticed_at > departure.last_line_at and noticed_at > (yield from self._origins.copy(other)).until:
                 return Successor(other.session_id, left_at)
         return None
 
