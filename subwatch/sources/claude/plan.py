@@ -184,8 +184,9 @@ class Planner:
 
     def _was_seen_to_begin(self, opening: Opening) -> bool:
         """With no reply, the lines may not tell a fork from its original. But a fork starts after its first line."""
-        witnesses = self._home.around.witnesses.of(self._session_id)
-        first_visits = (each.visits[0] for each in witnesses if not (opening.has_reply or opening.shows_switch))
+        if opening.has_reply or opening.shows_switch:
+            return False
+        first_visits = (each.visits[0] for each in self._home.around.witnesses.of(self._session_id))
         return any(visit.session_id == self._session_id and visit.since <= opening.at for visit in first_visits)
 
     def _has_a_shell(self) -> bool:

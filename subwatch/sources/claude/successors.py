@@ -107,7 +107,10 @@ class Successors:
                     # The time that we infer for the totals is too early if the session had been resumed.
                     successor = Successor(other.session_id, max(at, departure.totals_at))
                     opening = self._origins.opening(other)
-                    (begun_by_prompt if opening and not opening.shows_switch else candidates).append(successor)
+                    if opening and not opening.shows_switch:
+                        begun_by_prompt.append(successor)
+                    else:
+                        candidates.append(successor)
             yield
         return min(candidates or begun_by_prompt, key=lambda successor: successor.at, default=None)
 
