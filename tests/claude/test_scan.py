@@ -1,5 +1,7 @@
 """A pass over a conversation's files can be paused, and the CLI writes on meanwhile."""
 
+import math
+
 from subwatch.doctor.alone import standing_alone
 from subwatch.sources.claude.files.catalog import Catalog
 from subwatch.sources.claude.files.paths import ClaudeDir
@@ -7,6 +9,7 @@ from subwatch.sources.claude.files.scan import Scan
 from subwatch.sources.claude.files.session_transcript import SessionTranscript
 from subwatch.sources.claude.files.subagents import Subagents
 from subwatch.sources.claude.lines.evidence import ApiError, Receipt
+from subwatch.sources.claude.source import ClaudeSource
 
 
 def test_a_subagent_is_read_again_after_its_receipt_though_no_event_has_named_it(rig):
@@ -24,3 +27,19 @@ def test_a_subagent_is_read_again_after_its_receipt_though_no_event_has_named_it
 
     kinds = [type(each) for piece in scan.read() for each in piece.evidence]
     assert kinds.index(Receipt) < kinds.index(ApiError)
+
+
+def test_a_look_after_an_exit_finds_a_transcript_that_no_event_has_named(rig):
+    session = rig.claude.start()
+    around = standing_alone()
+    source = ClaudeSource(rig.folder.as_posix(), around)
+    source.look()
+    conversation = source.open(session.session_id)
+
+    session.prompt()
+    [witness] = around.witnesses
+    around.witnesses.lose(witness, "killed")
+    conversation.look(everything=True)
+    conversation.read(math.inf)
+
+    assert conversation.written_at == session.transcript.stat().st_mtime

@@ -139,6 +139,8 @@ class ClaudeConversation:
         witnesses = self._around.witnesses.of(self._session_id)
         times_left = self._times_left()
         if is_looking:
+            if self._scan.transcript is None:  # An exit can be noticed before the event for a file that it has left.
+                self._home.catalog.expire_if_before(max((each.gone_by for each in witnesses if each.gone), default=0))
             running = self._ledger.open.keys()
             self._scan.look(running, everything=everything or not running, thorough=times_left > 0)
         for path in self._changed:
