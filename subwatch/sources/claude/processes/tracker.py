@@ -72,6 +72,7 @@ class Tracker:
             self._read(pid)
             was_seen_going = self._around.clock.now() - self._removals.get(pid, -math.inf) < _EVENT_LAG
             if not self.records.has(pid) and not was_seen_going:  # We never got to read it.
+                self._around.exits.read_descriptors()
                 self._catch_up()
         return pid is not None
 
@@ -180,7 +181,6 @@ class Tracker:
 
     def _catch_up(self) -> None:
         """A process has come to a conversation and left it since our last look, so that look was long ago."""
-        self._around.exits.read_descriptors()
         self._around.witnesses.undate_last_exits()
         self._around.sweep()
 

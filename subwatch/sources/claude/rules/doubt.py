@@ -30,7 +30,7 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
         if is_fragment or run.may_be_elsewhere or sharing.had_two_writers():
             return True
         return not _is_exit_its_own(sharing, run.turn)
-    if _needs_lines_from_elsewhere(sharing, run, ruling):
+    if run.may_be_miscounted or _needs_lines_from_elsewhere(sharing, run, ruling):
         return True
     if run.is_proved_by_notice(ruling):
         return False
@@ -61,10 +61,10 @@ def _needs_lines_from_elsewhere(sharing: Sharing, run: RunFacts, ruling: Ruling)
     """
     rests_on_receipt = ruling.rule == "receipt-alone" or not run.turn.finished
     if not (run.heard and rests_on_receipt and sharing.process.is_terminal):
-        return run.may_be_miscounted
+        return False
     ledger = sharing.ledger
     left_meanwhile = any(run.turn.first.at <= stay.until < run.heard.at for stay in ledger.counted)
-    return run.may_be_miscounted or left_meanwhile or ledger.has_changed_hands or sharing.process.may_have_brought_work
+    return left_meanwhile or ledger.has_changed_hands or sharing.process.may_have_brought_work
 
 
 def _needs_no_guess(sharing: Sharing, stretch: StretchFacts) -> bool:
