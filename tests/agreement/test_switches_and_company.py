@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.agreement.referee import Disagreement
 from tests.agreement.steps import Step
 from tests.agreement.test_any_history import attempt
 from tests.systems import needs_posix
@@ -153,9 +154,6 @@ ROUND_TRIPS = {
     "a lost subagent is resumed, and stopped two plans later": """
         a: start cli; 1: prompt a; x: spawn a; 2: kill a; b: resume a cli; c: resume b cli; 3: prompt b;
         4: send_message x; 5: prompt c; 6: accept_plan b; 7: accept_plan b; 8: stop x """,
-    "only a new subagent writes after a /resume": """
-        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer a; 4: branch a; 5: break_off x;
-        6: switch_back a; 7: prompt a; y: spawn a; 8: work y; 9: accept_plan a; 10: attach; 11: answer x """,
     "a second shell holds its stretch after a round trip with the first": """
         a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: branch a; 5: switch_back a; 6: prompt a;
         7: start_shell a; 8: interrupt a """,
@@ -226,5 +224,16 @@ HISTORIES = SWITCHES | ROUND_TRIPS | COMPANY
 @needs_posix("symlinks, which a move to the background makes")
 def test_every_way_of_asking_gives_the_true_endings(name, seed):
     _, error = attempt(seed, map(Step.parse, HISTORIES[name].split(";")), all_of_them=True)
+    if error:
+        raise error
+
+
+@pytest.mark.xfail(raises=Disagreement, strict=True, reason="A wrong guess ends the work, and can split the run in two")
+@pytest.mark.parametrize("seed", [0, 3], ids=["quick", "slow machine"])
+def test_a_run_keeps_its_number_when_only_a_new_subagent_writes_after_a_resume(seed):
+    steps = """
+        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer a; 4: branch a; 5: break_off x;
+        6: switch_back a; 7: prompt a; y: spawn a; 8: work y; 9: accept_plan a; 10: attach; 11: answer x"""
+    _, error = attempt(seed, map(Step.parse, steps.split(";")), all_of_them=True)
     if error:
         raise error

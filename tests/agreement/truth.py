@@ -121,10 +121,5 @@ class Agent(Speaker):
     runs: list = field(default_factory=list)
 
     @property
-    def visited(self):
-        """The conversations that its latest run has been in."""
-        return self.runs[-1].conversations
-
-    @property
     def cli(self):
         return self.parent if isinstance(self.parent, Cli) else self.parent.cli

@@ -55,7 +55,7 @@ class World:
     def take(self, label, kind, subject, *arguments):
         self.label = label
         getattr(self, kind)(subject, *arguments)
-        if isinstance(subject, Agent) and kind != "send_message" and subject.cli.untraced_from in subject.visited:
+        if isinstance(subject, Agent) and kind != "send_message":
             subject.cli.untraced_from = None
 
     # Processes
@@ -274,7 +274,7 @@ class World:
 
     def can_send_message(self, agent):
         """A model knows only the subagents of its own conversation."""
-        is_known = agent.visited[-1] is agent.cli.conversation
+        is_known = agent.runs[-1].conversations[-1] is agent.cli.conversation
         return is_known and not agent.work and self.can_spawn(agent.parent)
 
     def send_message(self, agent):
