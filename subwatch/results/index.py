@@ -141,6 +141,8 @@ class ResultIndex:
         """The conversation that has each subagent's latest run."""
         self._launched: dict[str, str] = {}
         """Agent ids by tool-use id."""
+        self._guesses: set[str] = set()
+        """The ids of runs' endings that are unconfirmed and were never sent. A later reading may take one back."""
 
     # Asking
 
@@ -187,6 +189,9 @@ class ResultIndex:
     def runs(self, target: str) -> list[RunEvent]:
         """Those of the subagent with this id, or that this tool call launched."""
         return self._runs.get(self._launched.get(target, target), [])
+
+    def is_guess(self, event: AboutSession) -> bool:
+        return event.id in self._guesses
 
     def home(self, agent_id: str) -> SessionResults:
         return self._homes[agent_id]
@@ -236,6 +241,17 @@ class ResultIndex:
             case SessionSettled() | SessionAnswered() | SessionCommand():
                 session.results.setdefault(event.id, Placed(math.inf, event))
         session.add_recent(event, work)
+
+    def note_guess(self, ending: SubagentCompleted) -> None:
+        self._guesses.add(ending.id)
+
+    def take_back_guess(self, event: RunEvent) -> None:
+        """Forget any guess at the ending of this event's run."""
+        for run in self._runs.get(event.agent_id, ()):
+            if run.run == event.run and self.is_guess(run):
+                self._guesses.remove(run.id)
+                self._runs[event.agent_id].remove(run)
+                return
 
     def note_found_again(self, session: SessionResults, event: AboutSession, work: Work | None) -> None:
         """Its stretch may have turned out to begin earlier, in a conversation that now looks for it here."""
@@ -291,3 +307,4 @@ class ResultIndex:
                 del self._homes[agent_id]
                 for run in self._runs.pop(agent_id):
                     self._launched.pop(run.tool_use_id or "", None)
+                    self._guesses.discard(run.id)

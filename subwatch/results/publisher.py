@@ -108,7 +108,8 @@ class Publisher:
         return any(isinstance(event, SubagentStarted) and event.run == ending.run for event in stored)
 
     def declared(self, agent_id: str) -> list[SubagentCompleted]:
-        runs = {event.id: event for event in (*self.storage.runs(agent_id), *self.index.runs(agent_id))}
+        indexed = (event for event in self.index.runs(agent_id) if not self.index.is_guess(event))
+        runs = {event.id: event for event in (*self.storage.runs(agent_id), *indexed)}
         return [event for event in runs.values() if isinstance(event, SubagentCompleted)]
 
     def load_stored(self, session_id: str) -> bool:
@@ -184,11 +185,15 @@ class Publisher:
         for process_id, activity in report.activities.items():
             self.index.attend(session, process_id, activity)
         for entry in report.entries:
+            if entry.is_news and isinstance(entry.event, SubagentStarted | SubagentCompleted):
+                self.index.take_back_guess(entry.event)
             if self.index.was_given_by(session, entry.event):
                 self.index.note_found_again(session, entry.event, entry.work)
                 continue
             event = sent.get(entry.event.id) or self._as_first_given(report.session_id, entry.event)
             self.index.add(session, event, entry.process_id, entry.work)
+            if isinstance(event, SubagentCompleted) and not (event.confirmed or entry.is_news or self.was_sent(event)):
+                self.index.note_guess(event)
             yield entry._replace(event=event)
         for stretch in report.handed_on:
             self.index.hand_on(session, stretch)

@@ -12,14 +12,14 @@ Times only say where to look.
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
-from subwatch.sources.claude.files import paths
 from subwatch.sources.claude.files.catalog import Catalog, exists
 from subwatch.sources.claude.files.origins import SWITCH_SLACK, Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import has_beginning
+from subwatch.sources.claude.files.trails import traces
 from subwatch.sources.claude.lines.fields import fields_of
 from subwatch.sources.claude.processes.records import Records
 from subwatch.sources.claude.rules.departures import Departure
@@ -57,10 +57,10 @@ class Successors:
         """Did one of its subagents write in yet another session, before it came to the one that we have found?"""
         if not (files and departure.wrote_totals):
             return False
-        holding = yield from self._catalog.holding(files, departure.agent_ids)
         left_at = max(departure.totals_at, departure.last_line_at)
         entered, until = found or (None, math.inf)
-        return any(left_at < at <= until and name != entered for at, name in _last_writes(holding))
+        later = yield from traces(self._catalog, files, departure.agent_ids, left_at)
+        return any(trace.at <= until and trace.files.session_id != entered for trace in later)
 
     def _find(self, files: SessionFiles | None, departure: Departure, came_at: float) -> Steps[Successor | None]:
         process = departure.process
@@ -163,23 +163,27 @@ class Successors:
         """
         until = new.at if new else departure.until
         left_at = max(departure.totals_at, departure.last_line_at, _totals_file_time(files, departure))
-        holding = yield from self._catalog.holding(files, departure.agent_ids if departure.totals_at else ())
-        for other in list(holding):
-            if (yield from self._origins.began_at(other)) > left_at:
-                del holding[other]  # It was not there to be resumed. A branch has copied those files.
-        # Two folders can share one file by a link. Then it is the session whose own transcript has gone on too.
-        silent = {other.session_id for other in holding if self._catalog.written_at(other) <= left_at}
-        went_on = [
-            (written_at, session_id in silent, session_id)
-            for written_at, session_id in _last_writes(holding)
-            if left_at < written_at <= until and not (new and new.session_id == session_id)
-        ]
-        if went_on:
-            return Successor(min(went_on)[-1], left_at)
+        later = yield from traces(self._catalog, files, departure.agent_ids if departure.totals_at else (), left_at)
+        for trace in later:
+            resumed = yield from self._as_it_was_at(trace.files, left_at)
+            if trace.at <= until and resumed and resumed.session_id != files.session_id:
+                return Successor(resumed.session_id, left_at)
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
             noticed_at = yield from _last_notice_at(other, departure.lived_on)
             if noticed_at > departure.last_line_at and noticed_at > (yield from self._origins.copy(other)).until:
                 return Successor(other.session_id, left_at)
+        return None
+
+    def _as_it_was_at(self, files: SessionFiles, at: float) -> Steps[SessionFiles | None]:
+        """Only a session that was there could be resumed. For a later one, find that from which it came, if it says."""
+        seen = []
+        session: SessionFiles | None = files
+        while session and session not in seen:
+            if (yield from self._origins.began_at(session)) <= at:
+                return session
+            seen.append(session)
+            opening = self._origins.opening(session)
+            session = self._catalog.first(opening.came_from) if opening and opening.came_from else None
         return None
 
     def _as_recorded(self, files: SessionFiles, departure: Departure) -> Successor | None:
@@ -200,13 +204,6 @@ class Successors:
     def _written_since(self, files: SessionFiles, departure: Departure) -> list[SessionFiles]:
         since = departure.last_line_at - SWITCH_SLACK
         return [other for other in self._catalog.neighbours(files) if self._catalog.written_at(other) >= since]
-
-
-def _last_writes(holding: dict[SessionFiles, frozenset[str]]) -> Iterator[tuple[float, str]]:
-    """When each session's transcript of each of those subagents was written, with that session's id."""
-    for files, agent_ids in holding.items():
-        for agent_id in agent_ids:
-            yield modified_at(paths.agent_files(files.subagents, agent_id)[0]), files.session_id
 
 
 def _is_in_gap(departure: Departure, at: float) -> bool:
