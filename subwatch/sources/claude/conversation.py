@@ -232,10 +232,11 @@ class ClaudeConversation:
                 if has_missed_one:
                     departure.log.note_mixed(departure.last_line_at, successor.at)
                 self._judge.record_switch(departure, successor.session_id, successor.at)
-                if departure.was_followed_after(successor.at) or self._is_attended:
-                    self._planner.note_round_trip(successor.session_id)
             elif has_missed_one:
                 departure.log.note_unsure_exit(departure.gap)
+        for onward in self._ledger.switches_away():
+            if self._is_attended or self._ledger.has_work_after(onward.at):
+                self._planner.note_round_trip(onward)
 
     @property
     def _is_attended(self) -> bool:

@@ -11,6 +11,7 @@ from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import Switch, Switches
 from subwatch.sources.claude.lines.evidence import Place
 from subwatch.sources.claude.processes.tracker import Tracker
+from subwatch.sources.claude.rules.breaks import Onward
 from subwatch.sources.claude.rules.departures import Departure
 from subwatch.sources.claude.successors import Successors
 from subwatch.sources.seam import Surroundings
@@ -126,6 +127,7 @@ class Planner:
         self._began_at = -math.inf
         self._traced: set[str] = set()
         self._sought: set[float] = set()
+        self._round_trips: set[Onward] = set()
         self._entered: list[str] = []
 
     @property
@@ -144,9 +146,11 @@ class Planner:
         """Is there something to look for among the other sessions' files?"""
         return self.opening is None or bool(self._busy_arrivals() - self._sought)
 
-    def note_round_trip(self, entered: str) -> None:
-        """A process left for that conversation, and one has been here since. It may have brought the work back."""
-        self._entered.append(entered)
+    def note_round_trip(self, onward: Onward) -> None:
+        """A process left by this switch, and one has been here since. It may have brought the work back."""
+        if onward not in self._round_trips:
+            self._round_trips.add(onward)
+            self._entered.append(onward.session_id)
 
     def plan(self, files: SessionFiles | None, strangers: Iterable[str]) -> Steps[Plan]:
         """`strangers` are the subagents whose beginning is not in its files."""

@@ -160,11 +160,10 @@ class Switches:
         began_at = yield from self._origins.began_at(files)
         earlier: list[tuple[float, str, frozenset[str]]] = []
         for other, shared in holding.items():
-            if _was_moved_from(other, files):
-                continue
             at = yield from self._origins.began_at(other)
             # After /resume a subagent can turn up in a session that is older than its own.
-            if at < began_at or not shared <= own or has_beginning(other, shared) > has_beginning(files, shared):
+            began_there = has_beginning(other, shared & own) > has_beginning(files, shared & own)
+            if began_there or ((at < began_at or not shared <= own) and not _was_moved_from(other, files)):
                 earlier.append((at, other.session_id, shared))
         return {session_id: shared for _, session_id, shared in sorted(earlier)}
 

@@ -25,8 +25,6 @@ class Departure:
     turn: SessionTurn | None
     """Its last, unless that has settled."""
     runs: list[OpenRun]
-    last_run_at: float
-    """When a subagent here was last given work, by any process."""
 
     @property
     def standing(self) -> tuple[Launch, ...]:
@@ -93,10 +91,6 @@ class Departure:
     def was_killed(self) -> bool:
         """One that is killed as it moves to the background has its dialog open."""
         return self.process.gone == "killed" and self.process.status != "blocked"
-
-    def was_followed_after(self, left_at: float) -> bool:
-        """Has a process written here since this one left?"""
-        return not self.is_last or self.last_run_at > left_at
 
     def call_off(self) -> None:
         """The work goes on here after all."""
@@ -174,10 +168,7 @@ class Departures:
         open_runs = OpenRuns(self._ledger, log, Span(came_at, left_at), min(gap.until, gap.heard_by))
         candidates = open_runs.among(self._ledger.open_in(log))
         runs = [run for run in candidates if witnessed(Turn.of_one_line(run.first_turn.first), log).gone]
-        last_run_at = max((agent.turns[-1].first.at for agent in self._ledger.open_in(log)), default=-math.inf)
-        departure = Departure(
-            log=log, gap=gap, process=process, came_at=came_at, turn=turn, runs=runs, last_run_at=last_run_at
-        )
+        departure = Departure(log=log, gap=gap, process=process, came_at=came_at, turn=turn, runs=runs)
         if departure.leaves_work:
             yield departure
 

@@ -29,7 +29,7 @@ from subwatch.sources.claude.lines.evidence import (
     Submitted,
     Totals,
 )
-from subwatch.sources.claude.rules.breaks import INSTANT, Span
+from subwatch.sources.claude.rules.breaks import INSTANT, Onward, Span
 from subwatch.sources.claude.rules.common import Spoilt, spoilt_by_run
 from subwatch.sources.claude.rules.inbox import Inbox
 from subwatch.sources.claude.rules.inheritance import Inheritance
@@ -191,7 +191,16 @@ class Ledger:
     @property
     def has_changed_hands(self) -> bool:
         """Has work come here by a switch, or gone from here by one?"""
-        return bool(self.arrivals or self.moves) or any(gap.onward for log in self.logs for gap in log.breaks)
+        return bool(self.arrivals or self.moves or self.switches_away())
+
+    def switches_away(self) -> list[Onward]:
+        return [gap.onward for log in self.logs for gap in log.breaks if gap.onward]
+
+    def has_work_after(self, at: float) -> bool:
+        """Has the session been given a line since then, or a subagent a task?"""
+        lines = (log.last_line for log in self.logs if log.last_line)
+        tasks = (agent.turns[-1].first for agent in self.open.values())
+        return any(place.at > at for place in (*lines, *tasks))
 
     def was_brought(self, turn: Turn) -> bool:
         """Had it begun when a switch brought work here?"""
