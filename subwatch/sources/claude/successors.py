@@ -103,7 +103,7 @@ class Successors:
         for other in self._written_since(files, departure):
             if (yield from self._continues(files, other, departure)):
                 at = yield from self._origins.began_at(other)
-                if at > work_began_at and _is_in_gap(departure, at):
+                if at > work_began_at and _is_in_gap(departure, at) and not _is_later_processes(files, departure, at):
                     # The time that we infer for the totals is too early if the session had been resumed.
                     successor = Successor(other.session_id, max(at, departure.totals_at))
                     opening = self._origins.opening(other)
@@ -144,6 +144,8 @@ class Successors:
         is_far = departure.totals_at and _time_from_totals(files, departure, opening.at) >= _NEAR
         if is_far or not _is_in_gap(departure, opening.at):
             return False
+        if opening.counted_from and _time_from_totals(files, departure, opening.counted_from) < _SAME_MOMENT:
+            return True
         own = self._origins.opening(files)
         copy = yield from self._origins.copy(files)
         first_id = own.started_as if own and not copy.is_fork else None  # A fork's first reply is another process's.
@@ -191,7 +193,7 @@ class Successors:
         if departure.was_killed or departure.is_mid_turn or not departure.wrote_totals:
             return None
         for record in self._records.all():
-            came_at = record.session_since or 0.0
+            came_at = record.session_since or -math.inf
             if came_at <= departure.last_line_at or record.entrypoint != departure.process.entrypoint:
                 continue
             if record.session_id == files.session_id:
@@ -209,6 +211,13 @@ class Successors:
 def _is_in_gap(departure: Departure, at: float) -> bool:
     """Is this time between its last line and the next process's first?"""
     return departure.last_line_at - SWITCH_SLACK <= at <= departure.until
+
+
+def _is_later_processes(files: SessionFiles, departure: Departure, at: float) -> bool:
+    """More totals follow its own, and a switch at this time goes with the last of them."""
+    if not (departure.is_last and departure.log.are_totals_repeated):
+        return False
+    return abs(at - modified_at(files.transcript)) < min(SWITCH_SLACK, abs(at - departure.totals_at))
 
 
 def _time_from_totals(files: SessionFiles, departure: Departure, at: float) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from subwatch.sources.claude.files.catalog import Catalog, linked_transcripts
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.lines.fields import fields_of
-from subwatch.sources.values import Json, decode_line, mapping, string, text_of, timestamp
+from subwatch.sources.values import Json, decode_line, epoch, mapping, string, text_of, timestamp
 from subwatch.system.files import ignoring_unreadable, signature, stat_of
 from subwatch.system.tail import Tail
 
@@ -44,6 +44,8 @@ class Opening:
     """The id with which the process of its first reply started. Older versions do not say."""
     is_answered_at_once: bool = False
     """That reply is to its first prompt, so no other process can have written what stands before it."""
+    counted_from: float | None = None
+    """The start of its first totals, if they come before a reply. After a /clear, the old totals end at that time."""
 
     @property
     def shows_switch(self) -> bool:
@@ -191,6 +193,10 @@ def read_opening(transcript: str) -> Opening | None:
     lines_before_reply = 0
     with ignoring_unreadable(), contextlib.closing(_conversation(transcript)) as lines:
         for number, line in enumerate(lines):
+            if line["type"] == "cost-state":
+                if opening and not opening.counted_from:
+                    opening = replace(opening, counted_from=epoch(line.get("startTime"), 1000))
+                continue
             message = mapping(line.get("message"))
             text = text_of(message.get("content")) or ""
             opening = opening or _begin(line, text)
@@ -206,7 +212,7 @@ def read_opening(transcript: str) -> Opening | None:
 def _conversation(transcript: str) -> Generator[Json, None, None]:
     """A prompt that a hook turned away leaves only a system line, so those count too."""
     for data in _lines(transcript):
-        if (line := fields_of(data)) and line.type in ("user", "assistant", "system"):
+        if (line := fields_of(data)) and line.type in ("user", "assistant", "system", "cost-state"):
             yield decode_line(data)
 
 

@@ -136,6 +136,7 @@ class Departures:
         """It was a switch. With no stretch of the session's to wait for, what it hands over is known at once."""
         log = departure.log
         gap = departure.gap
+        only_passed_through = departure.is_last and log.has_no_work_since_break
         if departure.is_last:
             gap = log.add_break(max(at, log.worked_at + INSTANT), "orderly")
             self._examined.add(gap)
@@ -152,7 +153,7 @@ class Departures:
             self._ledger.let_go(run.agent, run.first_index)
 
         # A process that only passed through has no break of its own, and must not take over the one before it.
-        if gap.onward is None:
+        if not only_passed_through:
             gap.onward = onward
             if any(turn.ended_by is gap for turn in log.turns):
                 return None

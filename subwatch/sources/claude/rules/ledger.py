@@ -270,6 +270,8 @@ class Ledger:
         log = self.log_of(totals.place)
         if any(totals.began <= arrival.place.at for arrival in self.arrivals):
             totals = replace(totals, by_later_process=False)  # A switch starts the count again, in the same process.
+        elif log.current and totals.began > log.latest:
+            totals = replace(totals, by_later_process=True)  # Lines that are no work can stand before them.
         log.add_totals(totals, now)
         self.cost_usd = totals.cost_usd
         if totals.began:

@@ -170,6 +170,10 @@ class SessionLog:
         return gap if gap and (first is None or first.ended_by is gap or gap.until <= first.first.at) else None
 
     @property
+    def has_no_work_since_break(self) -> bool:
+        return bool(self.breaks) and self.breaks[-1].until >= self.worked_at and not self.current
+
+    @property
     def has_line_after_totals(self) -> bool:
         return self.totals is not None and self.latest > self._last_heard_at()
 
@@ -363,13 +367,13 @@ class SessionLog:
 
     def add_move(self, moved: Moved) -> None:
         had_moved = self.moved_to is not None and self.moved_to.session_id != moved.session_id
-        if had_moved or (self.totals and self.are_totals_repeated):
+        if had_moved or (self.totals and (self.are_totals_repeated or self.totals.by_later_process)):
             self.add_break(moved.place.at - INSTANT, "unknown")
         self.moved_to = moved
 
     def add_break(self, until: float, how: Exit) -> Break:
         """A later process has written a line. `how` the one before went is for when it left no totals."""
-        if self.breaks and self.breaks[-1].until >= self.worked_at and not self.current:
+        if self.has_no_work_since_break:
             self.breaks[-1].certain |= how == "died"
             self.totals = self.moved_to = None
             return self.breaks[-1]
