@@ -170,6 +170,8 @@ class Planner:
             holders = yield from home.switches.earlier_holders(files, untraced)
             self._traced |= untraced
             earlier += holders
+            for holder, agent_ids in holders.items():
+                home.switches.note_stray(agent_ids, holder, self._session_id)
             if holders:
                 self._began_at = yield from home.origins.began_at(files)
                 known = self._began_elsewhere

@@ -9,7 +9,7 @@ from subwatch.sources.claude.files.origins import Origins
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.session_transcript import SessionTranscript
 from subwatch.sources.claude.files.subagents import KEPT_OPEN, Piece, Subagents
-from subwatch.sources.claude.lines.evidence import Launch, Receipt
+from subwatch.sources.claude.lines.evidence import Launch, Prompt, Receipt
 from subwatch.system.files import folders_to_watch, stat_of
 from subwatch.warnings import Warnings
 
@@ -43,6 +43,8 @@ class Scan:
         self._to_watch: list[str] = []
         self._folders: dict[str, int] | None = None
         self._survey_due = self._main_due = self._thorough = False
+        self._has_read_a_task = False
+        """A subagent has been given work since the session's own transcript was read."""
         self._search()
 
     @property
@@ -90,6 +92,12 @@ class Scan:
 
     def read(self) -> Iterator[Piece]:
         """What is new. It can be paused between any two pieces."""
+        yield from self._read_what_is_due()
+        if self._has_read_a_task:  # If we were held up, the prompt that led to it is newer than what we have read.
+            self._main_due = True
+            yield from self._read_what_is_due()
+
+    def _read_what_is_due(self) -> Iterator[Piece]:
         while self._survey_due or self._main_due or self.subagents.is_due:
             if self._survey_due or self._main_due:
                 self.read_through.clear()
@@ -117,7 +125,7 @@ class Scan:
                 yield from self._read_subagent()
 
     def _read_main(self) -> Iterator[Piece]:
-        self._main_due = False
+        self._main_due = self._has_read_a_task = False
         was_missing = self.main.is_missing
         names_work = False
         for evidence in self.main.read():
@@ -143,6 +151,7 @@ class Scan:
         agent_id = None
         for piece in self.subagents.read():
             self._expect(piece)
+            self._has_read_a_task |= any(type(each) is Prompt for each in piece.evidence)
             agent_id = piece.agent_id
             yield piece
         if agent_id:

@@ -147,6 +147,11 @@ class Switches:
     def is_examined(self, before: str, after: str) -> bool:
         return before in self._examined.get(after, ())
 
+    def note_stray(self, agent_ids: frozenset[str], before: str, after: str) -> None:
+        """These subagents were in the one session before the other. If no known switch took them, there is another."""
+        if agent_ids.difference(*(switch.agents for switch in self.into(after))):
+            self._examined.get(after, set()).discard(before)
+
     def forget(self, session_id: str) -> None:
         self._into.pop(session_id, None)
         self._examined.pop(session_id, None)

@@ -43,7 +43,7 @@ def _first_line_at(files: SessionFiles, agent_id: str, after: float) -> Steps[fl
             for _, line in chunk.lines():
                 fields = fields_of(line)
                 at = timestamp(fields.timestamp) if fields else None
-                if at and at > after and decode_line(line).get("sessionId") == files.session_id:
-                    return at
+                if fields and at and at > after and decode_line(line).get("sessionId") == files.session_id:
+                    return at if fields.parent_uuid else math.inf  # It began there, so it has come from there.
             yield
     return math.inf
