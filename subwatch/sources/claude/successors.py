@@ -103,7 +103,7 @@ class Successors:
         for other in self._written_since(files, departure):
             if (yield from self._continues(files, other, departure)):
                 at = yield from self._origins.began_at(other)
-                if at > work_began_at and _is_in_gap(departure, at) and not _is_later_processes(files, departure, at):
+                if at > work_began_at and _is_in_gap(departure, at) and not _is_later_processes(departure, at):
                     # The time that we infer for the totals is too early if the session had been resumed.
                     successor = Successor(other.session_id, max(at, departure.totals_at))
                     opening = self._origins.opening(other)
@@ -121,9 +121,8 @@ class Successors:
         if opening and opening.is_cleared and not (yield from self._could_follow(other, opening, departure)):
             return False
         if departure.runs and (shared := self._catalog.agents_of(other).intersection(departure.agent_ids)):
-            in_both = shared & self._catalog.agents_of(files) or shared  # The rest may be children launched there.
-            came_from_there = has_beginning(other, in_both) and not has_beginning(files, in_both)
-            return not came_from_there
+            # One that began there has come from there, or is a child that was launched there.
+            return any(has_beginning(files, [each]) or not has_beginning(other, [each]) for each in shared)
         if opening and opening.is_cleared:
             return (yield from self._began_by_its_clear(files, other, opening, departure))
         return False
@@ -141,10 +140,10 @@ class Successors:
     def _began_by_its_clear(
         self, files: SessionFiles, other: SessionFiles, opening: Opening, departure: Departure
     ) -> Steps[bool]:
-        is_far = departure.totals_at and _time_from_totals(files, departure, opening.at) >= _NEAR
+        is_far = departure.totals_at and departure.time_from_totals(opening.at) >= _NEAR
         if is_far or not _is_in_gap(departure, opening.at):
             return False
-        if opening.counted_from and _time_from_totals(files, departure, opening.counted_from) < _SAME_MOMENT:
+        if opening.counted_from and departure.time_from_totals(opening.counted_from) < _SAME_MOMENT:
             return True
         own = self._origins.opening(files)
         copy = yield from self._origins.copy(files)
@@ -164,7 +163,7 @@ class Successors:
         If the work has also turned up in a `new` session, it may have been in the resumed one first.
         """
         until = new.at if new else departure.until
-        left_at = max(departure.totals_at, departure.last_line_at, _totals_file_time(files, departure))
+        left_at = departure.left_at
         later = yield from traces(self._catalog, files, departure.agent_ids if departure.totals_at else (), left_at)
         for trace in later:
             resumed = yield from self._as_it_was_at(trace.files, left_at)
@@ -199,7 +198,7 @@ class Successors:
             if record.session_id == files.session_id:
                 if _has_brought_back(record, departure):
                     return Successor(record.session_id, came_at)
-            elif _time_from_totals(files, departure, came_at) < _SAME_MOMENT:
+            elif departure.time_from_totals(came_at) < _SAME_MOMENT:
                 return Successor(record.session_id, came_at)
         return None
 
@@ -213,20 +212,11 @@ def _is_in_gap(departure: Departure, at: float) -> bool:
     return departure.last_line_at - SWITCH_SLACK <= at <= departure.until
 
 
-def _is_later_processes(files: SessionFiles, departure: Departure, at: float) -> bool:
+def _is_later_processes(departure: Departure, at: float) -> bool:
     """More totals follow its own, and a switch at this time goes with the last of them."""
     if not (departure.is_last and departure.log.are_totals_repeated):
         return False
-    return abs(at - modified_at(files.transcript)) < min(SWITCH_SLACK, abs(at - departure.totals_at))
-
-
-def _time_from_totals(files: SessionFiles, departure: Departure, at: float) -> float:
-    return min(abs(at - departure.totals_at), abs(at - _totals_file_time(files, departure)))
-
-
-def _totals_file_time(files: SessionFiles, departure: Departure) -> float:
-    """After a resume, the time that we infer for the totals is too early. If they end the file, use its time."""
-    return modified_at(files.transcript) if departure.totals_end_file else 0.0
+    return abs(at - departure.log.totals_file_time) < min(SWITCH_SLACK, abs(at - departure.totals_at))
 
 
 def _has_brought_back(record: Sighting, departure: Departure) -> bool:

@@ -228,6 +228,8 @@ class Totals:
     """The moment of writing, or an earlier one if the session has been resumed."""
     began: float = 0.0
     """When the CLI began to count. A process that resumes a session goes on from the totals that it finds."""
+    file_time: float = 0.0
+    """When its file had last been written, as it was read. If it ends the file, that is its own time."""
 
     def repeats(self, earlier: "Totals") -> bool:
         """A terminal writes them twice as it exits, less than 0.1 s apart."""

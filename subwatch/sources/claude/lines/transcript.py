@@ -233,8 +233,8 @@ class TranscriptReader:
             began = epoch(line.get("startTime"), 1000) or 0.0
             cost = amount(line.get("totalCostUSD"))
             written_after = began + (epoch(line.get("totalDuration"), 1000) or 0.0)
-            place = place._replace(at=max(self._at, began))
-            yield from session.summed_up(Totals(place, cost, began > self._at, written_after, began))
+            dated = place._replace(at=max(self._at, began))
+            yield from session.summed_up(Totals(dated, cost, began > self._at, written_after, began, place.at))
         elif title := string(line.get("customTitle")):
             yield Named(place._replace(at=self._at if self._at > 0 else place.at), title)
         elif successor := string(line.get("continuedInSessionId")):

@@ -86,10 +86,11 @@ class Stay(NamedTuple):
         """If it went unseen, it had gone by the first break after its last sign of life. A kill can be noticed late."""
         presence = self.presence
         is_dated = presence.was_seen_going and presence.gone != "killed"
-        if not presence.gone or is_dated or not self.came_at:
+        if not presence.gone or presence.gone == "switched" or not self.came_at:
             return None
         began_work_at = (presence.status_at or 0) if presence.status == "working" else 0
-        return log.first_break_since(max(self.came_at, began_work_at))
+        gap = log.first_break_since(max(self.came_at, began_work_at))
+        return gap if not is_dated or (gap and gap.moved_to) else None
 
     # What its status says
 

@@ -83,9 +83,18 @@ class Departure:
         return self.gap.exited_at
 
     @property
-    def totals_end_file(self) -> bool:
+    def totals_file_time(self) -> float:
+        """After a resume, `totals_at` is too early. If the totals end the file, this is its time. Otherwise zero."""
         is_followed = self.until < math.inf or self.gap.is_outlived or self.log.are_totals_repeated
-        return self.wrote_totals and not is_followed
+        return self.log.totals_file_time if self.wrote_totals and not is_followed else 0.0
+
+    @property
+    def left_at(self) -> float:
+        """At the earliest."""
+        return max(self.last_line_at, self.totals_at, self.totals_file_time)
+
+    def time_from_totals(self, at: float) -> float:
+        return min(abs(at - self.totals_at), abs(at - self.totals_file_time))
 
     @property
     def was_killed(self) -> bool:

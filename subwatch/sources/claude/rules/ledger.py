@@ -285,7 +285,8 @@ class Ledger:
         self.moves += arrival.moves
         if arrival.is_return:
             for log in self.logs:
-                log.totals = log.moved_to = None  # They were written as the work left.
+                if log.may_be_by("cli"):  # Only a terminal switches, and it wrote these as the work left.
+                    log.totals = log.moved_to = None
             return
         for log in self.logs:
             if log.last_line:

@@ -3,7 +3,7 @@
 import itertools
 
 from subwatch.sources.claude.rules.ledger import Ledger
-from subwatch.sources.claude.rules.presence import PresenceOf
+from subwatch.sources.claude.rules.presence import Presence, PresenceOf
 from subwatch.sources.claude.rules.session_log import SessionLog, SessionTurn
 
 
@@ -19,17 +19,23 @@ def _heed_in(log: SessionLog, witnessed: PresenceOf) -> None:
         if not process.gone and process.came_at:
             log.lived_since(process.came_at, is_certain=process.is_visible)
     for (turn, process), (following, later) in itertools.pairwise(speakers):
-        is_same_stay = (process.who.witness_id, process.came_at) == (later.who.witness_id, later.came_at)
         only_brought_it_back = later.came_by_switch and following.first.at < later.came_at
-        if process.gone and not (is_same_stay or only_brought_it_back or turn.ended_by):
+        if process.gone and not (_is_same_stay(process, later) or only_brought_it_back or turn.ended_by):
             log.insert_break(turn, following.first.at)
-        elif is_same_stay and process.who.witness_id and turn.ended_by and not turn.ended_by.onward:
-            log.note_mixed(turn.last.at, following.first.at)
+
+
+def _is_same_stay(one: Presence, other: Presence) -> bool:
+    return (one.who.witness_id, one.came_at) == (other.who.witness_id, other.came_at)
 
 
 def question_exits(ledger: Ledger, witnessed: PresenceOf) -> None:
     """Call it once the switches are known. Totals that are no switch, and that did not end the work, are another's."""
     for log in ledger.logs:
+        for turn, following in itertools.pairwise(log.turns if log.breaks else ()):
+            if turn.ended_by and not turn.ended_by.onward:
+                process = witnessed(turn, log)
+                if process.who.witness_id and _is_same_stay(process, witnessed(following, log)):
+                    log.note_mixed(turn.last.at, following.first.at)
         for turn in log.turns if log.breaks else ():
             gap = turn.ended_by
             if gap is None or gap.onward or gap.certain:

@@ -123,6 +123,8 @@ class SessionLog:
         self.totals: Totals | None = None
         """Set while the totals are the last word, as they are after an orderly exit."""
         self.totals_seen = 0.0
+        self.totals_file_time = 0.0
+        """That of the last ones, if they are repeated."""
         self.are_totals_repeated = False
         """An exit can write them twice, but a switch does not. So a switch that follows is a later process's."""
         self.are_totals_outlived = False
@@ -351,6 +353,7 @@ class SessionLog:
         if self.totals and not totals.repeats(self.totals) and not self.moved_to:
             self._unsure_exits.append(Span(self.latest + INSTANT, self.latest + INSTANT))
         self.are_totals_repeated = self.totals is not None and self.moved_to is None
+        self.totals_file_time = totals.file_time
         if self.totals is None or self.totals.by_later_process:
             self.totals = totals
             self.totals_seen = now
