@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.agreement.referee import Disagreement
 from tests.agreement.steps import Step
 from tests.agreement.test_any_history import attempt
 from tests.systems import needs_posix
@@ -85,6 +84,21 @@ SWITCHES = {
     "a session is killed before its first turn, and another terminal clears": """
         a: start cli; 1: prompt a; 2: start_monitor a; 3: answer a; b: background a; 4: monitor_event b; 5: kill b;
         c: start cli; 6: clear c """,
+    "a process that has never switched is nobody's successor": """
+        a: start cli; 1: prompt a; b: start cli; 2: start_monitor a; 3: start_shell a; 4: fail a; c: background a;
+        5: monitor_event c; 6: exit c; 7: switch_back b; d: start cli""",
+    "a turn is cut off, and the next process branches": """
+        a: start cli; 1: prompt a; 2: start_monitor a; 3: exit a; b: resume a cli; 4: branch b""",
+    "a turn is cut off, and the next process clears": """
+        a: start cli; 1: prompt a; x: spawn a; b: fork a; 2: prompt b; 3: start_shell b; 4: answer b; 5: clear b;
+        6: prompt b; y: spawn b; 7: exit b; c: resume b cli; 8: clear c""",
+    "a turn is killed, and the next process goes to the background": """
+        a: start cli; 1: prompt a; 2: kill a; b: resume a cli; c: background b; 3: prompt c""",
+    "a monitor goes through a /clear, and no prompt follows": """
+        a: start cli; 1: prompt a; 2: start_monitor a; 3: answer a; 4: mark a; 5: clear a; 6: exit a""",
+    "another terminal is prompted where one has just gone to the background": """
+        1: stay_away; a: start cli; 2: prompt a; 3: work a; b: fork a; 4: halt a; 5: attach; c: background a;
+        6: switch_back b; 7: prompt b; 8: stop_daemon""",
 }
 
 ROUND_TRIPS = {
@@ -166,6 +180,30 @@ ROUND_TRIPS = {
     "a child is launched between a return from the background and a branch": """
         a: start cli; 1: prompt a; x: spawn a; 2: accept_plan a; 3: fail a; b: background a; 4: switch_back b;
         y: spawn x; 5: branch b; 6: answer y """,
+    "only a new subagent writes between a /resume and an accepted plan": """
+        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer a; 4: branch a; 5: break_off x;
+        6: switch_back a; 7: prompt a; y: spawn a; 8: work y; 9: accept_plan a; 10: attach; 11: answer x""",
+    "a subagent writes after a /resume, and then goes to the background": """
+        a: start cli; 1: prompt a; 2: answer a; 3: clear a; 4: prompt a; x: spawn a; 5: answer a; 6: switch_back a;
+        y: spawn x; b: background a; 7: answer y; 8: send_message y""",
+    "a subagent from the background ends in the session that was moved": """
+        a: start cli; 1: prompt a; x: spawn a; 2: halt a; b: background a; 3: halt x; y: spawn b; 4: look 7.0;
+        5: answer b; 6: switch_back b; 7: fail y; 8: exit b""",
+    "work comes back by a detour to a session that was read before": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: clear b; y: spawn x; 4: stall 0.5;
+        5: look 3.0; 6: halt y; 7: switch_back b; 8: fail x; 9: answer b; 10: switch_back b""",
+    "a session hands work to the same other one twice": """
+        a: start cli; 1: prompt a; 2: mark a; 3: accept_plan a; 4: answer a; 5: stop_daemon; 6: switch_back a;
+        7: prompt a; x: spawn a; 8: answer a; 9: switch_back a; 10: answer x""",
+    "a witness misses a round trip, and a monitor holds the next stretch": """
+        a: start cli; 1: prompt a; 2: look 0.1; 3: accept_plan a; 4: halt a; 5: switch_back a; 6: prompt a;
+        7: accept_plan a; 8: start_monitor a; 9: halt a""",
+    "a child from after a /clear ends in the session before it": """
+        a: start cli; 1: prompt a; x: spawn a; 2: accept_plan a; 3: answer a; 4: clear a; y: spawn x;
+        5: switch_back a; 6: fail y""",
+    "work comes back to a session in which a host was cut off": """
+        a: start sdk-py; 1: prompt a; x: spawn_in_foreground a; 2: exit a; b: resume a cli; 3: prompt b;
+        4: send_message x; 5: accept_plan b; 6: answer b; 7: switch_back b""",
 }
 
 COMPANY = {
@@ -224,16 +262,5 @@ HISTORIES = SWITCHES | ROUND_TRIPS | COMPANY
 @needs_posix("symlinks, which a move to the background makes")
 def test_every_way_of_asking_gives_the_true_endings(name, seed):
     _, error = attempt(seed, map(Step.parse, HISTORIES[name].split(";")), all_of_them=True)
-    if error:
-        raise error
-
-
-@pytest.mark.xfail(raises=Disagreement, strict=True, reason="A wrong guess ends the work, and can split the run in two")
-@pytest.mark.parametrize("seed", [0, 3], ids=["quick", "slow machine"])
-def test_a_run_keeps_its_number_when_only_a_new_subagent_writes_after_a_resume(seed):
-    steps = """
-        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer a; 4: branch a; 5: break_off x;
-        6: switch_back a; 7: prompt a; y: spawn a; 8: work y; 9: accept_plan a; 10: attach; 11: answer x"""
-    _, error = attempt(seed, map(Step.parse, steps.split(";")), all_of_them=True)
     if error:
         raise error

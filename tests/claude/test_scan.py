@@ -8,18 +8,22 @@ from subwatch.sources.claude.files.paths import ClaudeDir
 from subwatch.sources.claude.files.scan import Scan
 from subwatch.sources.claude.files.session_transcript import SessionTranscript
 from subwatch.sources.claude.files.subagents import Subagents
-from subwatch.sources.claude.lines.evidence import ApiError, Receipt
+from subwatch.sources.claude.lines.evidence import ApiError, Prompt, Receipt
 from subwatch.sources.claude.source import ClaudeSource
+
+
+def scan_of(rig, session):
+    warnings = standing_alone().warnings
+    catalog = Catalog(ClaudeDir(rig.folder.as_posix()), rig.clock.wall)
+    main = SessionTranscript(session.session_id, catalog, frozenset(), (), warnings)
+    return Scan(session.session_id, catalog, main, Subagents(warnings, lambda _: False), {}, warnings)
 
 
 def test_a_subagent_is_read_again_after_its_receipt_though_no_event_has_named_it(rig):
     session = rig.claude.start()
     session.prompt()
     agent = session.spawn()
-    warnings = standing_alone().warnings
-    catalog = Catalog(ClaudeDir(rig.folder.as_posix()), rig.clock.wall)
-    main = SessionTranscript(session.session_id, catalog, frozenset(), (), warnings)
-    scan = Scan(session.session_id, catalog, main, Subagents(warnings, lambda _: False), {}, warnings)
+    scan = scan_of(rig, session)
     list(scan.read())
 
     agent.fail()
@@ -27,6 +31,22 @@ def test_a_subagent_is_read_again_after_its_receipt_though_no_event_has_named_it
 
     kinds = [type(each) for piece in scan.read() for each in piece.evidence]
     assert kinds.index(Receipt) < kinds.index(ApiError)
+
+
+def test_a_pass_that_reads_a_subagents_task_reads_the_prompt_that_led_to_it(rig):
+    session = rig.claude.start()
+    session.prompt("First.")
+    agent = session.spawn()
+    agent.answer("Done.")
+    session.answer()
+    pieces = scan_of(rig, session).read()
+    next(piece for piece in pieces if piece.agent_id)
+
+    session.prompt("Second.")
+    agent.resume()
+
+    own_lines = [each for piece in pieces if not piece.agent_id for each in piece.evidence]
+    assert [each.text for each in own_lines if type(each) is Prompt] == ["Second."]
 
 
 def test_a_look_after_an_exit_finds_a_transcript_that_no_event_has_named(rig):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.conversations.asking import history, late_wait, outline, turn
+from tests.conversations.asking import answer_of, history, late_wait, outline, turn
 
 LONGER_THAN_ANY_WINDOW = 700
 
@@ -44,6 +44,31 @@ class TestAnEarlierProcess:
         for ending in (stretch, await late_wait(rig, agent.agent_id)):
             assert ending.outcome == outcome
             assert not (ending.confirmed and outcome == "lost")
+
+
+async def test_a_guess_that_was_never_sent_gives_way_to_the_true_ending(rig):
+    session = rig.claude.start()
+    turn(session, "Earlier.", "Done.")
+    earlier_id = session.session_id
+    session.clear()
+    left_id = session.session_id
+    session.prompt()
+    agent = session.spawn()
+    session.answer("Started.")
+    session.switch_to(earlier_id)  # No line names this switch, and the record names only the next.
+    rig.clock.stall(1)
+    session.branch()
+    rig.clock.stall(60)
+    await rig.open()
+    [guess] = await answer_of(rig, rig.watcher.wait(left_id))
+    assert (guess.cause, guess.confirmed) == ("exited", False)
+
+    agent.answer("Found it.")
+    await rig.step(5)
+
+    [sent] = rig.of("subagent.completed")
+    assert (sent.run, sent.result, sent.confirmed) == (1, "Found it.", True)
+    assert await answer_of(rig, rig.watcher.wait(agent.agent_id)) == [sent]
 
 
 class TestTwoProcessesOnOneSession:

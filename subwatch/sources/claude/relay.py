@@ -8,7 +8,7 @@ So of all that the conversations propose, we accept the earliest, read its recei
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from subwatch.clock.stability import StabilityClock
@@ -47,8 +47,9 @@ class _Proposal:
 
 
 class FolderRelay:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, open_ids: Container[str]) -> None:
         self._home = home
+        self._open_ids = open_ids
 
     def hand_on(self, switch: Switch) -> None:
         if self._home.switches.add(switch):
@@ -71,7 +72,9 @@ class FolderRelay:
                 continue
             if (earliest := self._earliest_new(proposals)) is None:
                 break
-            self.hand_on(earliest)
+            # Open no conversation for this. It could only guess at an ending that a later line may yet show.
+            if self._home.switches.add(earliest) and earliest.after in self._open_ids:
+                self._home.around.rescan(earliest.after)
         for after, befores in ((session_id, earlier), *((name, each.earlier) for name, each in proposals.items())):
             for before in befores:
                 self.note_all_handed_on(before, after)

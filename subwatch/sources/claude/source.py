@@ -54,8 +54,8 @@ class ClaudeSource:
             successors=Successors(self._catalog, self._origins, self._tracker.records, around.witnesses),
             tracker=self._tracker,
         )
-        self._relay = FolderRelay(self._home)
         self._open: dict[str, ClaudeConversation] = {}
+        self._relay = FolderRelay(self._home, self._open)
         self.folders = self._own_folders()
 
     # Who is there

@@ -353,7 +353,8 @@ class Stretches:
             for done in self._log.runs:
                 spending = spending.plus(done.spending)
         spoilers = (end.at for end in work.ends_since(turn.last.at) if end.spoilt and end.at < followed_at)
-        switches = (each.place.at for each in self._ledger.arrivals if turn.first.at < each.place.at < followed_at)
+        arrivals = self._ledger.arrivals if self._log.may_be_by("cli") else ()
+        switches = (each.place.at for each in arrivals if turn.first.at < each.place.at < followed_at)
         gone_at = max([facts.process.gone_at, *switches]) if ruling.cause in ("died", "exited") else 0
         return Stretch(
             who=facts.process.who,
