@@ -214,6 +214,9 @@ DOUBTED = {
     "a second run's stop is delivered where only the first began": """
         a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: halt a; 3: prompt b; 4: branch a; 5: answer x;
         6: send_message x; 7: stop x; 8: interrupt a; 9: switch_back a; 10: prompt a """,
+    "a child is launched between two unseen switches, and goes to the background": """
+        a: start cli; 1: prompt a; 2: halt a; b: fork a; 3: prompt b; x: spawn b; 4: fail b; 5: switch_back a;
+        c: background a; 6: switch_back b; 7: look 0.0; y: spawn x; 8: switch_back b; d: background b""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

@@ -253,6 +253,9 @@ COMPANY = {
     "a parent that was presumed lost answers ahead of its child": """
         a: start cli; 1: prompt a; x: spawn a; b: resume a cli; 2: answer a; 3: prompt b; c: background a;
         4: stop_daemon; y: spawn x; 5: start_daemon; 6: answer x""",
+    "another terminal is prompted where one has just exited": """
+        1: stay_away; a: start cli; 2: prompt a; 3: work a; b: fork a; 4: read a 30000; 5: break_off a; 6: halt a;
+        7: attach; 8: exit a; 9: switch_back b; 10: prompt b; 11: stop_daemon; 12: mark b""",
 }
 HISTORIES = SWITCHES | ROUND_TRIPS | COMPANY
 

@@ -83,14 +83,12 @@ class Stay(NamedTuple):
         return Span(self.came_at, unseen_end.since if unseen_end and not presence.was_seen_going else self.left_at)
 
     def _unseen_end(self, log: SessionLog) -> Break | None:
-        """If it went unseen, it had gone by the first break after its last sign of life. A kill can be noticed late."""
+        """It had gone by the first break after its last sign of life, though we may have noticed that later."""
         presence = self.presence
-        is_dated = presence.was_seen_going and presence.gone != "killed"
         if not presence.gone or presence.gone == "switched" or not self.came_at:
             return None
         began_work_at = (presence.status_at or 0) if presence.status == "working" else 0
-        gap = log.first_break_since(max(self.came_at, began_work_at))
-        return gap if not is_dated or (gap and gap.moved_to) else None
+        return log.first_break_since(max(self.came_at, began_work_at))
 
     # What its status says
 
