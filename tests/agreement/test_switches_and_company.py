@@ -204,6 +204,12 @@ ROUND_TRIPS = {
     "work comes back to a session in which a host was cut off": """
         a: start sdk-py; 1: prompt a; x: spawn_in_foreground a; 2: exit a; b: resume a cli; 3: prompt b;
         4: send_message x; 5: accept_plan b; 6: answer b; 7: switch_back b""",
+    "a shell comes back by /resume, and then ends": """
+        a: start cli; 1: clear a; 2: clear a; 3: prompt a; 4: look 0.0; 5: start_shell a; 6: answer a;
+        7: switch_back a; 8: switch_back a; 9: end_shell a; 10: mark a""",
+    "a shell comes back by /resume after a mark": """
+        a: start cli; 1: prompt a; 2: accept_plan a; 3: start_shell a; 4: answer a; 5: mark a; 6: switch_back a;
+        7: switch_back a""",
 }
 
 COMPANY = {

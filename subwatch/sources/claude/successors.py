@@ -222,9 +222,11 @@ def _is_later_processes(departure: Departure, at: float) -> bool:
 def _has_brought_back(record: Sighting, departure: Departure) -> bool:
     """It has been elsewhere and has come back, and its work shows that it is the process that left."""
     if departure.gap.is_outlived and not departure.agent_ids:
-        return (record.session_since or math.inf) < departure.until  # Its shell or monitor has reported here since.
-    is_busy_since_before = record.status == "working" and (record.status_at or math.inf) < departure.last_line_at
-    return is_busy_since_before and bool(departure.agent_ids)
+        return (record.session_since or math.inf) <= departure.until  # Its shell or monitor has reported here since.
+    status_at = record.status_at or math.inf
+    if departure.agent_ids:
+        return record.status == "working" and status_at < departure.last_line_at
+    return record.status == "background" and departure.last_line_at <= status_at < departure.left_at
 
 
 def _last_notice_at(files: SessionFiles, task_ids: Collection[str]) -> Steps[float]:
