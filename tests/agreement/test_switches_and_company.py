@@ -210,6 +210,9 @@ ROUND_TRIPS = {
     "a shell comes back by /resume after a mark": """
         a: start cli; 1: prompt a; 2: accept_plan a; 3: start_shell a; 4: answer a; 5: mark a; 6: switch_back a;
         7: switch_back a""",
+    "a witness is seen to be back, and a prompt hides that its shell is": """
+        a: start cli; 1: clear a; 2: clear a; 3: prompt a; 4: start_shell a; 5: answer a; 6: mark a; 7: look 0.5;
+        8: switch_back a; 9: switch_back a; 10: prompt a; 11: answer a; 12: end_shell a; 13: stop_daemon""",
 }
 
 COMPANY = {

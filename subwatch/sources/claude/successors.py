@@ -73,6 +73,8 @@ class Successors:
             seen = Successor(process.entered, process.gone_at)
             is_earlier_one = named and (named.session_id != seen.session_id or named.at < seen.at - SWITCH_SLACK)
             return named if is_earlier_one else seen
+        if files and not named and process.gone == "switched":  # It is here again, so it has been away and come back.
+            return Successor(files.session_id, process.gone_at)
         return named or (self._as_recorded(files, departure) if files else None)
 
     def _named(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Successor | None]:
