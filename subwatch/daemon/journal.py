@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import os
 import sqlite3
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +23,8 @@ RETENTION = 30 * 86400.0
 CHECKED_UP_TO = 32 << 20
 """A larger file is not read through at each start. Damage to it shows when it is met, and to `subwatch doctor`."""
 _UPKEEP_EVERY = 3600.0
+_LONG_STEP = 0.1
+"""Upkeep rests for this time after a step that has taken as long."""
 _SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA journal_size_limit = 4194304;
@@ -146,12 +150,19 @@ class Journal(JournalReader):
         """Take one step, and queue the next behind the writes that have come meanwhile."""
         steps, self._upkeep = self._upkeep, None
         assert steps
-        # After a failure it begins again in an hour, or at the next start if the journal is being closed.
-        with contextlib.suppress(StopIteration, sqlite3.Error, RuntimeError):
+        with contextlib.suppress(StopIteration, sqlite3.Error):  # After a failure it begins again in an hour.
             self._db.execute("PRAGMA synchronous = NORMAL")
+            began = time.monotonic()
             next(steps)
-            self._writer.submit(self._step_upkeep)
             self._upkeep = steps
+            if time.monotonic() - began < _LONG_STEP:
+                self._queue_upkeep()
+            else:  # The watcher has stood still behind one commit, and has more to come.
+                threading.Timer(_LONG_STEP, self._queue_upkeep).start()
+
+    def _queue_upkeep(self) -> None:
+        with contextlib.suppress(RuntimeError):  # It is being closed, and upkeep begins again at the next start.
+            self._writer.submit(self._step_upkeep)
 
     def _insert(self, events: Sequence[Event], notes: Mapping[str, object]) -> list[Event]:
         [(seq,)] = self._db.execute("SELECT max(seq, coalesce((SELECT max(seq) FROM events), 0)) FROM pruned")
