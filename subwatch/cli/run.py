@@ -1,6 +1,7 @@
 """`subwatch run`."""
 
 import asyncio
+import gc
 import sys
 from pathlib import Path
 from typing import get_args
@@ -99,6 +100,7 @@ def command(
             results=not no_results,
             terminals=_Board(journal),
         )
+        gc.freeze()  # Modules and prices stay for good, and would be searched for garbage again and again.
         asyncio.run(serve(journal, watcher, sinks, as_json or not sys.stdout.isatty()))
 
 
