@@ -71,7 +71,7 @@ class ClaudeSource:
     def changed(self, paths: Sequence[str]) -> bool:
         if self.is_behind:
             self._tracker.step()
-        if paths:
+        if any(path.startswith(self._claude.path) for path in paths):
             self._catalog.expire()
         projects = {path for path in paths if path.rpartition("/")[0] == self._claude.projects}
         were_ours = [self._file_changed(path) for path in paths if path not in projects]
