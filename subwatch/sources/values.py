@@ -7,8 +7,6 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
-
 Json = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -24,17 +22,12 @@ LATEST_TIME = 3e10
 
 
 def decode(data: bytes | str) -> object:
-    """The JSON value, or None if it is torn or too dense."""
+    """The JSON value, or None if it is torn or too dense.
+
+    pydantic's parser is not used, since it refuses the lone surrogates that Node writes.
+    """
     if len(data) > MOST_STRUCTURE and _is_too_dense(data if isinstance(data, bytes) else data.encode(errors="replace")):
         return None
-    try:
-        return msgspec.json.decode(data)
-    except (msgspec.MsgspecError, ValueError, RecursionError, MemoryError):
-        return _decode_leniently(data)
-
-
-def _decode_leniently(data: bytes | str) -> object:
-    """Only Python's own parser, which is slower, takes the lone surrogates that Node writes."""
     try:
         return json.loads(
             data.removeprefix(codecs.BOM_UTF8).decode(errors="replace") if isinstance(data, bytes) else data

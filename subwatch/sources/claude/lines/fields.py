@@ -139,4 +139,7 @@ def _encoded(fields: Json) -> bytes:
 
 def value_of(raw: Raw) -> object:
     """Parse a field that was stepped over."""
-    return decode(bytes(raw))
+    try:
+        return msgspec.json.decode(raw)
+    except _UNREADABLE:  # It is absent, or holds a number too large for msgspec or bytes that are no UTF-8.
+        return decode(bytes(raw))
