@@ -698,6 +698,9 @@ TABLE = {
         [ASK, Yields("Started."), *CLEAR, Ask("two"), ANSWERED],
         modes=TERMINAL,
     ),
+    "cleared-with-server-and-exited": alone(
+        [SERVER, STARTED], Yields("Started."), *CLEAR, Stop("exit"), modes=TERMINAL
+    ),
     "branched": Scenario(
         {"main": [agent("a", background=False), DONE], "a": [DONE], "two": [NOTED]},
         [ASK, A_ANSWERS, ANSWERED, Type("/branch"), Written("Branched"), Ask("two"), ACKNOWLEDGED],
@@ -731,6 +734,18 @@ TABLE = {
         [
             *[Ask("one"), ANSWERED, *CLEAR, ASK, TURN_IS_OVER, Reach("a")],
             *[Type(f"/resume {FIRST_ID}"), Shown(cue("one")), Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        ],
+        flags=("--session-id", FIRST_ID),
+        modes=TERMINAL,
+    ),
+    "resumed-and-branched-with-subagent": Scenario(
+        {"one": [DONE, NOTED], "main": [agent("a"), STARTED], "a": [shell("hold a"), shell("hold b"), DONE]},
+        [
+            *[Ask("one"), ANSWERED, *CLEAR, ASK, TURN_IS_OVER, Reach("a")],
+            *[Type(f"/resume {FIRST_ID}"), Shown(cue("one")), Release("a"), Reach("b")],
+            *[Type("/branch"), Written("Branched"), Release("b"), A_ANSWERS],
+            # A watcher that saw neither switch cannot confirm whose work it was.
+            Settles("answered", "Noted.", has={"confirmed": ANY}),
         ],
         flags=("--session-id", FIRST_ID),
         modes=TERMINAL,
