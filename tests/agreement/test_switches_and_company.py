@@ -265,6 +265,8 @@ COMPANY = {
     "another terminal is prompted where one has just exited": """
         1: stay_away; a: start cli; 2: prompt a; 3: work a; b: fork a; 4: read a 30000; 5: break_off a; 6: halt a;
         7: attach; 8: exit a; 9: switch_back b; 10: prompt b; 11: stop_daemon; 12: mark b""",
+    "a plan's session with no reply is forked, and then compacted": """
+        a: start cli; 1: prompt a; 2: accept_plan a; 3: interrupt a; b: fork a; 4: prompt b; 5: kill b; 6: compact a""",
 }
 HISTORIES = SWITCHES | ROUND_TRIPS | COMPANY
 

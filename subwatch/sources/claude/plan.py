@@ -157,7 +157,7 @@ class Planner:
         home = self._home
         earlier = self._left_for_this()
         if files and self.opening is None and (opening := home.origins.opening(files)):
-            self._copy = Copy() if self._was_seen_to_begin(opening) else (yield from home.origins.copy(files))
+            self._copy = yield from home.origins.copy(files)
             self.opening = opening
             earlier += [*self._copy.originals, *filter(None, [opening.came_from])]
             if opening.is_cleared and self._has_a_shell():  # It may be a server from before the /clear.
@@ -187,13 +187,6 @@ class Planner:
         self._entered = []
         if unexamined:
             yield from self._relay.collect(self._session_id, [*unexamined, *own])
-
-    def _was_seen_to_begin(self, opening: Opening) -> bool:
-        """With no reply, the lines may not tell a fork from its original. But a fork starts after its first line."""
-        if opening.has_reply or opening.shows_switch:
-            return False
-        first_visits = (each.visits[0] for each in self._home.around.witnesses.of(self._session_id))
-        return any(visit.session_id == self._session_id and visit.since <= opening.at for visit in first_visits)
 
     def _has_a_shell(self) -> bool:
         witnesses = self._home.around.witnesses.of(self._session_id)

@@ -44,7 +44,7 @@ class ClaudeSource:
         self._claude = ClaudeDir(folder)
         self._around = around
         self._catalog = Catalog(self._claude, around.clock.wall)
-        self._origins = Origins(self._catalog)
+        self._origins = Origins(self._catalog, around.witnesses)
         self._tracker = Tracker(self._claude, around)
         self._home = Home(
             around=around,

@@ -5,6 +5,7 @@
 | A move to the background       | The old transcript's last line                                                    |
 | /branch, or an accepted plan   | The new transcript's first line                                                   |
 | /clear                         | A subagent or task of the old session, or the process's first id, in the new one  |
+| /clear, with no reply after it | The new session's totals, which start at the millisecond where the old ones end   |
 | /resume                        | A subagent's next line or its notice. Until one comes, only the process's record  |
 
 Times only say where to look.
@@ -73,9 +74,11 @@ class Successors:
             seen = Successor(process.entered, process.gone_at)
             is_earlier_one = named and (named.session_id != seen.session_id or named.at < seen.at - SWITCH_SLACK)
             return named if is_earlier_one else seen
-        if files and not named and process.gone == "switched":  # It is here again, so it has been away and come back.
+        if named or files is None:
+            return named
+        if process.gone == "switched":  # We saw it come here again, so it has been away.
             return Successor(files.session_id, process.gone_at)
-        return named or (self._as_recorded(files, departure) if files else None)
+        return self._as_recorded(files, departure)
 
     def _named(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Successor | None]:
         if departure.was_killed and not departure.is_mid_turn:

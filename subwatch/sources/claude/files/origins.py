@@ -12,6 +12,7 @@ from subwatch.sources.claude.files.catalog import Catalog, linked_transcripts
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.lines.fields import fields_of
 from subwatch.sources.values import Json, decode_line, epoch, mapping, string, text_of, timestamp
+from subwatch.sources.witness import Witnesses
 from subwatch.system.files import ignoring_unreadable, signature, stat_of
 from subwatch.system.tail import Tail
 
@@ -51,9 +52,6 @@ class Opening:
     def shows_switch(self) -> bool:
         return self.is_cleared or self.came_from is not None
 
-    def is_original_of(self, session_id: str) -> bool:
-        return self.is_answered_at_once and self.started_as == session_id
-
 
 class Copy(NamedTuple):
     """The history that a fork or a branch took from other sessions. It is not news."""
@@ -91,8 +89,9 @@ class _Outline(NamedTuple):
 
 
 class Origins:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, witnesses: Witnesses) -> None:
         self._catalog = catalog
+        self._witnesses = witnesses
         self._openings: dict[str, tuple[object, Opening | None]] = {}
 
     def opening(self, files: SessionFiles) -> Opening | None:
@@ -106,7 +105,7 @@ class Origins:
 
     def copy(self, files: SessionFiles) -> Steps[Copy]:
         opening = self.opening(files)
-        if opening is None or opening.is_original_of(files.session_id):
+        if opening is None or self._is_original(files.session_id, opening):
             return Copy()
         kin: dict[SessionFiles, Opening] = {}
         for other in self._catalog.neighbours(files):
@@ -122,7 +121,8 @@ class Origins:
         for other, its in kin.items():
             family[other.session_id] = yield from _outline(other, its)
         descendants = _descendants(ours, family.values())
-        originals = [name for name, theirs in family.items() if name not in descendants and _is_copy(ours, theirs)]
+        others = (theirs for name, theirs in family.items() if name not in descendants)
+        originals = [theirs.session_id for theirs in others if self._is_copy(ours, theirs)]
         uids = {uid for name in originals for uid in family[name].times}
         copied = (at for uid, at in ours.times.items() if uid in uids)
         first_own = next((uid for uid in ours.times if uid not in uids), "")
@@ -133,6 +133,19 @@ class Origins:
         # A branch copies the subagents' files too.
         until = own_at if is_branch and own_at < math.inf else max(copied, default=-math.inf)
         return Copy(tuple(originals), frozenset(uids), until, own_at, ours.entrypoints.get(first_own), is_branch)
+
+    def _is_copy(self, ours: _Outline, theirs: _Outline) -> bool:
+        """Two transcripts begin alike, and nothing names the second as a copy. Is the first?"""
+        if ours.is_named_as_copy_of(theirs) or self._is_original(theirs.session_id, theirs.opening):
+            return True
+        return _signs_of_copy(ours, theirs) > _signs_of_copy(theirs, ours)
+
+    def _is_original(self, session_id: str, opening: Opening) -> bool:
+        """With no reply, the lines may not tell a fork from its original. But a fork starts after its first line."""
+        if opening.has_reply:
+            return opening.is_answered_at_once and opening.started_as == session_id
+        visits = (visit for witness in self._witnesses.of(session_id) for visit in witness.visits)
+        return any(visit.session_id == session_id and visit.since <= opening.at for visit in visits)
 
     def began_at(self, files: SessionFiles) -> Steps[float]:
         """When a process first came to this session."""
@@ -151,13 +164,6 @@ def _descendants(ours: _Outline, family: Collection[_Outline]) -> set[str]:
     for original in found:
         found += [each for each in family if each.is_named_as_copy_of(original) and each not in found]
     return {each.session_id for each in found}
-
-
-def _is_copy(ours: _Outline, theirs: _Outline) -> bool:
-    """Two transcripts begin alike, and nothing names the second as a copy. Is the first?"""
-    if ours.is_named_as_copy_of(theirs) or theirs.opening.is_original_of(theirs.session_id):
-        return True
-    return _signs_of_copy(ours, theirs) > _signs_of_copy(theirs, ours)
 
 
 def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, float]:
