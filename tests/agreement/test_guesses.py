@@ -217,6 +217,9 @@ DOUBTED = {
     "a child is launched between two unseen switches, and goes to the background": """
         a: start cli; 1: prompt a; 2: halt a; b: fork a; 3: prompt b; x: spawn b; 4: fail b; 5: switch_back a;
         c: background a; 6: switch_back b; 7: look 0.0; y: spawn x; 8: switch_back b; d: background b""",
+    "a lost subagent is resumed, and goes through two plans beside another terminal": """
+        a: start cli; 1: prompt a; x: spawn a; 2: kill a; b: resume a cli; c: resume b cli; 3: prompt b;
+        4: send_message x; 5: prompt c; 6: accept_plan b; 7: work x; 8: accept_plan b; 9: stop x""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

@@ -155,7 +155,7 @@ class Runs:
             turns=index + 1,
             number=agent.run,
             may_be_elsewhere=self._inheritance.is_borrowed(agent.id) and not self._surely_came_along(agent, turn),
-            may_be_miscounted=turn.first.at < turn.asked_at < agent.own_since,
+            may_be_miscounted=turn.first.at < turn.asked_at < self._followed_since(agent),
             heard=heard,
             running=[launch for launch, end in ends if end is None],
             untold=[end for _, end in ends if end],
@@ -166,6 +166,10 @@ class Runs:
             process=process,
             windows=self._windows,
         )
+
+    def _followed_since(self, agent: Agent) -> float:
+        """Since when we have had the session's lines about it. Work with no plain past may have come without them."""
+        return max([agent.own_since, *(each.place.at for each in self._ledger.arrivals if not each.has_plain_past)])
 
     def _surely_came_along(self, agent: Agent, turn: Turn) -> bool:
         return self._ledger.was_brought(turn) and not self._ledger.stayed_behind(agent.id, turn.first.at)
