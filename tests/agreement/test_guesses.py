@@ -220,6 +220,9 @@ DOUBTED = {
     "a lost subagent is resumed, and goes through two plans beside another terminal": """
         a: start cli; 1: prompt a; x: spawn a; 2: kill a; b: resume a cli; c: resume b cli; 3: prompt b;
         4: send_message x; 5: prompt c; 6: accept_plan b; 7: work x; 8: accept_plan b; 9: stop x""",
+    "a terminal's exit is noticed after another's prompt": """
+        1: stay_away; a: start cli; 2: prompt a; 3: exit a; b: fork a; c: resume a cli; 4: attach; 5: switch_back b;
+        6: exit c; 7: prompt b; 8: stop_daemon""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

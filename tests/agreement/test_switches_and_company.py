@@ -213,6 +213,9 @@ ROUND_TRIPS = {
     "a witness is seen to be back, and a prompt hides that its shell is": """
         a: start cli; 1: clear a; 2: clear a; 3: prompt a; 4: start_shell a; 5: answer a; 6: mark a; 7: look 0.5;
         8: switch_back a; 9: switch_back a; 10: prompt a; 11: answer a; 12: end_shell a; 13: stop_daemon""",
+    "work comes back from the background, leaves by /branch, and the session is resumed": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: read x 30000;
+        5: branch b; 6: exit b; 7: look 7.0; c: resume a cli; 8: prompt c; 9: accept_plan c""",
 }
 
 COMPANY = {

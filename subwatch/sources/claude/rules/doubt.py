@@ -147,6 +147,8 @@ def _is_exit_its_own(sharing: Sharing, last_turn: Turn) -> bool:
     if process.gone == "killed":
         had_it_throughout = process.came_at <= sharing.span.since or _was_handed_on(sharing)
         return had_it_throughout and not process.has_totals
+    if process.exit == "orderly" and sharing.ledger.counted and not process.has_totals:
+        return False  # This CLI writes its totals as it exits, so the lines after them are a later process's.
     may_be_a_switch = process.is_terminal and process.gone == "vanished" and not process.has_typed_exit
     return process.was_seen_going or not may_be_a_switch
 

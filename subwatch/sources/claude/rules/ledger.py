@@ -285,8 +285,8 @@ class Ledger:
         self.moves += arrival.moves
         if arrival.is_return:
             for log in self.logs:
-                if log.may_be_by("cli"):  # Only a terminal switches, and it wrote these as the work left.
-                    log.totals = log.moved_to = None
+                if log.may_be_by("cli"):  # Only a terminal switches.
+                    log.note_return()
             return
         for log in self.logs:
             if log.last_line:

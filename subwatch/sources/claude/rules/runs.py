@@ -169,7 +169,8 @@ class Runs:
 
     def _followed_since(self, agent: Agent) -> float:
         """Since when we have had the session's lines about it. Work with no plain past may have come without them."""
-        return max([agent.own_since, *(each.place.at for each in self._ledger.arrivals if not each.has_plain_past)])
+        doubtful = (each for each in self._ledger.arrivals if each.is_mixed or not each.has_plain_past)
+        return max([agent.own_since, *(each.place.at for each in doubtful)])
 
     def _surely_came_along(self, agent: Agent, turn: Turn) -> bool:
         return self._ledger.was_brought(turn) and not self._ledger.stayed_behind(agent.id, turn.first.at)

@@ -122,6 +122,8 @@ class SessionLog:
         self.breaks: list[Break] = []
         self.totals: Totals | None = None
         """Set while the totals are the last word, as they are after an orderly exit."""
+        self._later_totals: list[Totals] = []
+        """Those that have followed them with no turn between. Each time, a process had come and has left."""
         self.totals_seen = 0.0
         self.totals_file_time = 0.0
         """That of the last ones, if they are repeated."""
@@ -354,10 +356,20 @@ class SessionLog:
             self._unsure_exits.append(Span(self.latest + INSTANT, self.latest + INSTANT))
         self.are_totals_repeated = self.totals is not None and self.moved_to is None
         self.totals_file_time = totals.file_time
+        if self.totals is None:
+            self._later_totals = []
+        elif not any(map(totals.repeats, (self.totals, *self._later_totals))):
+            self._later_totals.append(totals)
         if self.totals is None or self.totals.by_later_process:
             self.totals = totals
             self.totals_seen = now
             self.are_totals_outlived = False
+
+    def note_return(self) -> None:
+        """Work has come back, so the totals with which it left are no exit. Any later ones still may be."""
+        self.totals = self._later_totals.pop(0) if self.totals and self._later_totals else None
+        self.are_totals_repeated = bool(self.totals and self._later_totals)
+        self.moved_to = None
 
     def note_resume(self, at: float, how: Exit, entered_at: float) -> None:
         """A line says that an earlier process left work open.
