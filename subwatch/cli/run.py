@@ -1,9 +1,7 @@
 """`subwatch run`."""
 
 import asyncio
-import contextlib
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import get_args
@@ -123,8 +121,6 @@ class _Board(Board):
     def __init__(self, journal: Journal) -> None:
         super().__init__(journal.path.parent)
         self._journal = journal
-        with contextlib.suppress(OSError):  # Or the folder above would be watched, and each commit would wake us.
-            os.mkdir(self.folder, 0o700)
 
     def read(self) -> list[Terminal]:
         self._journal.check_in_place()  # Or a second daemon could run beside this one.

@@ -157,7 +157,7 @@ class Journal(JournalReader):
             self._upkeep = steps
             if time.monotonic() - began < _LONG_STEP:
                 self._queue_upkeep()
-            else:  # The watcher has stood still behind one commit, and has more to come.
+            else:  # Let the watcher catch up, or a verdict could wait for two long steps in a row.
                 threading.Timer(_LONG_STEP, self._queue_upkeep).start()
 
     def _queue_upkeep(self) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from subwatch.clock.findings import HandedOn
 from subwatch.clock.rulings import Work
 from subwatch.events import AboutSession, Event, SessionEnded, SubagentCompleted, SubagentStarted, stamped
-from subwatch.results.index import Activity, ResultIndex, SessionResult
+from subwatch.results.index import Activity, ResultIndex, RunEvent, SessionResult
 from subwatch.results.storage import Changes, Storage
 from subwatch.results.subscription import BACKLOG, Subscribers
 
@@ -185,7 +185,8 @@ class Publisher:
         for process_id, activity in report.activities.items():
             self.index.attend(session, process_id, activity)
         for entry in report.entries:
-            if entry.is_news and isinstance(entry.event, SubagentStarted | SubagentCompleted):
+            is_proved = isinstance(entry.event, SubagentCompleted) and entry.event.confirmed
+            if (entry.is_news or is_proved) and isinstance(entry.event, RunEvent):
                 self.index.take_back_guess(entry.event)
             if self.index.was_given_by(session, entry.event):
                 self.index.note_found_again(session, entry.event, entry.work)

@@ -2,7 +2,7 @@
 
 A `Source` is one folder of one CLI. It says who is there, and opens a `Conversation` for a session id. The loop has
 that read what is new, and then put its rulings before the stability clock. Watching live, catching up, a late wait
-and `history` all go this one way, so a source never knows which of them it serves, or what has been sent.
+and `history` all go this one way, so a source never knows which of them it serves, or what is news.
 
 Everything here runs on the host's event loop. Long work is cut into slices: an iterator yields None where it may be
 paused.
@@ -47,7 +47,7 @@ class Surroundings:
     sweep: Callable[[], None]
     """Say that a process may have come and gone unseen. The loop then opens all that was `written_since` it knew."""
     declared: Callable[[str], Sequence[SubagentCompleted]]
-    """The verdicts that have been given on a subagent, by its id. One that has been told is never taken back."""
+    """The verdicts on a subagent that can no longer be taken back, by its id."""
 
 
 class Conversation(Protocol):

@@ -27,7 +27,7 @@ class Board:
 
     @property
     def folder(self) -> str:
-        """The folder whose changes call for a `read`. The first wrapper or daemon creates it."""
+        """The folder whose changes call for a `read`. The first wrapper creates it."""
         return self._folder
 
     def read(self) -> list[Terminal]:

@@ -119,6 +119,13 @@ def test_it_stops_when_its_state_folder_is_deleted_so_that_no_two_run(program, w
     assert "deleted or replaced" in first.process.stderr.read()
 
 
+@needs_posix("moving an open database")
+def test_it_stops_when_its_state_folder_is_moved(program):
+    first = program.daemon()
+    program.state.rename(program.state.with_name("moved"))
+    assert first.process.wait(30) == 1
+
+
 def test_a_flood_of_events_does_not_end_it_and_all_are_printed(program):
     program.daemon().close()
     session = program.working()

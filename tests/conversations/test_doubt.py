@@ -46,6 +46,32 @@ class TestAnEarlierProcess:
             assert not (ending.confirmed and outcome == "lost")
 
 
+async def test_a_later_processes_kill_is_confirmed_though_work_once_left_the_session(rig):
+    await rig.open()
+    first = rig.claude.start()
+    first.prompt()
+    first.start_shell()
+    first.answer("Started.")
+    await rig.step(5)
+    left_id = first.session_id
+    first.clear()
+    await rig.step(5)
+    first.switch_to(left_id)
+    await rig.step(5)
+    first.exit()
+    await rig.step(5)
+
+    second = rig.claude.resume(first)
+    second.prompt()
+    second.spawn()
+    await rig.step(5)
+    second.kill()
+    await rig.step(5)
+
+    [ending] = rig.of("subagent.completed")
+    assert (ending.outcome, ending.confirmed) == ("lost", True)
+
+
 async def test_a_guess_that_was_never_sent_gives_way_to_the_true_ending(rig):
     session = rig.claude.start()
     turn(session, "Earlier.", "Done.")

@@ -8,7 +8,7 @@
 | /clear, with no reply after it | The new session's totals, which start at the millisecond where the old ones end   |
 | /resume                        | A subagent's next line or its notice. Until one comes, only the process's record  |
 
-Times only say where to look.
+Where nothing else names it, both sides must give the same instant, to within 5 ms. Other times only say where to look.
 """
 
 import math
@@ -170,9 +170,9 @@ class Successors:
         until = new.at if new else departure.until
         left_at = departure.left_at
         later = yield from traces(self._catalog, files, departure.agent_ids if departure.totals_at else (), left_at)
-        for trace in later:
-            resumed = yield from self._as_it_was_at(trace.files, left_at)
-            if trace.at <= until and resumed and resumed.session_id != files.session_id:
+        for other in dict.fromkeys(trace.files for trace in later if trace.at <= until):
+            resumed = yield from self._as_it_was_at(other, left_at)
+            if resumed and resumed.session_id != files.session_id:
                 return Successor(resumed.session_id, left_at)
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
             noticed_at = yield from _last_notice_at(other, departure.lived_on)

@@ -93,7 +93,9 @@ class Scan:
     def read(self) -> Iterator[Piece]:
         """What is new. It can be paused between any two pieces."""
         yield from self._read_what_is_due()
-        if self._has_read_a_task:  # If we were held up, the prompt that led to it is newer than what we have read.
+        # If we were held up, the prompt that led to that task is newer than what we have read. We look only once more,
+        # so that a flood of subagents cannot prolong the pass.
+        if self._has_read_a_task:
             self._main_due = True
             yield from self._read_what_is_due()
 

@@ -2,7 +2,7 @@
 with a cleared context, or by a move to the background.
 
 A witness shows one as it happens. Later, one is known by something that both sides name: a session's id, or that of a
-subagent or a task. Times only say where to look.
+subagent or a task. `successors.py` has the signs.
 """
 
 import bisect

@@ -34,7 +34,11 @@ def traces(catalog: Catalog, files: SessionFiles, agent_ids: Collection[str], af
 
 
 def _first_line_at(files: SessionFiles, agent_id: str, after: float) -> Steps[float]:
-    """A link leads to another session's file. The lines that /branch has copied still name the session they were in."""
+    """When it first went on in this session after that time. Infinity if it never did.
+
+    A link does not count, since it leads to another session's file. Nor does a line that /branch has copied, which
+    still names the session that it was written in.
+    """
     transcript, _ = paths.agent_files(files.subagents, agent_id)
     if os.path.islink(transcript) or modified_at(transcript) <= after:
         return math.inf
@@ -44,6 +48,7 @@ def _first_line_at(files: SessionFiles, agent_id: str, after: float) -> Steps[fl
                 fields = fields_of(line)
                 at = timestamp(fields.timestamp) if fields else None
                 if fields and at and at > after and decode_line(line).get("sessionId") == files.session_id:
-                    return at if fields.parent_uuid else math.inf  # It began there, so it has come from there.
+                    was_launched_here = fields.parent_uuid is None
+                    return math.inf if was_launched_here else at
             yield
     return math.inf

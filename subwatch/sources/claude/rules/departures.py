@@ -84,7 +84,7 @@ class Departure:
 
     @property
     def totals_file_time(self) -> float:
-        """After a resume, `totals_at` is too early. If the totals end the file, this is its time. Otherwise zero."""
+        """The file's time if its totals end that file, or else zero. After a resume, `totals_at` is too early."""
         is_followed = self.until < math.inf or self.gap.is_outlived or self.log.are_totals_repeated
         return self.log.totals_file_time if self.wrote_totals and not is_followed else 0.0
 

@@ -157,8 +157,9 @@ def _may_have_switched(sharing: Sharing, last_turn: Turn) -> bool:
     """A switch is no exit. The work may have gone on where we cannot find it, or may never have come here."""
     log = sharing.log
     gap = log.break_after(last_turn.last.at)
-    so_far = (each for each in log.breaks if gap is None or each.until <= gap.until)
-    onward = (gap or log).moved_to or any(each.onward for each in so_far)
+    # An earlier switch is another process's affair only if this one came later, and has had a turn here.
+    its_own = (each for each in log.breaks if 0 < sharing.process.came_at < each.since or log.worked_at <= each.since)
+    onward = (gap.onward or gap.moved_to) if gap else (log.moved_to or any(each.onward for each in its_own))
     has_moved = any(0 < sharing.process.came_at < at for at in sharing.ledger.moves)
     has_left = sharing.process.gone == "switched" or bool(onward) or has_moved
     return has_left or any(each.is_return for each in sharing.ledger.arrivals)

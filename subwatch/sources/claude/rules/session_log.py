@@ -126,7 +126,7 @@ class SessionLog:
         """Those that have followed them with no turn between. Each time, a process had come and has left."""
         self.totals_seen = 0.0
         self.totals_file_time = 0.0
-        """That of the last ones, if they are repeated."""
+        """When the transcript had last been written, as its latest totals were read."""
         self.are_totals_repeated = False
         """An exit can write them twice, but a switch does not. So a switch that follows is a later process's."""
         self.are_totals_outlived = False
