@@ -195,7 +195,9 @@ class Publisher:
             self.index.add(session, event, entry.process_id, entry.work)
             if isinstance(event, SubagentCompleted) and not (event.confirmed or entry.is_news or self.was_sent(event)):
                 self.index.note_guess(event)
-            yield entry._replace(event=event)
+            # A wait takes news for what has just happened, so it must not hear again of what was sent before.
+            is_news = entry.is_news and (event.id in sent or not self.was_sent(event))
+            yield entry._replace(event=event, is_news=is_news)
         for stretch in report.handed_on:
             self.index.hand_on(session, stretch)
 

@@ -264,6 +264,9 @@ HISTORIES = {
     "a watcher reads the next prompt's status before its first look": """
         1: stay_away; a: start cli; 2: refuse_prompt a; 3: attach; 4: stop_daemon; 5: prompt a; 6: start_monitor a;
         7: mark a; 8: fail a """,
+    "a restarted daemon is asked about a second run that ended long before": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer x; 3: send_message x; 4: look 7.0; 5: kill a; 6: look 7.0;
+        b: start sdk-py; 7: look 0.1; 8: stop_daemon""",
 }
 
 
