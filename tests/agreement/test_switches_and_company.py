@@ -216,6 +216,10 @@ ROUND_TRIPS = {
     "work comes back from the background, leaves by /branch, and the session is resumed": """
         a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: read x 30000;
         5: branch b; 6: exit b; 7: look 7.0; c: resume a cli; 8: prompt c; 9: accept_plan c""",
+    "work comes back from the background with a prompt, and leaves by /branch": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer a; b: background a; 3: prompt b; 4: interrupt b;
+        5: switch_back b; z: spawn y; 6: branch b; 7: exit b; 8: look 7.0; c: resume a cli; 9: prompt c;
+        10: accept_plan c""",
 }
 
 COMPANY = {

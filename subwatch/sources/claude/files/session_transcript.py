@@ -18,6 +18,7 @@ from subwatch.sources.claude.lines.evidence import (
     Named,
     Place,
     Resumed,
+    Returned,
     Totals,
 )
 from subwatch.sources.claude.lines.fields import fields_of
@@ -104,6 +105,8 @@ class SessionTranscript(Transcript):
             for part in [part for part in switch.parts if not self._has_read(part)]:
                 self._parts.append(part)
                 yield from self._read_part(part)
+            if switch.is_return:
+                yield [Returned(Place("", None, switch.at))]
 
     def _has_read(self, part: Part) -> bool:
         return any(each.session_id == part.session_id and each.first <= part.first <= each.last for each in self._parts)

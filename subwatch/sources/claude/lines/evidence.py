@@ -249,6 +249,13 @@ class Resumed:
 
 
 @dataclass(frozen=True, slots=True)
+class Returned:
+    """Work has come back by a switch, and all that it wrote while it was away has been read."""
+
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
 class Named:
     place: Place
     title: str
@@ -365,4 +372,18 @@ class Meta:
         return not (self.description or self.tool_use_id or self.name or self.agent_type == "workflow-subagent")
 
 
-Evidence = Line | Arrival | Launch | Receipt | Meta | Moved | Command | Submitted | Queued | Totals | Resumed | Named
+Evidence = (
+    Line
+    | Arrival
+    | Launch
+    | Receipt
+    | Meta
+    | Moved
+    | Command
+    | Submitted
+    | Queued
+    | Totals
+    | Resumed
+    | Returned
+    | Named
+)

@@ -25,6 +25,7 @@ from subwatch.sources.claude.lines.evidence import (
     Receipt,
     Reply,
     Resumed,
+    Returned,
     Routine,
     Submitted,
     Totals,
@@ -252,6 +253,9 @@ class Ledger:
                 self._launch(evidence, None, now)
             case Arrival():
                 self._arrive(evidence, now)
+            case Returned():
+                for log in self.logs:
+                    log.restore_later_totals()
             case Moved():
                 self.log_of(place).add_move(evidence)
                 self.moves.append(place.at)

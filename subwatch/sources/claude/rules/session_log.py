@@ -124,6 +124,7 @@ class SessionLog:
         """Set while the totals are the last word, as they are after an orderly exit."""
         self._later_totals: list[Totals] = []
         """Those that have followed them with no turn between. Each time, a process had come and has left."""
+        self._totals_set_aside: list[Totals] = []
         self.totals_seen = 0.0
         self.totals_file_time = 0.0
         """When the transcript had last been written, as its latest totals were read."""
@@ -366,10 +367,16 @@ class SessionLog:
             self.are_totals_outlived = False
 
     def note_return(self) -> None:
-        """Work has come back, so the totals with which it left are no exit. Any later ones still may be."""
-        self.totals = self._later_totals.pop(0) if self.totals and self._later_totals else None
-        self.are_totals_repeated = bool(self.totals and self._later_totals)
-        self.moved_to = None
+        """Work has come back, so the totals with which it left are no exit."""
+        self._totals_set_aside = self._later_totals if self.totals else []
+        self.totals = self.moved_to = None
+
+    def restore_later_totals(self) -> None:
+        """Any later ones still may be. They have no time, so they were read ahead of the lines that came back."""
+        if self._totals_set_aside:
+            self.totals, *self._later_totals = self._totals_set_aside
+            self.are_totals_repeated = bool(self._later_totals)
+            self._totals_set_aside = []
 
     def note_resume(self, at: float, how: Exit, entered_at: float) -> None:
         """A line says that an earlier process left work open.
