@@ -223,6 +223,9 @@ DOUBTED = {
     "a terminal's exit is noticed after another's prompt": """
         1: stay_away; a: start cli; 2: prompt a; 3: exit a; b: fork a; c: resume a cli; 4: attach; 5: switch_back b;
         6: exit c; 7: prompt b; 8: stop_daemon""",
+    "a terminal's exit is noticed before another's switch to its session": """
+        1: stay_away; a: start cli; 2: prompt a; 3: exit a; b: fork a; c: resume a cli; 4: attach; 5: switch_back b;
+        6: prompt b; 7: exit c; 8: stop_daemon""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

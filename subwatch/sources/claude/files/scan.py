@@ -94,8 +94,8 @@ class Scan:
         """What is new. It can be paused between any two pieces."""
         yield from self._read_what_is_due()
         # If we were held up, the prompt that led to that task is newer than what we have read. We look only once more,
-        # so that a flood of subagents cannot prolong the pass.
-        if self._has_read_a_task:
+        # and not in a flood, whose verdicts would wait for seconds.
+        if self._has_read_a_task and len(self.read_through) < _MANY_ENDINGS:
             self._main_due = True
             yield from self._read_what_is_due()
 

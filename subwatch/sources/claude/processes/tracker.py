@@ -41,6 +41,8 @@ class Tracker:
         self._removals: dict[int, float] = {}
         self._folder_stamp = self._stamp()
         self._has_listed = False
+        self._has_terminal_exited = False
+        """Another may have switched to its session, and we can hear of an exit before a file event."""
 
     # Finding out who is there
 
@@ -78,6 +80,10 @@ class Tracker:
 
     def look_again(self, session_id: str) -> None:
         """Before a verdict, read the records that could change it. One comes before its process's first line."""
+        if self._has_terminal_exited:
+            self._has_terminal_exited = False
+            self.records.list_folder()
+            self.step()
         witnesses = self._around.witnesses.of(session_id)
         live = [witness for witness in witnesses if witness.is_in(session_id)]
         self._read(*(witness.sighting.pid or 0 for witness in live))
@@ -224,6 +230,7 @@ class Tracker:
         self.lose(witness, "killed" if self._has_record(witness) else without_record)
         if witness.sighting.entrypoint == "cli":  # It may have switched since we last read its record.
             self._around.sweep()
+            self._has_terminal_exited = True
         self._around.wake()
 
     def _has_record(self, witness: Witness) -> bool:
