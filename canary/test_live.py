@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from canary.claude.calls import shell
-from canary.claude.table import TABLE
+from canary.claude.table import TABLE, UNSOLVED
 from canary.codex.table import TABLE as CODEX_TABLE
 from canary.replies import Say, cue
 from canary.scenario import Ask, Scenario, Settles
@@ -26,6 +26,12 @@ from subwatch.sources.claude.lines import tools
 def test_table(faults_in, scenario, mode):
     if faults := faults_in(scenario, mode):
         pytest.fail(faults, pytrace=False)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="A late watcher does not know that work passed through")
+@pytest.mark.parametrize("name", UNSOLVED)
+def test_unsolved(faults_in, name):
+    assert not faults_in(UNSOLVED[name], "terminal")
 
 
 def test_the_lines_alone_show_two_processes_of_one_kind_on_one_session(sandbox):

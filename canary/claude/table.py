@@ -743,9 +743,7 @@ TABLE = {
         [
             *[Ask("one"), ANSWERED, *CLEAR, ASK, TURN_IS_OVER, Reach("a")],
             *[Type(f"/resume {FIRST_ID}"), Shown(cue("one")), Release("a"), Reach("b")],
-            *[Type("/branch"), Written("Branched"), Release("b"), A_ANSWERS],
-            # A watcher that saw neither switch cannot confirm whose work it was.
-            Settles("answered", "Noted.", has={"confirmed": ANY}),
+            *[Type("/branch"), Written("Branched"), Release("b"), A_ANSWERS, ACKNOWLEDGED],
         ],
         flags=("--session-id", FIRST_ID),
         modes=TERMINAL,
@@ -823,3 +821,18 @@ TABLE = {
         modes=TERMINAL + PRINT,
     ),
 }
+
+UNSOLVED = {
+    # A late wait on the resumed session gives its own older ending, and the true ending is unconfirmed.
+    "resumed-and-branched-with-silent-subagent": Scenario(
+        {"one": [DONE, NOTED], "main": [agent("a"), STARTED], "a": [shell("hold a"), DONE]},
+        [
+            *[Ask("one"), ANSWERED, *CLEAR, ASK, TURN_IS_OVER, Reach("a")],
+            *[Type(f"/resume {FIRST_ID}"), Shown(cue("one")), Type("/branch"), Written("Branched")],
+            *[Release("a"), A_ANSWERS, ACKNOWLEDGED],
+        ],
+        flags=("--session-id", FIRST_ID),
+        modes=TERMINAL,
+    ),
+}
+"""Scenarios that subwatch still gets wrong."""
