@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from subwatch.clock.findings import HandedOn
 from subwatch.clock.rulings import Work
 from subwatch.events import AboutSession, Event, SessionEnded, SubagentCompleted, SubagentStarted, stamped
-from subwatch.results.index import Activity, ResultIndex, RunEvent, SessionResult
+from subwatch.results.index import Activity, ResultIndex, RunEvent, SessionResult, SessionResults
 from subwatch.results.storage import Changes, Storage
 from subwatch.results.subscription import BACKLOG, Subscribers
 
@@ -185,21 +185,25 @@ class Publisher:
         for process_id, activity in report.activities.items():
             self.index.attend(session, process_id, activity)
         for entry in report.entries:
-            is_proved = isinstance(entry.event, SubagentCompleted) and entry.event.confirmed
-            if (entry.is_news or is_proved) and isinstance(entry.event, RunEvent):
+            if _outranks_a_guess(entry) and isinstance(entry.event, RunEvent):
                 self.index.take_back_guess(entry.event)
             if self.index.was_given_by(session, entry.event):
                 self.index.note_found_again(session, entry.event, entry.work)
-                continue
-            event = sent.get(entry.event.id) or self._as_first_given(report.session_id, entry.event)
-            self.index.add(session, event, entry.process_id, entry.work)
-            if isinstance(event, SubagentCompleted) and not (event.confirmed or entry.is_news or self.was_sent(event)):
-                self.index.note_guess(event)
-            # A wait takes news for what has just happened, so it must not hear again of what was sent before.
-            is_news = entry.is_news and (event.id in sent or not self.was_sent(event))
-            yield entry._replace(event=event, is_news=is_news)
+            else:
+                yield self._add_to_index(session, entry, sent)
         for stretch in report.handed_on:
             self.index.hand_on(session, stretch)
+
+    def _add_to_index(self, session: SessionResults, entry: Entry, sent: dict[str, AboutSession]) -> Entry:
+        """Returns the entry as the listeners are to hear it."""
+        event = sent.get(entry.event.id) or self._as_first_given(session.session_id, entry.event)
+        self.index.add(session, event, entry.process_id, entry.work)
+        if entry.is_news:
+            # A wait takes news for what has just happened, so it must not hear again of what was sent before.
+            return entry._replace(event=event, is_news=event.id in sent or not self.was_sent(event))
+        if isinstance(event, SubagentCompleted) and not event.confirmed and not self.was_sent(event):
+            self.index.note_guess(event)
+        return entry._replace(event=event)
 
     def _as_first_given(self, session_id: str, event: AboutSession) -> AboutSession:
         """A verdict that is found again stays as it was first given."""
@@ -243,6 +247,10 @@ class Publisher:
         self._followed.discard(session_id)
         self._withheld.pop(session_id, None)
         self.index.forget(session_id)
+
+
+def _outranks_a_guess(entry: Entry) -> bool:
+    return entry.is_news or (isinstance(entry.event, SubagentCompleted) and entry.event.confirmed)
 
 
 def _names_of(event: Event) -> tuple[str, ...]:

@@ -122,6 +122,7 @@ def test_it_stops_when_its_state_folder_is_deleted_so_that_no_two_run(program, w
 @needs_posix("moving an open database")
 def test_it_stops_when_its_state_folder_is_moved(program):
     first = program.daemon()
+    assert not (program.state / "terminals").exists()  # That would be watched instead, and hears of no move.
     program.state.rename(program.state.with_name("moved"))
     assert first.process.wait(30) == 1
 

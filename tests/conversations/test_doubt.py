@@ -47,9 +47,7 @@ class TestAnEarlierProcess:
 
 
 async def test_a_later_processes_kill_is_confirmed_though_work_once_left_the_session(rig):
-    await rig.open()
-    first = rig.claude.start()
-    first.prompt()
+    first = await rig.working()
     first.start_shell()
     first.answer("Started.")
     await rig.step(5)

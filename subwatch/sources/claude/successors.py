@@ -108,7 +108,7 @@ class Successors:
         for other in self._written_since(files, departure):
             if (yield from self._continues(files, other, departure)):
                 at = yield from self._origins.began_at(other)
-                if at > work_began_at and _is_in_gap(departure, at) and not _is_later_processes(departure, at):
+                if at > work_began_at and _is_in_gap(departure, at) and not _goes_with_later_totals(departure, at):
                     # The time that we infer for the totals is too early if the session had been resumed.
                     successor = Successor(other.session_id, max(at, departure.totals_at))
                     opening = self._origins.opening(other)
@@ -217,7 +217,7 @@ def _is_in_gap(departure: Departure, at: float) -> bool:
     return departure.last_line_at - SWITCH_SLACK <= at <= departure.until
 
 
-def _is_later_processes(departure: Departure, at: float) -> bool:
+def _goes_with_later_totals(departure: Departure, at: float) -> bool:
     """More totals follow its own, and a switch at this time goes with the last of them."""
     if not (departure.is_last and departure.log.are_totals_repeated):
         return False

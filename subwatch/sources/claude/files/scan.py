@@ -43,8 +43,8 @@ class Scan:
         self._to_watch: list[str] = []
         self._folders: dict[str, int] | None = None
         self._survey_due = self._main_due = self._thorough = False
-        self._has_read_a_task = False
-        """A subagent has been given work since the session's own transcript was read."""
+        self._tasks_read = 0
+        """How often we have read that a subagent was given work, since the session's own transcript was read."""
         self._search()
 
     @property
@@ -93,9 +93,9 @@ class Scan:
     def read(self) -> Iterator[Piece]:
         """What is new. It can be paused between any two pieces."""
         yield from self._read_what_is_due()
-        # If we were held up, the prompt that led to that task is newer than what we have read. We look only once more,
+        # If we were held up, the prompt that led to a task is newer than what we have read. We look only once more,
         # and not in a flood, whose verdicts would wait for seconds.
-        if self._has_read_a_task and len(self.read_through) < _MANY_ENDINGS:
+        if 0 < self._tasks_read < _MANY_ENDINGS:
             self._main_due = True
             yield from self._read_what_is_due()
 
@@ -127,7 +127,8 @@ class Scan:
                 yield from self._read_subagent()
 
     def _read_main(self) -> Iterator[Piece]:
-        self._main_due = self._has_read_a_task = False
+        self._main_due = False
+        self._tasks_read = 0
         was_missing = self.main.is_missing
         names_work = False
         for evidence in self.main.read():
@@ -153,7 +154,7 @@ class Scan:
         agent_id = None
         for piece in self.subagents.read():
             self._expect(piece)
-            self._has_read_a_task |= any(type(each) is Prompt for each in piece.evidence)
+            self._tasks_read += any(type(each) is Prompt for each in piece.evidence)
             agent_id = piece.agent_id
             yield piece
         if agent_id:

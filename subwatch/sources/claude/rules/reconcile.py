@@ -31,12 +31,10 @@ def _is_same_stay(one: Presence, other: Presence) -> bool:
 def question_exits(ledger: Ledger, witnessed: PresenceOf) -> None:
     """Call it once the switches are known. Totals that are no switch, and that did not end the work, are another's."""
     for log in ledger.logs:
-        for turn, following in itertools.pairwise(log.turns if log.breaks else ()):
-            if turn.ended_by and not turn.ended_by.onward:
-                process = witnessed(turn, log)
-                if process.who.witness_id and _is_same_stay(process, witnessed(following, log)):
-                    log.note_mixed(turn.last.at, following.first.at)
-        for turn in log.turns if log.breaks else ():
+        if not log.breaks:
+            continue
+        _note_exits_within_a_stay(log, witnessed)
+        for turn in log.turns:
             gap = turn.ended_by
             if gap is None or gap.onward or gap.certain:
                 continue
@@ -44,6 +42,15 @@ def question_exits(ledger: Ledger, witnessed: PresenceOf) -> None:
                 log.take_back(gap)
             elif _leaves_agents_unnoted(turn, log, ledger) and not witnessed(turn, log).was_seen_going:
                 log.note_mixed(turn.last.at, gap.until)
+
+
+def _note_exits_within_a_stay(log: SessionLog, witnessed: PresenceOf) -> None:
+    """One witness had the turns on both sides of an exit, so a second process was here."""
+    for turn, following in itertools.pairwise(log.turns):
+        if turn.ended_by and not turn.ended_by.onward:
+            process = witnessed(turn, log)
+            if process.who.witness_id and _is_same_stay(process, witnessed(following, log)):
+                log.note_mixed(turn.last.at, following.first.at)
 
 
 def _leaves_agents_unnoted(turn: SessionTurn, log: SessionLog, ledger: Ledger) -> bool:
