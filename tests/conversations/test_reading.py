@@ -114,6 +114,32 @@ async def test_the_last_ending_is_the_last_in_the_file_though_the_clock_was_set_
         await rig.step(5)
 
 
+@pytest.mark.parametrize("is_watched", [True, False])
+@pytest.mark.parametrize("seconds", [0.5, 100])
+async def test_work_goes_on_though_the_clock_is_set_back_to_before_its_process_began(rig, seconds, is_watched):
+    if is_watched:
+        await rig.open()
+    session = rig.claude.start()
+    session.prompt()
+    agent = session.spawn()
+    await rig.step()
+    rig.clock.jump(-seconds)
+    for speaker in (session, agent):
+        speaker.call()
+    await rig.step(200)
+    if not is_watched:
+        await rig.open()
+    waits = [await rig.task(rig.watcher.wait(target)) for target in (agent.agent_id, session.session_id)]
+    await rig.step(700)
+    assert not any(wait.done() for wait in waits)
+
+    for speaker in (agent, session):
+        speaker.tool_result()
+        speaker.answer("Done.")
+    await rig.step(5)
+    assert [wait.result()[0].outcome for wait in waits] == ["success", "success"]
+
+
 async def test_an_exit_and_a_resume_while_the_daemon_is_down_leave_no_doubt(rig):
     await rig.open(journal=True)
     session = rig.claude.start(entrypoint="sdk-cli")

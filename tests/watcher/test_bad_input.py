@@ -33,12 +33,17 @@ JUNK = [
 ]
 
 
+@pytest.mark.parametrize("disk_is_ahead_by", [-0.5, 0.5])
 @pytest.mark.parametrize("junk", JUNK, ids=lambda junk: ascii(junk)[:60])
-async def test_junk_lines_change_nothing(rig, junk):
-    session = await rig.working()
+async def test_junk_lines_change_nothing(rig, junk, disk_is_ahead_by):
+    await rig.open()
+    await rig.step(1)  # An ending that is dated before the watcher opened would not be sent.
+    session = rig.claude.start()
+    session.prompt()
     agent = session.spawn()
     for path in (session.transcript, agent.transcript):
         append(path, junk)
+        os.utime(path, (rig.clock.wall() + disk_is_ahead_by,) * 2)
     await rig.step(700)
     assert not rig.verdicts
     agent.answer("Done.")

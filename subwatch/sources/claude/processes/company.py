@@ -57,7 +57,8 @@ class Company:
             asked_at = arrival.place.at
             in_time = [stay for stay in of_its_kind if stay.may_have_brought(arrival, log)]
         else:
-            in_time = [stay for stay in of_its_kind if stay.came_at <= asked_at or stay.was_starting(turn, log)]
+            came_by = max(asked_at, turn.first.at)  # A clock that is set back in mid-turn takes `asked_at` with it.
+            in_time = [stay for stay in of_its_kind if stay.came_at <= came_by or stay.was_starting(turn, log)]
         there = [stay for stay in in_time if stay.was_still_here(asked_at, log) and not stay.sat_idle(asked_at, log)]
         if len(there) > 1:
             there = [max(there, key=lambda stay: stay.likelihood(turn, asked_at))]
