@@ -13,7 +13,8 @@ def storable(event: Event) -> tuple[Event, str]:
     assert event.seq
     try:
         line = _without_deep_values(event).to_json()
-        return parse_event(line), line
+        read_back = parse_event(line)
+        return (event if read_back == event else read_back), line  # Keeping a copy would double its memory.
     except (TypeError, ValueError, AttributeError):
         warning = stand_in(event.seq, event.id, event.time.timestamp(), event.type)
         return warning, warning.to_json()
