@@ -353,6 +353,9 @@ AWAITED = {
         5: switch_back a; c: start cli; 6: answer x; 7: fail a; 8: switch_back c; 9: answer b """,
     "a session with no reply is forked, and then compacted": """
         a: start cli; 1: prompt a; 2: interrupt a; b: fork a; 3: prompt b; 4: kill b; 5: compact a """,
+    "another terminal has cleared just before the /clear that takes the work": """
+        a: start cli; 1: prompt a; x: spawn a; b: start cli; 2: clear b; 3: answer a; 4: clear a; 5: switch_back a;
+        c: start cli; 6: answer x; 7: fail a; 8: switch_back c""",
 }
 
 # The files tell what happened, though it looks like something else.

@@ -220,6 +220,15 @@ ROUND_TRIPS = {
         a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: answer a; b: background a; 3: prompt b; 4: interrupt b;
         5: switch_back b; z: spawn y; 6: branch b; 7: exit b; 8: look 7.0; c: resume a cli; 9: prompt c;
         10: accept_plan c""",
+    "a command follows the totals of a session that work has left": """
+        a: start cli; 1: clear a; 2: clear a; 3: prompt a; x: spawn a; 4: answer a; 5: switch_back a; 6: halt x;
+        7: fail a; 8: switch_back a; 9: compact a""",
+    "work comes back from the background and goes on in a branch": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: switch_back b; 4: work x; 5: branch b;
+        6: exit b""",
+    "a subagent comes back with a child, long after the plan that left": """
+        a: start cli; 1: prompt a; 2: accept_plan a; x: spawn a; y: spawn x; 3: answer a; 4: switch_back a; z: spawn y;
+        5: refuse_prompt a""",
 }
 
 COMPANY = {

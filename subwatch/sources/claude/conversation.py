@@ -261,7 +261,8 @@ class ClaudeConversation:
             holders=(*self._elsewhere, self._session_id),
         )
         is_empty = not (switch.standing or switch.parts or switch.agents)
-        if not is_empty:
+        began_later = onward.at < switch.since < math.inf  # Another switch has brought it, which we have yet to find.
+        if not (is_empty or began_later):
             self._relay.hand_on(switch)
 
     # Judging

@@ -75,9 +75,19 @@ class FolderRelay:
             # Open no conversation for this. It could only guess at an ending that a later line may yet show.
             if self._home.switches.add(earliest) and earliest.after in self._open_ids:
                 self._home.around.rescan(earliest.after)
-        for after, befores in ((session_id, earlier), *((name, each.earlier) for name, each in proposals.items())):
+        complete = {name: proposals[name].earlier for name in self._complete(proposals, session_id)}
+        for after, befores in ((session_id, earlier), *complete.items()):
             for before in befores:
                 self.note_all_handed_on(before, after)
+
+    def _complete(self, proposals: dict[str, _Proposal], asker: str) -> set[str]:
+        """Those whose arrivals are all known. We have not followed work beyond the conversation that asked."""
+        if not any(asker in each.later for each in proposals.values()):
+            return set(proposals)
+        upstream = [asker]
+        for name in upstream:
+            upstream += {switch.before for switch in self._home.switches.into(name)}.difference(upstream)
+        return proposals.keys() & upstream
 
     def _earliest_new(self, proposals: dict[str, _Proposal]) -> Switch | None:
         proposed = (switch for proposal in proposals.values() for switch in proposal.switches)

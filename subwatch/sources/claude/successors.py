@@ -104,7 +104,7 @@ class Successors:
         own_start = yield from self._origins.began_at(files)
         work_began_at = max(came_at, departure.began_at, own_start)
         candidates: list[Successor] = []
-        begun_by_prompt: list[Successor] = []  # It may have been there before, and have been resumed later.
+        doubtful: list[Successor] = []  # Each may have been there before, and have been resumed later.
         for other in self._written_since(files, departure):
             if (yield from self._continues(files, other, departure)):
                 at = yield from self._origins.began_at(other)
@@ -112,12 +112,10 @@ class Successors:
                     # The time that we infer for the totals is too early if the session had been resumed.
                     successor = Successor(other.session_id, max(at, departure.totals_at))
                     opening = self._origins.opening(other)
-                    if opening and not opening.shows_switch:
-                        begun_by_prompt.append(successor)
-                    else:
-                        candidates.append(successor)
+                    is_begun_by_prompt = opening is not None and not opening.shows_switch
+                    (doubtful if is_begun_by_prompt or at < departure.last_line_at else candidates).append(successor)
             yield
-        return min(candidates or begun_by_prompt, key=lambda successor: successor.at, default=None)
+        return min(candidates or doubtful, key=lambda successor: successor.at, default=None)
 
     def _continues(self, files: SessionFiles, other: SessionFiles, departure: Departure) -> Steps[bool]:
         opening = self._origins.opening(other)

@@ -321,6 +321,8 @@ class Ledger:
         log = self.log_of(command.place)
         self._commands.append(command)
         self._note_time(log, command.place.at)
+        if command.place.at <= log.totals_file_time:
+            log.totals_file_time = 0.0  # It was read along with them, so that is the command's time.
         if command.name == "/fork":  # It writes the totals too, though the session goes on.
             if log.totals:
                 del self.counted[-1:]
