@@ -226,6 +226,9 @@ DOUBTED = {
     "a terminal's exit is noticed before another's switch to its session": """
         1: stay_away; a: start cli; 2: prompt a; 3: exit a; b: fork a; c: resume a cli; 4: attach; 5: switch_back b;
         6: prompt b; 7: exit c; 8: stop_daemon""",
+    "a branch that a host has hidden takes its subagent on to a plan": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: start_monitor a; 3: halt a; 4: prompt b;
+        5: branch a; 6: prompt a; 7: accept_plan a; 8: answer x; 9: answer a""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -356,6 +359,9 @@ AWAITED = {
     "another terminal has cleared just before the /clear that takes the work": """
         a: start cli; 1: prompt a; x: spawn a; b: start cli; 2: clear b; 3: answer a; 4: clear a; 5: switch_back a;
         c: start cli; 6: answer x; 7: fail a; 8: switch_back c""",
+    "a session with no reply is forked, and only its totals show that it came first": """
+        a: start cli; 1: prompt a; b: resume a cli; 2: interrupt a; c: fork a; 3: prompt c; 4: kill c; 5: compact a;
+        6: clear a""",
 }
 
 # The files tell what happened, though it looks like something else.

@@ -166,11 +166,13 @@ def _descendants(ours: _Outline, family: Collection[_Outline]) -> set[str]:
     return {each.session_id for each in found}
 
 
-def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, float]:
-    """A copy leaves out the CLI's notes between the lines, and its own lines come after its original's, if any."""
+def _signs_of_copy(outline: _Outline, other: _Outline) -> tuple[int, bool, float]:
+    """A copy leaves out the CLI's notes between the lines. Its process and its own lines come after its original's."""
     shared = [uid for uid in outline.times if uid in other.times]
     notes = outline.notes_before[shared[-1]] - outline.notes_before[shared[0]] if shared else 0
-    return -notes, next((at for uid, at in outline.times.items() if uid not in other.times), -math.inf)
+    may_have_come_later = (outline.opening.counted_from or math.inf) > outline.opening.at
+    own_at = next((at for uid, at in outline.times.items() if uid not in other.times), -math.inf)
+    return -notes, may_have_come_later, own_at
 
 
 def _outline(files: SessionFiles, opening: Opening) -> Steps[_Outline]:

@@ -212,6 +212,10 @@ class Ledger:
         has_moved_since = any(arrival.is_move and began_at < arrival.place.at for arrival in self.arrivals)
         return has_moved_since and not self.inheritance.is_linked(agent_id)
 
+    def unfinished_copies(self) -> list[float]:
+        """When each run began that a /branch has copied in mid-work, and that no known switch has brought."""
+        return [since for agent_id, since in self.loose_ends.items() if self.agents[agent_id].elsewhere]
+
     def take_commands(self) -> list[Command]:
         commands = self._commands
         self._commands = []

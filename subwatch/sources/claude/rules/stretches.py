@@ -143,7 +143,9 @@ class Stretches:
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
         sharing = self._sharing(Span(turn.first.at, onward.at), facts.process)
-        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=sharing.has_plain_past())
+        may_take_more = any(at < turn.first.at for at in self._ledger.unfinished_copies())
+        has_plain_past = sharing.has_plain_past() and not may_take_more
+        left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=has_plain_past)
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
             self._handovers.append(left._replace(standing=(*facts.standing, *facts.pending)))
