@@ -229,6 +229,9 @@ DOUBTED = {
     "a branch that a host has hidden takes its subagent on to a plan": """
         a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: start_monitor a; 3: halt a; 4: prompt b;
         5: branch a; 6: prompt a; 7: accept_plan a; 8: answer x; 9: answer a""",
+    "a host's interrupt follows the totals of a terminal that had only looked in": """
+        a: start sdk-py; 1: prompt a; 2: exit a; b: resume a sdk-py; 3: prompt b; c: resume b cli; d: start cli;
+        4: prompt d; x: spawn b; 5: switch_back c; 6: switch_back c; 7: interrupt b; e: background c; 8: exit b""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

@@ -281,6 +281,9 @@ class Ledger:
         elif log.current and totals.began > log.latest:
             totals = replace(totals, by_later_process=True)  # Lines that are no work can stand before them.
         log.add_totals(totals, now)
+        for other in self.logs:
+            if other is not log and other.has_line_after_totals:  # Totals name no entrypoint, so these may be its own.
+                other.note_more_totals()
         self.cost_usd = totals.cost_usd
         if totals.began:
             self.counted.append(Span(totals.began, max(totals.written_after, totals.place.at)))

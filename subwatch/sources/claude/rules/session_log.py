@@ -220,6 +220,10 @@ class SessionLog:
         if not self.totals and self.worked_at > (self.breaks[-1].until if self.breaks else -math.inf) - INSTANT:
             self._unsure_exits.append(Span(at, at))
 
+    def note_more_totals(self) -> None:
+        """Others have followed its totals, and we cannot say which its last process wrote."""
+        self._unsure_exits.append(Span(self.latest + INSTANT, self.latest + INSTANT))
+
     def note_unsure_exit(self, gap: Break) -> None:
         """Its totals may be those of a switch that we cannot trace."""
         if (sign := Span(gap.since, gap.until)) not in self._unsure_exits:
@@ -354,7 +358,7 @@ class SessionLog:
         if self.totals and totals.overlap(self.totals):
             self.note_mixed(self.worked_at, totals.written_after)  # Both were there, and have left one after the other.
         if self.totals and not totals.repeats(self.totals) and not self.moved_to:
-            self._unsure_exits.append(Span(self.latest + INSTANT, self.latest + INSTANT))
+            self.note_more_totals()
         self.are_totals_repeated = self.totals is not None and self.moved_to is None
         self.totals_file_time = totals.file_time
         if self.totals is None:
