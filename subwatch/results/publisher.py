@@ -100,8 +100,9 @@ class Publisher:
 
     def was_sent_as_another_run(self, ending: SubagentCompleted) -> bool:
         """A guess that was never sent still splits a run in two. The next watcher may not make that guess."""
+        names = {_name_by_time(ending), *_names_of(ending)}
         others = (event for event in self.storage.runs(ending.agent_id) if event.id != ending.id)
-        return any(_name_by_time(ending) in _names_of(event) for event in others)
+        return any(names.intersection(_names_of(event)) for event in others)
 
     def was_started(self, ending: SubagentCompleted) -> bool:
         stored = self.storage.runs(ending.agent_id)

@@ -54,6 +54,8 @@ KINDS = {
 }
 UNWATCHED = {"stay_away": Kind(0), "attach": Kind(0)}
 """If the first step is to stay away, the watchers open only at `attach`, on work that has a past."""
+CLOCK_STEPS = {"set_back": Kind(0, None, (0.2, 0.5, 3.0, 30.0, 3600.0))}
+"""Only test_set_back.py takes this."""
 
 
 class Step(NamedTuple):
@@ -65,7 +67,7 @@ class Step(NamedTuple):
     @classmethod
     def parse(cls, text):
         label, kind, *rest = text.replace(":", "").split()
-        form = (KINDS | UNWATCHED)[kind]
+        form = (KINDS | UNWATCHED | CLOCK_STEPS)[kind]
         subject = rest.pop(0) if form.subject else None
         return cls(label, kind, subject, *(type(form.arguments[-1])(word) for word in rest))
 

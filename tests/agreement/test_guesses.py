@@ -464,6 +464,9 @@ TOLD = {
     "a second run begins just after a verdict that was told unconfirmed": """
         a: start cli; 1: prompt a; x: spawn a; y: spawn a; 2: answer a; b: background a; 3: stop y;
         4: send_message y; 5: halt y; 6: answer b; 7: clear b """,
+    "a restarted daemon reads a moved run again in the session that it left": """
+        1: stay_away; a: start cli; 2: prompt a; b: resume a cli; x: spawn a; y: spawn x; 3: prompt b; 4: answer x;
+        5: fail a; c: background a; 6: attach; 7: answer y; 8: look 0.0; 9: stop_daemon""",
 }
 
 HISTORIES = DOUBTED | AWAITED | TOLD

@@ -114,6 +114,31 @@ async def test_the_last_ending_is_the_last_in_the_file_though_the_clock_was_set_
         await rig.step(5)
 
 
+async def test_a_hosts_prompt_has_its_own_ending_though_it_is_stamped_within_the_turn_before(rig):
+    session = rig.claude.start(entrypoint="sdk-py")
+    turn(session, "First", "One.")
+    rig.clock.jump(-3)
+    turn(session, "Second", "Two.")
+    await rig.step(10)
+    endings = await history(rig)
+    assert outline(endings) == [("First", "success", "One."), ("Second", "success", "Two.")]
+    assert all(ending.confirmed for ending in endings)
+
+
+async def test_a_small_step_back_in_the_midst_of_work_leaves_its_ending_confirmed(rig):
+    session = await rig.working()
+    agent = session.spawn()
+    await rig.step(10)
+    agent.call()
+    rig.clock.jump(-2)
+    agent.tool_result()
+    await rig.step(10)
+    agent.answer("Done.")
+    session.answer("Noted.")
+    await rig.step(1)
+    assert [ending.confirmed for ending in (*rig.of("subagent.completed"), *rig.of("session.settled"))] == [True, True]
+
+
 @pytest.mark.parametrize("is_watched", [True, False])
 @pytest.mark.parametrize("seconds", [0.5, 100])
 async def test_work_goes_on_though_the_clock_is_set_back_to_before_its_process_began(rig, seconds, is_watched):

@@ -261,8 +261,9 @@ class ClaudeConversation:
             holders=(*self._elsewhere, self._session_id),
         )
         is_empty = not (switch.standing or switch.parts or switch.agents)
-        began_later = onward.at < switch.since < math.inf  # Another switch has brought it, which we have yet to find.
-        if not (is_empty or began_later):
+        # Runs that began later were brought by another switch, which we have yet to find.
+        has_only_later_runs = not switch.parts and onward.at < switch.since < math.inf
+        if not (is_empty or has_only_later_runs):
             self._relay.hand_on(switch)
 
     # Judging

@@ -9,7 +9,7 @@ from subwatch.sources.claude.files.catalog import Catalog
 from subwatch.sources.claude.files.origins import Copy, Opening, Origins, Steps
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.switches import Switch, Switches
-from subwatch.sources.claude.lines.evidence import Place
+from subwatch.sources.claude.lines.evidence import Place, Prompt
 from subwatch.sources.claude.processes.tracker import Tracker
 from subwatch.sources.claude.rules.breaks import Onward
 from subwatch.sources.claude.rules.departures import Departure
@@ -97,6 +97,9 @@ class PlannedInheritance:
         if any(agent_id in agent_ids for agent_ids in plan.began_elsewhere.values()):
             return max(plan.began_at, plan.copy.until)
         return plan.copy.until
+
+    def was_given_here(self, task: Prompt) -> bool:
+        return task.session_id == self._session_id
 
     def is_linked(self, agent_id: str) -> bool:
         return agent_id in self._linked

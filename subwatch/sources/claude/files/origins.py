@@ -43,6 +43,8 @@ class Opening:
     has_reply: bool = False
     started_as: str | None = None
     """The id with which the process of its first reply started. Older versions do not say."""
+    copied_from: str | None = None
+    """The session that asked for that reply, if this one has only a copy of it."""
     is_answered_at_once: bool = False
     """That reply is to its first prompt, so no other process can have written what stands before it."""
     counted_from: float | None = None
@@ -109,7 +111,7 @@ class Origins:
             return Copy()
         kin: dict[SessionFiles, Opening] = {}
         for other in self._catalog.neighbours(files):
-            if self._catalog.written_at(other) >= opening.at - SWITCH_SLACK:
+            if other.session_id == opening.copied_from or self._catalog.written_at(other) >= opening.at - SWITCH_SLACK:
                 its = self.opening(other)
                 if its and its.uid == opening.uid:
                     kin[other] = its
@@ -212,7 +214,8 @@ def read_opening(transcript: str) -> Opening | None:
                 opening = replace(opening, is_cleared=True)
             if line["type"] == "assistant" and message.get("model") != "<synthetic>":
                 opening = replace(opening, has_reply=True, is_answered_at_once=lines_before_reply == 1)
-                return replace(opening, started_as=string(line.get("session_id")))
+                copied_from = string(line.get("requestSessionId"))
+                return replace(opening, started_as=string(line.get("session_id")), copied_from=copied_from)
             lines_before_reply += not line.get("isMeta")
     return opening
 

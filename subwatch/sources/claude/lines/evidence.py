@@ -54,6 +54,7 @@ class Prompt(NamedTuple):
     tasks: tuple[str, ...] = ()
     """The background work that caused it."""
     branch: str | None = None
+    session_id: str | None = None
 
 
 class Call(Struct, gc=False):

@@ -30,6 +30,7 @@ class PromptQueue:
 
     def add(self, text: str, at: float) -> None:
         """The text is empty for a prompt that has an image or several blocks."""
+        self.worked_at = min(self.worked_at, at)  # That line stands before this one, even if the clock was set back.
         self._waiting.append(_Sent(hash(text), at, text.startswith("/")))
 
     def withdraw(self, text: str) -> None:

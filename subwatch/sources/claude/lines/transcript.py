@@ -189,9 +189,10 @@ class TranscriptReader:
         text = _text_in(content) or ""
         if found and not text.startswith((INTERRUPTED, FORK_BRIEF)):  # Other text beside a result only explains it.
             return found
-        for evidence in self._prompts.read(decode_line(data), text, place, self._writer):
+        whole = decode_line(data)
+        for evidence in self._prompts.read(whole, text, place, self._writer):
             if isinstance(evidence, Prompt):
-                evidence = evidence._replace(branch=line.git_branch)
+                evidence = evidence._replace(branch=line.git_branch, session_id=string(whole.get("sessionId")))
                 self._exchange.prompted(evidence)
             found.append(evidence)
         return found

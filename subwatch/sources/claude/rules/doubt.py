@@ -9,6 +9,7 @@ all their work. There is then nothing to guess. After any sign to the contrary, 
 | On any other run              | If one process wrote it, and we have followed it from its start          |
 | On a stretch                  | If one process wrote it, and the past is plain or its own lines prove it |
 | Based on an exit              | Only with proof that the process which exited had this work              |
+| After the clock was set back  | If it needs no order between two files                                   |
 """
 
 import math
@@ -32,6 +33,9 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
         return not _is_exit_its_own(sharing, run.turn)
     if run.may_be_miscounted or _needs_lines_from_elsewhere(sharing, run, ruling):
         return True
+    # A notice may then be an earlier run's, unless it quotes this one. And a child may be taken for another run's.
+    if _is_out_of_order(sharing, run.turn) and (not run.is_quoted or sharing.ledger.has_nested_agents):
+        return True
     if run.is_proved_by_notice(ruling):
         return False
     has_doubtful_child = not all(child.confirmed for child in run.untold)
@@ -42,6 +46,8 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
 
 def doubts_stretch(sharing: Sharing, stretch: StretchFacts, ruling: Ruling) -> bool:
     if sharing.had_two_writers() or stretch.ignores_task or _is_fragment(sharing, stretch):
+        return True
+    if _is_out_of_order(sharing, stretch.turn):
         return True
     if stretch.is_cut_presumed or (stretch.cut_short and not stretch.exit):
         return True  # One of its subagents may be another process's, or may have gone on.
@@ -65,6 +71,14 @@ def _needs_lines_from_elsewhere(sharing: Sharing, run: RunFacts, ruling: Ruling)
     ledger = sharing.ledger
     left_meanwhile = any(run.turn.first.at <= stay.until < run.heard.at for stay in ledger.counted)
     return left_meanwhile or ledger.has_changed_hands or sharing.process.may_have_brought_work
+
+
+def _is_out_of_order(sharing: Sharing, turn: Turn) -> bool:
+    """Only times say which process had it, which other work began within it, and what ended before its last word."""
+    ledger = sharing.ledger
+    if not ledger.set_backs.has_repeated(turn.first.at, turn.last.at, sharing.span.until):
+        return False
+    return bool(ledger.agents or ledger.launched or sharing.process.others or sharing.log.breaks)
 
 
 def _needs_no_guess(sharing: Sharing, stretch: StretchFacts) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from subwatch.sources.claude.lines.evidence import Place
+from subwatch.sources.claude.lines.evidence import Place, Prompt
 
 
 class Inheritance(Protocol):
@@ -11,6 +11,9 @@ class Inheritance(Protocol):
 
     def own_since(self, agent_id: str) -> float:
         """This subagent's runs from before this time are another conversation's."""
+
+    def was_given_here(self, task: Prompt) -> bool:
+        """Does a subagent's task name this conversation? One that /branch has copied still names the original."""
 
     def is_linked(self, agent_id: str) -> bool:
         """Did it come along when the session went to the background?"""

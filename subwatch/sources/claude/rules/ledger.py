@@ -36,6 +36,7 @@ from subwatch.sources.claude.rules.inbox import Inbox
 from subwatch.sources.claude.rules.inheritance import Inheritance
 from subwatch.sources.claude.rules.receipts import FLAG, STAMP_SKEW, Receipts
 from subwatch.sources.claude.rules.session_log import Heard, SessionLog
+from subwatch.sources.claude.rules.set_backs import SetBacks
 from subwatch.sources.claude.rules.turn import Turn
 
 _STRAGGLE = 2.0
@@ -139,6 +140,7 @@ class Ledger:
         """The subagents of which there is news since the last judgement."""
         self.receipts = Receipts()
         self.inbox = Inbox()
+        self.set_backs = SetBacks()
         self.teammates: dict[str, Launch] = {}
         """The launch of each, by its name."""
         self.pane_teammates: set[str] = set()
@@ -188,6 +190,10 @@ class Ledger:
     @property
     def has_open_work(self) -> bool:
         return bool(self.open) or any(log.turns for log in self.logs)
+
+    @property
+    def has_nested_agents(self) -> bool:
+        return any(agent.meta and agent.meta.parent_agent_id for agent in self.agents.values())
 
     @property
     def has_changed_hands(self) -> bool:
@@ -245,12 +251,14 @@ class Ledger:
             log.submitted = self.submitted
             log.add_line(evidence, self._position, now)
             self._note_time(log, place.at)
+            self.set_backs.note(place.entrypoint, evidence)
             if type(evidence) is Prompt:
                 self.inbox.note_prompt()
             return
         match evidence:
             case Queued():
                 self.inbox.note_queue(evidence)
+                self.set_backs.note(place.entrypoint, evidence)
             case Receipt():
                 self._hear_in_session(evidence, now)
             case Launch():
@@ -377,12 +385,15 @@ class Ledger:
         is_first = agent.transcript is None
         is_message = isinstance(line, Prompt) and line.kind == "message"
         agent.transcript = place.file
+        self.set_backs.note(agent.id, line)
         if is_first:
             agent.first_at = place.at
             agent.turns.clear()  # Only the meta file spoke of it so far.
             self.open.pop(agent.id, None)
             if is_message or not isinstance(line, Prompt):
                 self._strangers.add(agent.id)
+        if place.at < agent.own_since and isinstance(line, Prompt) and self.inheritance.was_given_here(line):
+            agent.own_since = place.at  # The wall clock has been set back since this session was copied.
         if (agent.elsewhere or (is_first and place.at < agent.own_since)) and self._stays_elsewhere(agent, line, now):
             return
         if not agent.turns and agent.last_run and not _is_new_work(agent.last_run, line, is_first):

@@ -121,7 +121,8 @@ class Stretches:
             ended_by = None if is_split else turn.ended_by
             onward = ended_by.onward if ended_by else None
             if not is_split and following and not onward and bounds.takes_turn(following):
-                if following.overtakes:
+                is_out_of_order = self._ledger.set_backs.has_repeated(turn.last.at, following.first.at)
+                if following.overtakes or (following.is_prompted and is_out_of_order):
                     log.note_mixed(following.first.at, following.first.at)
                 following.take_in(turns.popleft())
                 yield

@@ -1,0 +1,37 @@
+"""When was the wall clock set back? Timestamps join one file to another, and across such a step they mislead."""
+
+import math
+
+from subwatch.sources.claude.lines.evidence import Line, Prompt, Queued, Reply, ToolResult
+from subwatch.sources.claude.rules.breaks import Span
+from subwatch.sources.claude.rules.receipts import STAMP_SKEW
+
+
+class SetBacks:
+    """It shows where a file's timestamps go back. A step that is shorter than the pause around it leaves no sign."""
+
+    def __init__(self) -> None:
+        self._repeated: list[Span] = []
+        """The times that have come twice."""
+        self._latest: dict[str | None, float] = {}
+
+    def note(self, writer: str | None, evidence: Line | Queued) -> None:
+        """`writer` is a subagent's id, or the entrypoint that wrote this line of the session's."""
+        at = evidence.place.at
+        latest = self._latest.get(writer, -math.inf)
+        if at < latest - STAMP_SKEW and _is_stamped_as_written(evidence):
+            self._repeated.append(Span(at, latest))
+            self._latest[writer] = at
+        elif at > latest and type(evidence) is not Queued:  # The queue's lines can overtake the others.
+            self._latest[writer] = at
+
+    def has_repeated(self, *times: float) -> bool:
+        """May one of these be from either side of a step?"""
+        return any(span.since <= at <= span.until for span in self._repeated for at in times)
+
+
+def _is_stamped_as_written(evidence: Line | Queued) -> bool:
+    """Other lines can have an earlier time, such as that at which a command was typed."""
+    if isinstance(evidence, Prompt):
+        return evidence.kind in ("request", "message")
+    return isinstance(evidence, Reply | ToolResult | Queued)

@@ -1,0 +1,112 @@
+"""The wall clock is set back once, anywhere in a history. An ending may then be wrong only if it is unconfirmed."""
+
+import asyncio
+import random
+from datetime import timedelta
+
+import pytest
+
+from subwatch import Ending, SubagentCompleted
+from tests.agreement.referee import Disagreement, FalseEnding, Referee, verdict_of
+from tests.agreement.steps import CLOCK_STEPS, Step, draw
+from tests.agreement.trial import Trial
+from tests.systems import needs_posix
+
+pytestmark = needs_posix("symlinks, which a move to the background makes")
+
+HISTORIES = {
+    "an answer is stamped before the failure that it follows": """
+        a: start cli; 1: prompt a; x: spawn a; 2: fail x; 3: set_back 3600; 4: answer a""",
+    "a shell is stamped before an earlier prompt": """
+        a: start sdk-py; 1: prompt a; 2: answer a; 3: prompt a; 4: set_back 30; 5: start_shell a; 6: answer a""",
+    "a second run is stamped before the receipt of the first": """
+        a: start cli; 1: prompt a; x: spawn a; 2: fail x; 3: set_back 3; 4: send_message x""",
+    "a child's second run is stamped before its parent's": """
+        a: start cli; 1: prompt a; x: spawn_in_foreground a; y: spawn x; 2: answer y; 3: answer x; 4: set_back 3600;
+        5: send_message x; 6: send_message y; 7: answer x""",
+    "a child is stamped within the stretch before its own": """
+        a: start cli; 1: prompt a; 2: stall 7; 3: answer a; 4: prompt a; x: spawn a; 5: set_back 0.2; y: spawn x;
+        6: stall 0.5; 7: look 0; 8: exit a""",
+    "a prompt with no reply is stamped within a subagent's run": """
+        a: start cli; 1: prompt a; x: spawn a; 2: stall 7; 3: answer x; 4: answer a; 5: set_back 3;
+        6: refuse_prompt a""",
+    "a resume is stamped before the work that was killed": """
+        a: start sdk-py; 1: prompt a; x: spawn a; 2: answer a; 3: kill a; 4: set_back 3600; b: resume a cli""",
+    "a subagent is stamped before the branch in which it began": """
+        a: start cli; 1: prompt a; 2: answer a; 3: branch a; 4: prompt a; 5: set_back 3; x: spawn a; 6: exit a""",
+    "a fork's original was last written before its own first line": """
+        a: start sdk-py; 1: prompt a; x: spawn a; 2: set_back 3; 3: answer a; 4: exit a; b: fork a; 5: prompt b""",
+    "a switch is stamped before the work that it takes": """
+        a: start cli; 1: clear a; b: background a; 2: prompt b; 3: look 7; 4: set_back 3600; x: spawn b; 5: fail b;
+        6: switch_back b; 7: look 0; 8: exit b""",
+}
+
+
+class RefereeWithNoClock(Referee):
+    """Times no longer say which work an ending is of, so it goes by the subagent or the prompt."""
+
+    def check_stream(self, who, events):
+        endings = [event for event in events if isinstance(event, Ending)]
+        if len({ending.id for ending in endings}) < len(endings):
+            raise Disagreement(who, "an ending was sent twice")
+        for ending in endings:
+            self.check_answer(who, ending, None)
+        return set()
+
+    def check_all(self, who, events, owed):
+        return self.check_stream(who, events)
+
+    def check_answer(self, who, event, work):
+        if isinstance(event, Ending) and event.confirmed:
+            truths = [each.verdict for each in self._may_be_of(event)]
+            if verdict_of(event) not in truths:
+                raise FalseEnding(who, f"{verdict_of(event)} by {event.rule}, but the truth is among {truths}")
+
+    def check_verdict(self, who, work, verdict, confirmed, session_id):
+        if confirmed and verdict[:2] not in [each.verdict[:2] for each in self.world.all_work.values() if each.verdict]:
+            raise FalseEnding(who, "no work ended so")
+
+    def _may_be_of(self, ending):
+        if isinstance(ending, SubagentCompleted):
+            return next(agent.runs for agent in self.world.agents if agent.sim.agent_id == ending.agent_id)
+        if ending.prompt:
+            return [self.world.stretch_of[ending.prompt]]
+        return [work for work in self.world.all_work.values() if work.is_stretch]
+
+
+class SetBackTrial(Trial):
+    """It has one process at a time. A mark is a time on the wall clock, so it takes none."""
+
+    def __init__(self, folder, seed):
+        super().__init__(folder, seed)
+        self.world.most_at_once = 1
+        self.referee = RefereeWithNoClock(self.world)
+        self.began -= timedelta(days=1)
+
+    def can_mark(self, _):
+        return False
+
+    async def set_back(self, _, seconds):
+        self.clock.jump(-seconds)
+
+    def _is_over(self, subject):
+        return all(work.verdict for work in self.world.all_work.values()) and super()._is_over(subject)
+
+
+def with_a_set_back(steps, chance):
+    position = chance.randint(3, 12)
+    for number, step in enumerate(steps):
+        yield step
+        if number == position:
+            yield Step("clock", "set_back", None, chance.choice(CLOCK_STEPS["set_back"].arguments))
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_a_history_that_once_misled(tmp_path, name):
+    asyncio.run(SetBackTrial(tmp_path, 0).run(map(Step.parse, HISTORIES[name].split(";"))))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_history(tmp_path, seed):
+    trial = SetBackTrial(tmp_path, seed)
+    asyncio.run(trial.run(with_a_set_back(draw(random.Random(seed), trial), random.Random(seed))))
