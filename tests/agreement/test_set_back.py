@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from subwatch import Ending, SubagentCompleted
+from subwatch import Ending, SessionSettled, SubagentCompleted
 from tests.agreement.referee import Disagreement, FalseEnding, Referee, verdict_of
 from tests.agreement.steps import CLOCK_STEPS, Step, draw
 from tests.agreement.trial import Trial
@@ -46,7 +46,7 @@ class RefereeWithNoClock(Referee):
     """Times no longer say which work an ending is of, so it goes by the subagent or the prompt."""
 
     def check_stream(self, who, events):
-        endings = [event for event in events if isinstance(event, Ending)]
+        endings = [event for event in events if isinstance(event, SubagentCompleted | SessionSettled)]
         if len({ending.id for ending in endings}) < len(endings):
             raise Disagreement(who, "an ending was sent twice")
         for ending in endings:
