@@ -19,6 +19,19 @@ HISTORIES = {
         a: start cli; 1: prompt a; x: spawn a; 2: fail x; 3: set_back 3600; 4: answer a""",
     "a shell is stamped before an earlier prompt": """
         a: start sdk-py; 1: prompt a; 2: answer a; 3: prompt a; 4: set_back 30; 5: start_shell a; 6: answer a""",
+    "a prompt is stamped before the launch of a server that outlives its stretch": """
+        a: start cli; 1: prompt a; 2: start_shell a; 3: answer a; 4: set_back 3600; 5: prompt a; 6: answer a""",
+    "a step is only a little longer than the pause around it": """
+        a: start sdk-py; 1: prompt a; x: spawn a; 2: set_back 0.2; 3: stall 0.1; 4: answer a; 5: prompt a""",
+    "only a notice in the queue is stamped later than the next prompt": """
+        a: start cli; 1: prompt a; x: spawn a; 2: stall 3; 3: answer x; 4: set_back 3; 5: fail a; 6: prompt a;
+        7: interrupt a""",
+    "a child's last lines, in a plan's folder, are stamped before its task": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn x; 2: accept_plan a; 3: set_back 0.2; 4: halt y; 5: look 0.5;
+        6: exit a""",
+    "a subagent is stamped just before its process began": """
+        1: stay_away; a: start cli; 2: prompt a; 3: set_back 0.2; x: spawn a; 4: attach; y: spawn x; 5: look 0.5;
+        6: answer a; b: background a; 7: exit b""",
     "a second run is stamped before the receipt of the first": """
         a: start cli; 1: prompt a; x: spawn a; 2: fail x; 3: set_back 3; 4: send_message x""",
     "a child's second run is stamped before its parent's": """
@@ -74,12 +87,25 @@ class RefereeWithNoClock(Referee):
         return [work for work in self.world.all_work.values() if work.is_stretch]
 
 
+class SteadyClock:
+    """The truth goes by this one, which is never set back."""
+
+    def __init__(self, clock):
+        self._clock = clock
+        self.stall = clock.stall
+        self.lead = 0.0
+
+    def wall(self):
+        return self._clock.wall() + self.lead
+
+
 class SetBackTrial(Trial):
     """It has one process at a time. A mark is a time on the wall clock, so it takes none."""
 
     def __init__(self, folder, seed):
         super().__init__(folder, seed)
         self.world.most_at_once = 1
+        self.world.clock = SteadyClock(self.clock)
         self.referee = RefereeWithNoClock(self.world)
         self.began -= timedelta(days=1)
 
@@ -88,6 +114,7 @@ class SetBackTrial(Trial):
 
     async def set_back(self, _, seconds):
         self.clock.jump(-seconds)
+        self.world.clock.lead += seconds
 
     def _is_over(self, subject):
         return all(work.verdict for work in self.world.all_work.values()) and super()._is_over(subject)

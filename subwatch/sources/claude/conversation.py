@@ -306,6 +306,7 @@ class ClaudeConversation:
             self.who,
             arrivals=self._ledger.arrivals,
             counted=self._ledger.counted,
+            set_backs=self._ledger.set_backs,
             is_continuation=self._planner.is_continuation,
             wall=clock.wall(),
             last_written=self._last_written[1],

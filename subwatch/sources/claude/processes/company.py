@@ -12,6 +12,7 @@ from subwatch.sources.claude.processes.stay import EARLY_PROMPT, Stay
 from subwatch.sources.claude.rules.breaks import Span
 from subwatch.sources.claude.rules.presence import Other, Presence
 from subwatch.sources.claude.rules.session_log import SessionLog
+from subwatch.sources.claude.rules.set_backs import SetBacks
 from subwatch.sources.claude.rules.turn import Turn
 from subwatch.sources.witness import Witness
 
@@ -31,6 +32,7 @@ class Company:
         *,
         arrivals: Sequence[Arrival],
         counted: Sequence[Span],
+        set_backs: SetBacks,
         is_continuation: bool,
         wall: float,
         last_written: float,
@@ -39,6 +41,7 @@ class Company:
         self._session_id = session_id
         self._who = who
         self._arrivals = arrivals
+        self._set_backs = set_backs
         self._is_continuation = is_continuation or bool(arrivals)
         self._last_written = last_written
         self._stays = [
@@ -57,7 +60,7 @@ class Company:
             asked_at = arrival.place.at
             in_time = [stay for stay in of_its_kind if stay.may_have_brought(arrival, log)]
         else:
-            came_by = max(asked_at, turn.first.at)  # A clock that is set back in mid-turn takes `asked_at` with it.
+            came_by = max(self._set_backs.latest_by(asked_at), turn.first.at)
             in_time = [stay for stay in of_its_kind if stay.came_at <= came_by or stay.was_starting(turn, log)]
         there = [stay for stay in in_time if stay.was_still_here(asked_at, log) and not stay.sat_idle(asked_at, log)]
         if len(there) > 1:

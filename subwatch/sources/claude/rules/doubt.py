@@ -28,7 +28,7 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
     # It may be the rest of a run that we ended too early, or that began in another conversation.
     is_fragment = bool(run.turn.caused_by) or (run.number > 1 and not run.turn.began_with_prompt)
     if ruling.cause in _CUT_OFF:
-        if is_fragment or run.may_be_elsewhere or sharing.had_two_writers():
+        if is_fragment or run.may_be_elsewhere or sharing.had_two_writers() or _is_out_of_order(sharing, run.turn):
             return True
         return not _is_exit_its_own(sharing, run.turn)
     if run.may_be_miscounted or _needs_lines_from_elsewhere(sharing, run, ruling):

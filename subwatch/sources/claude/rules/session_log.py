@@ -49,9 +49,15 @@ class Task:
     launch: Launch
     here_since: float
     """When it was launched, or brought here."""
+    position: float | None
+    """Of its launch among the conversation's lines, if a turn here launched it."""
     end: Heard | None = None
     is_old: bool = False
     """It was launched in a conversation from which the process has switched."""
+
+    def came_by(self, turn: "SessionTurn", until: float) -> bool:
+        """Was it here by the end of this turn, which nothing followed before `until`?"""
+        return self.here_since <= until if self.position is None else self.position <= turn.position
 
 
 class Done(NamedTuple):
@@ -503,7 +509,9 @@ class SessionLog:
         """With an `arrival`, it was launched before a switch."""
         replaced = Receipt(place=arrival or launch.place, task=launch.task, kind="launch", status="completed")
         self.end_task(replaced, now)
-        self.tasks.append(task := Task(launch, replaced.place.at, is_old=arrival is not None))
+        turn = None if arrival else self.current
+        task = Task(launch, replaced.place.at, turn.position if turn else None, is_old=arrival is not None)
+        self.tasks.append(task)
         self.open_tasks[launch.task] = task
 
     def end_task(self, receipt: Receipt, now: float) -> bool:

@@ -4,7 +4,9 @@ import math
 
 from subwatch.sources.claude.lines.evidence import Line, Prompt, Queued, Reply, ToolResult
 from subwatch.sources.claude.rules.breaks import Span
-from subwatch.sources.claude.rules.receipts import STAMP_SKEW
+
+_OVERTAKING = 0.5
+"""A line of the CLI's queue can be written ahead of lines that are this much older."""
 
 
 class SetBacks:
@@ -19,11 +21,17 @@ class SetBacks:
         """`writer` is a subagent's id, or the entrypoint that wrote this line of the session's."""
         at = evidence.place.at
         latest = self._latest.get(writer, -math.inf)
-        if at < latest - STAMP_SKEW and _is_stamped_as_written(evidence):
+        if at < latest and _is_stamped_as_written(evidence):
             self._repeated.append(Span(at, latest))
             self._latest[writer] = at
-        elif at > latest and type(evidence) is not Queued:  # The queue's lines can overtake the others.
-            self._latest[writer] = at
+        elif type(evidence) is not Queued:
+            self._latest[writer] = max(at, latest)
+        elif writer in self._latest:  # In a fork, the queue's first lines stand before all that is copied.
+            self._latest[writer] = max(at - _OVERTAKING, latest)
+
+    def latest_by(self, at: float) -> float:
+        """The latest time that the clock may have shown, when it stamped a line with this one."""
+        return max((span.until for span in self._repeated if span.since <= at <= span.until), default=at)
 
     def has_repeated(self, *times: float) -> bool:
         """May one of these be from either side of a step?"""

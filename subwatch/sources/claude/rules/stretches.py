@@ -172,7 +172,7 @@ class Stretches:
         """Take in the work that began before `until`. If a run began when all was over, stop at its start."""
         tasks = self._log.tasks
         runs = self._log.runs
-        while tasks and tasks[0].here_since <= until:
+        while tasks and tasks[0].came_by(bounds.turn, until):
             task = tasks.popleft()
             if task in self._standing:
                 self._standing.add(task)
