@@ -283,6 +283,9 @@ COMPANY = {
         7: attach; 8: exit a; 9: switch_back b; 10: prompt b; 11: stop_daemon; 12: mark b""",
     "a plan's session with no reply is forked, and then compacted": """
         a: start cli; 1: prompt a; 2: accept_plan a; 3: interrupt a; b: fork a; 4: prompt b; 5: kill b; 6: compact a""",
+    "a branch with no reply is forked, and the fork takes a subagent back to it": """
+        a: start cli; 1: prompt a; 2: halt a; 3: branch a; b: fork a; 4: prompt b; x: spawn b; 5: fail b;
+        6: switch_back b; c: background b""",
 }
 HISTORIES = SWITCHES | ROUND_TRIPS | COMPANY
 

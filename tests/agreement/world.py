@@ -83,8 +83,9 @@ class World:
         self.clock.stall(START_UP)
         fork = self._add(self.claude.fork(cli.sim), cli.entrypoint)
         lines = self.claude.disk.lines(cli.sim.transcript)
-        # Only a reply of its own says which of the two is the copy.
-        if not any(line["type"] == "assistant" and "requestSessionId" not in line for line in lines):
+        # Only a reply of its own, or the /branch that made it, says which of the two is the copy.
+        has_reply = any(line["type"] == "assistant" and "requestSessionId" not in line for line in lines)
+        if not (has_reply or any("commandRun" in line and cli.conversation.id in line["content"] for line in lines)):
             cli.conversation.is_unclear = fork.conversation.is_unclear = True
 
     def can_exit(self, cli):

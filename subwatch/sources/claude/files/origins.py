@@ -22,6 +22,7 @@ Steps = Generator[None, None, T]
 
 _OPENING_CHUNK = 32 << 10
 _PLANS_ORIGIN = re.compile(r"([\w-]+)\.jsonl\b")
+_SESSION_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")
 SWITCH_SLACK = 0.5
 """The two sides of a switch can be stamped this far out of order."""
 
@@ -194,8 +195,16 @@ def _outline(files: SessionFiles, opening: Opening) -> Steps[_Outline]:
                     outline.copied_from.add(line.request_session_id)
                 elif line and line.type == "continued-in":
                     outline.continued_in.add(string(decode_line(data).get("continuedInSessionId")) or "")
+                elif line and line.type == "system" and b'"commandRun"' in data:
+                    outline.copied_from.update(_sides_of_branch(decode_line(data)))
             yield
     return outline
+
+
+def _sides_of_branch(line: Json) -> list[str]:
+    """The output of /branch names both sessions. Any other that holds this line has copied it."""
+    is_its_output = mapping(line.get("commandRun")).get("command") == "branch"
+    return _SESSION_ID.findall(string(line.get("content")) or "") if is_its_output else []
 
 
 def read_opening(transcript: str) -> Opening | None:
