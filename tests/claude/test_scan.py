@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from subwatch.doctor.alone import standing_alone
 from subwatch.sources.claude.files.catalog import Catalog
 from subwatch.sources.claude.files.paths import ClaudeDir
@@ -19,10 +21,11 @@ def scan_of(rig, session):
     return Scan(session.session_id, catalog, main, Subagents(warnings, lambda _: False), {}, warnings)
 
 
-def test_a_subagent_is_read_again_after_its_receipt_though_no_event_has_named_it(rig):
+@pytest.mark.parametrize("background", [True, False], ids=["a notice", "a tool's result"])
+def test_a_subagent_is_read_again_after_its_receipt_though_no_event_has_named_it(rig, background):
     session = rig.claude.start()
     session.prompt()
-    agent = session.spawn()
+    agent = session.spawn(background=background)
     scan = scan_of(rig, session)
     list(scan.read())
 

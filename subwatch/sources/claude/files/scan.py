@@ -9,7 +9,7 @@ from subwatch.sources.claude.files.origins import Origins
 from subwatch.sources.claude.files.paths import SessionFiles
 from subwatch.sources.claude.files.session_transcript import SessionTranscript
 from subwatch.sources.claude.files.subagents import KEPT_OPEN, Piece, Subagents
-from subwatch.sources.claude.lines.evidence import Launch, Prompt, Receipt
+from subwatch.sources.claude.lines.evidence import Launch, Meta, Prompt, Receipt
 from subwatch.system.files import folders_to_watch, stat_of
 from subwatch.warnings import Warnings
 
@@ -45,6 +45,8 @@ class Scan:
         self._survey_due = self._main_due = self._thorough = False
         self._tasks_read = 0
         """How often we have read that a subagent was given work, since the session's own transcript was read."""
+        self._agent_of_call: dict[str, str] = {}
+        """A tool's result may name a subagent only by the call that launched it."""
         self._search()
 
     @property
@@ -166,10 +168,14 @@ class Scan:
 
     def _expect(self, piece: Piece) -> bool:
         """Returns whether the piece names any background work."""
-        tasks = [each.task for each in piece.evidence if type(each) in (Launch, Receipt)]  # type: ignore[union-attr]
-        for task in tasks:
-            self.subagents.expect(task)
-        return bool(tasks)
+        names_work = False
+        for each in piece.evidence:
+            if type(each) is Launch or type(each) is Receipt:
+                self.subagents.expect(self._agent_of_call.get(each.task, each.task))
+                names_work = True
+            elif type(each) is Meta and each.tool_use_id and piece.agent_id:
+                self._agent_of_call[each.tool_use_id] = piece.agent_id
+        return names_work
 
     def _search(self) -> None:
         for session_id in (*self._elsewhere, self._session_id):
