@@ -365,6 +365,12 @@ AWAITED = {
     "a session with no reply is forked, and only its totals show that it came first": """
         a: start cli; 1: prompt a; b: resume a cli; 2: interrupt a; c: fork a; 3: prompt c; 4: kill c; 5: compact a;
         6: clear a""",
+    "another terminal has cleared its session a moment before the one with the subagent": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: start cli; 3: clear b; 4: clear a; 5: switch_back a;
+        c: start cli; 6: answer x; 7: fail a; 8: switch_back c""",
+    "a subagent comes to a session whose earlier process exited just before a /clear": """
+        a: start cli; 1: prompt a; x: spawn a; y: spawn x; b: start cli; 2: clear b; 3: exit b; 4: answer a;
+        5: clear a; 6: switch_back a; c: start cli; 7: answer x; 8: exit a; 9: switch_back c; 10: switch_back c""",
 }
 
 # The files tell what happened, though it looks like something else.

@@ -103,8 +103,10 @@ class Successors:
     def _new_session(self, files: SessionFiles, departure: Departure, came_at: float) -> Steps[Successor | None]:
         own_start = yield from self._origins.began_at(files)
         work_began_at = max(came_at, departure.began_at, own_start)
-        candidates: list[Successor] = []
-        doubtful: list[Successor] = []  # Each may have been there before, and have been resumed later.
+        if came_at == -math.inf:
+            work_began_at = max(work_began_at, _strangers_wrote_at(files, departure))
+        left_at = max(departure.last_line_at, departure.totals_at)
+        ranked: list[tuple[bool, float, Successor]] = []
         for other in self._written_since(files, departure):
             if (yield from self._continues(files, other, departure)):
                 at = yield from self._origins.began_at(other)
@@ -112,10 +114,10 @@ class Successors:
                     # The time that we infer for the totals is too early if the session had been resumed.
                     successor = Successor(other.session_id, max(at, departure.totals_at))
                     opening = self._origins.opening(other)
-                    is_begun_by_prompt = opening is not None and not opening.shows_switch
-                    (doubtful if is_begun_by_prompt or at < departure.last_line_at else candidates).append(successor)
+                    may_have_been_resumed = opening is not None and not opening.shows_switch
+                    ranked.append((may_have_been_resumed, abs(at - left_at), successor))
             yield
-        return min(candidates or doubtful, key=lambda successor: successor.at, default=None)
+        return min(ranked)[-1] if ranked else None
 
     def _continues(self, files: SessionFiles, other: SessionFiles, departure: Departure) -> Steps[bool]:
         opening = self._origins.opening(other)
@@ -213,6 +215,15 @@ class Successors:
 def _is_in_gap(departure: Departure, at: float) -> bool:
     """Is this time between its last line and the next process's first?"""
     return departure.last_line_at - SWITCH_SLACK <= at <= departure.until
+
+
+def _strangers_wrote_at(files: SessionFiles, departure: Departure) -> float:
+    """If its subagents all began in other sessions, their lines alone show when their process was here."""
+    own = files.session_id  # Each of a session's paths holds its id.
+    if any(own in run.first_turn.first.file for run in departure.runs):
+        return -math.inf
+    last_lines = (run.last_turn.last for run in departure.runs)
+    return max((line.at for line in last_lines if own in line.file), default=-math.inf)
 
 
 def _goes_with_later_totals(departure: Departure, at: float) -> bool:
