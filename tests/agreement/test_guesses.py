@@ -232,6 +232,18 @@ DOUBTED = {
     "a host's interrupt follows the totals of a terminal that had only looked in": """
         a: start sdk-py; 1: prompt a; 2: exit a; b: resume a sdk-py; 3: prompt b; c: resume b cli; d: start cli;
         4: prompt d; x: spawn b; 5: switch_back c; 6: switch_back c; 7: interrupt b; e: background c; 8: exit b""",
+    "a subagent is stopped after an onlooker has exited, and its own process is then killed": """
+        a: start cli; 1: prompt a; x: spawn a; 2: accept_plan a; b: resume a sdk-py; 3: exit b; 4: stop x;
+        5: kill a""",
+    "a lost subagent is resumed, and taken to an older session": """
+        a: start cli; 1: prompt a; 2: accept_plan a; x: spawn a; 3: kill a; b: resume a cli; c: resume b cli;
+        4: prompt b; 5: send_message x; 6: answer b; 7: prompt c; 8: switch_back b; 9: stop x""",
+    "a plan takes a subagent that came by a branch which we have not found": """
+        a: start cli; 1: prompt a; b: resume a sdk-py; x: spawn a; 2: start_shell a; 3: halt a; 4: prompt b;
+        5: branch a; 6: prompt a; 7: work x; 8: accept_plan a; 9: answer x; 10: answer a""",
+    "a plan is accepted in a session to which work came back, and from which it left unseen": """
+        a: start cli; 1: prompt a; x: spawn a; 2: halt a; b: background a; 3: switch_back b; 4: branch b;
+        5: answer x; c: resume a cli; 6: prompt c; 7: accept_plan c""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -371,6 +383,12 @@ AWAITED = {
     "a subagent comes to a session whose earlier process exited just before a /clear": """
         a: start cli; 1: prompt a; x: spawn a; y: spawn x; b: start cli; 2: clear b; 3: exit b; 4: answer a;
         5: clear a; 6: switch_back a; c: start cli; 7: answer x; 8: exit a; 9: switch_back c; 10: switch_back c""",
+    "a notice stands in a session that began after the departure": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; 3: branch a; 4: switch_back a; 5: switch_back a;
+        6: answer x; 7: send_message x; 8: accept_plan a; 9: answer x; 10: fail a""",
+    "a branch writes totals that look like a third copy of those of a move": """
+        a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: work x; 4: switch_back b;
+        5: read x 30000; 6: branch b; 7: exit b; 8: look 7.0; c: resume a cli; 9: prompt c; 10: accept_plan c""",
 }
 
 # The files tell what happened, though it looks like something else.

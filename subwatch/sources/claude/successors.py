@@ -177,7 +177,9 @@ class Successors:
         for other in self._written_since(files, departure) if departure.lived_on and not new else ():
             noticed_at = yield from _last_notice_at(other, departure.lived_on)
             if noticed_at > departure.last_line_at and noticed_at > (yield from self._origins.copy(other)).until:
-                return Successor(other.session_id, left_at)
+                resumed = yield from self._as_it_was_at(other, left_at)
+                if resumed and resumed.session_id != files.session_id:
+                    return Successor(resumed.session_id, left_at)
         return None
 
     def _as_it_was_at(self, files: SessionFiles, at: float) -> Steps[SessionFiles | None]:

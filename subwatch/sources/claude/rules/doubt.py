@@ -15,6 +15,7 @@ all their work. There is then nothing to guess. After any sign to the contrary, 
 import math
 
 from subwatch.clock.rulings import Ruling
+from subwatch.sources.claude.rules.breaks import Onward
 from subwatch.sources.claude.rules.receipts import STAMP_SKEW
 from subwatch.sources.claude.rules.run_rules import RunFacts
 from subwatch.sources.claude.rules.session_rules import StretchFacts
@@ -30,7 +31,8 @@ def doubts_run(sharing: Sharing, run: RunFacts, ruling: Ruling) -> bool:
     if ruling.cause in _CUT_OFF:
         if is_fragment or run.may_be_elsewhere or sharing.had_two_writers() or _is_out_of_order(sharing, run.turn):
             return True
-        return not _is_exit_its_own(sharing, run.turn)
+        is_another_exit = ruling.cause == "exited" and sharing.process.gone == "killed"
+        return is_another_exit or not _is_exit_its_own(sharing, run.turn)
     if run.may_be_miscounted or _needs_lines_from_elsewhere(sharing, run, ruling):
         return True
     # A notice may then be an earlier run's, unless it quotes this one. And a child may be taken for another run's.
@@ -55,6 +57,14 @@ def doubts_stretch(sharing: Sharing, stretch: StretchFacts, ruling: Ruling) -> b
     if rests_on_exit:
         return not _is_exit_its_own(sharing, stretch.turn) or _may_have_other_work(sharing, stretch)
     return not (_needs_no_guess(sharing, stretch) or _proves_itself(sharing, stretch))
+
+
+def doubts_handover(sharing: Sharing, onward: Onward) -> bool:
+    """May a switch have taken other work than we think? The conversation that it enters then has no plain past."""
+    ledger = sharing.ledger
+    has_untraced_run = min([onward.agents_since, *ledger.unfinished_copies()]) < sharing.span.since
+    may_have_left_again = sharing.process.gone == "vanished" and any(each.is_return for each in ledger.arrivals)
+    return has_untraced_run or may_have_left_again or not sharing.has_plain_past()
 
 
 # Whether the work is whole

@@ -150,12 +150,14 @@ class Runs:
         heard = _as_its_own(max(receipts, key=_weight), turn) if receipts else None
         ends = [(launch, self._end_of(launch.task)) for launch in self._own_work(agent, turn, index, receipts)]
         is_noted_lost = heard is not None and heard.receipt.status == "lost"
+        may_be_elsewhere = self._inheritance.is_borrowed(agent.id) and not self._surely_came_along(agent, turn)
+        followed_since = math.inf if may_be_elsewhere else self._followed_since(agent)
         return RunFacts(
             turn=turn,
             turns=index + 1,
             number=agent.run,
-            may_be_elsewhere=self._inheritance.is_borrowed(agent.id) and not self._surely_came_along(agent, turn),
-            may_be_miscounted=turn.first.at < turn.asked_at < self._followed_since(agent),
+            may_be_elsewhere=may_be_elsewhere,
+            may_be_miscounted=turn.first.at < turn.asked_at < followed_since,
             heard=heard,
             running=[launch for launch, end in ends if end is None],
             untold=[end for _, end in ends if end],

@@ -130,6 +130,7 @@ class SessionLog:
         """Set while the totals are the last word, as they are after an orderly exit."""
         self._later_totals: list[Totals] = []
         """Those that have followed them with no turn between. Each time, a process had come and has left."""
+        self._may_be_repeated: Totals | None = None
         self._totals_set_aside: list[Totals] = []
         self.totals_seen = 0.0
         self.totals_file_time = 0.0
@@ -367,14 +368,22 @@ class SessionLog:
             self.note_more_totals()
         self.are_totals_repeated = self.totals is not None and self.moved_to is None
         self.totals_file_time = totals.file_time
-        if self.totals is None:
-            self._later_totals = []
-        elif not any(map(totals.repeats, (self.totals, *self._later_totals))):
-            self._later_totals.append(totals)
+        self._keep_if_later(totals)
         if self.totals is None or self.totals.by_later_process:
             self.totals = totals
             self.totals_seen = now
             self.are_totals_outlived = False
+
+    def _keep_if_later(self, totals: Totals) -> None:
+        """An exit writes its totals at most twice, so a third copy is another process's, however soon it comes."""
+        first_copy = self._may_be_repeated
+        self._may_be_repeated = totals
+        if self.totals is None:
+            self._later_totals = []
+        elif not (first_copy and totals.repeats(first_copy)):
+            self._later_totals.append(totals)
+        elif first_copy.cost_usd is not None:  # A typed /exit is no copy, so two more can follow it.
+            self._may_be_repeated = None
 
     def note_return(self) -> None:
         """Work has come back, so the totals with which it left are no exit."""

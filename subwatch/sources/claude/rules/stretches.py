@@ -15,7 +15,7 @@ from subwatch.sources.claude.rules.bounds import Bounds, is_ruled_out
 from subwatch.sources.claude.rules.breaks import Onward, Span
 from subwatch.sources.claude.rules.common import as_open_call
 from subwatch.sources.claude.rules.departures import Handover
-from subwatch.sources.claude.rules.doubt import doubts_stretch
+from subwatch.sources.claude.rules.doubt import doubts_handover, doubts_stretch
 from subwatch.sources.claude.rules.implied_turns import ImpliedTurns
 from subwatch.sources.claude.rules.ledger import Agent, Ledger
 from subwatch.sources.claude.rules.presence import Presence, Presences
@@ -144,8 +144,7 @@ class Stretches:
         turn = facts.turn
         assert turn.ended_by and turn.ended_by.last_line
         sharing = self._sharing(Span(turn.first.at, onward.at), facts.process)
-        may_take_more = any(at < turn.first.at for at in self._ledger.unfinished_copies())
-        has_plain_past = sharing.has_plain_past() and not may_take_more
+        has_plain_past = not doubts_handover(sharing, onward)
         left = Handover(onward, turn.ended_by.since, facts.standing, has_plain_past=has_plain_past)
         goes_on = bool(onward.is_mid_turn or onward.agent_ids or any(not task.is_standing for task in facts.pending))
         if not goes_on:
