@@ -52,6 +52,14 @@ HISTORIES = {
     "a switch is stamped before the work that it takes": """
         a: start cli; 1: clear a; b: background a; 2: prompt b; 3: look 7; 4: set_back 3600; x: spawn b; 5: fail b;
         6: switch_back b; 7: look 0; 8: exit b""",
+    "a plan is stamped before the prompt that asked for it": """
+        a: start cli; 1: look 0.1; 2: stall 0.5; 3: prompt a; 4: set_back 0.5; 5: accept_plan a; 6: answer a;
+        7: exit a""",
+    "only an API error shows the step": """
+        a: start cli; 1: prompt a; 2: stall 3; x: spawn a; 3: set_back 0.2; 4: fail a; 5: branch a""",
+    "a prompt is stamped before the end of a subagent, while a server runs": """
+        a: start sdk-py; 1: prompt a; 2: start_shell a; x: spawn a; 3: stop x; 4: answer a; 5: set_back 3600;
+        6: look 0; 7: prompt a; 8: answer a""",
 }
 
 

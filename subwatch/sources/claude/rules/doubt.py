@@ -168,6 +168,8 @@ def _is_exit_its_own(sharing: Sharing, last_turn: Turn) -> bool:
     if _may_have_switched(sharing, last_turn) or _had_left_before(sharing) or _had_company(sharing, last_turn):
         return False
     process = sharing.process
+    if process.gone != "killed" and sharing.ledger.set_backs.has_repeated(last_turn.first.at, last_turn.last.at):
+        return False  # The other side of a switch may be stamped before the work, where we do not look for it.
     if process.gone == "killed":
         had_it_throughout = process.came_at <= sharing.span.since or _was_handed_on(sharing)
         return had_it_throughout and not process.has_totals

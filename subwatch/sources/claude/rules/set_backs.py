@@ -2,7 +2,7 @@
 
 import math
 
-from subwatch.sources.claude.lines.evidence import Line, Prompt, Queued, Reply, ToolResult
+from subwatch.sources.claude.lines.evidence import ApiError, Line, Prompt, Queued, Reply, ToolResult
 from subwatch.sources.claude.rules.breaks import Span
 
 _OVERTAKING = 0.5
@@ -42,4 +42,4 @@ def _is_stamped_as_written(evidence: Line | Queued) -> bool:
     """Other lines can have an earlier time, such as that at which a command was typed."""
     if isinstance(evidence, Prompt):
         return evidence.kind in ("request", "message")
-    return isinstance(evidence, Reply | ToolResult | Queued)
+    return isinstance(evidence, Reply | ApiError | ToolResult | Queued)

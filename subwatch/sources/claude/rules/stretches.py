@@ -123,7 +123,7 @@ class Stretches:
             if not is_split and following and not onward and bounds.takes_turn(following):
                 is_out_of_order = self._ledger.set_backs.has_repeated(turn.last.at, following.first.at)
                 if following.overtakes or (following.is_prompted and is_out_of_order):
-                    log.note_mixed(following.first.at, following.first.at)
+                    log.note_mixed(following.first.at, max(following.first.at, turn.last.at))
                 following.take_in(turns.popleft())
                 yield
                 continue
