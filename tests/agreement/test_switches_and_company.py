@@ -102,6 +102,9 @@ SWITCHES = {
 }
 
 ROUND_TRIPS = {
+    "a terminal brings a subagent back from the background, and compacts": """
+        a: start cli; 1: prompt a; 2: look 0.0; x: spawn a; 3: interrupt a; b: background a; 4: switch_back b;
+        5: compact b""",
     "a terminal answers, leaves and comes back while a watcher is reading": """
         1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: attach; 4: answer x; 5: answer a; 6: clear a;
         7: mark a; 8: switch_back a""",

@@ -58,7 +58,8 @@ class Company:
         of_its_kind = [stay for stay in self._stays if log.may_be_by(stay.presence.entrypoint)]
         if arrival := self._arrival_of(turn):
             asked_at = arrival.place.at
-            in_time = [stay for stay in of_its_kind if stay.may_have_brought(arrival, log)]
+            bringers = [stay for stay in of_its_kind if stay.came_with(arrival)]
+            in_time = bringers or [stay for stay in of_its_kind if stay.may_have_brought(arrival, log)]
         else:
             came_by = max(self._set_backs.latest_by(asked_at), turn.first.at)
             in_time = [stay for stay in of_its_kind if stay.came_at <= came_by or stay.was_starting(turn, log)]

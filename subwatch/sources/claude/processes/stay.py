@@ -60,6 +60,11 @@ class Stay(NamedTuple):
         awaits_first_reply = turn is log.current and turn.replied_at is None and not (turn.finished or log.totals)
         return went_on or awaits_first_reply
 
+    def came_with(self, arrival: Arrival) -> bool:
+        """Was it seen to switch to this conversation just as that work came?"""
+        is_in_time = abs(self.came_at - arrival.place.at) <= SWITCH_SLACK
+        return self.presence.came_by_switch and is_in_time and not arrival.is_move
+
     def may_have_brought(self, arrival: Arrival, log: SessionLog) -> bool:
         """A process that started here later has only resumed the session, unless the work moved to a new one."""
         presence = self.presence
