@@ -389,6 +389,9 @@ AWAITED = {
     "a branch writes totals that look like a third copy of those of a move": """
         a: start cli; 1: prompt a; x: spawn a; 2: answer a; b: background a; 3: work x; 4: switch_back b;
         5: read x 30000; 6: branch b; 7: exit b; 8: look 7.0; c: resume a cli; 9: prompt c; 10: accept_plan c""",
+    "a subagent launches a child in a resumed session, which a later process resumes too": """
+        a: start cli; 1: prompt a; x: spawn a; b: start cli; 2: clear b; 3: exit b; 4: answer a; 5: clear a;
+        6: switch_back a; c: start cli; y: spawn x; 7: exit a; 8: switch_back c; 9: switch_back c""",
 }
 
 # The files tell what happened, though it looks like something else.

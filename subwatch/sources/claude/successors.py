@@ -220,9 +220,10 @@ def _is_in_gap(departure: Departure, at: float) -> bool:
 
 
 def _strangers_wrote_at(files: SessionFiles, departure: Departure) -> float:
-    """If its subagents all began in other sessions, their lines alone show when their process was here."""
+    """If the oldest of its subagents began in another session, their lines alone show when their process was here."""
     own = files.session_id  # Each of a session's paths holds its id.
-    if any(own in run.first_turn.first.file for run in departure.runs):
+    oldest = min((run.first_turn.first for run in departure.runs), key=lambda line: line.at, default=None)
+    if oldest is None or own in oldest.file:
         return -math.inf
     last_lines = (run.last_turn.last for run in departure.runs)
     return max((line.at for line in last_lines if own in line.file), default=-math.inf)
