@@ -60,6 +60,20 @@ HISTORIES = {
     "a prompt is stamped before the end of a subagent, while a server runs": """
         a: start sdk-py; 1: prompt a; 2: start_shell a; x: spawn a; 3: stop x; 4: answer a; 5: set_back 3600;
         6: look 0; 7: prompt a; 8: answer a""",
+    "the same, while the server's own stretch is still open": """
+        1: stay_away; a: start sdk-py; 2: prompt a; x: spawn a; 3: answer x; 4: start_shell a; 5: set_back 3600;
+        6: attach; 7: answer a; 8: prompt a; 9: halt a""",
+    "a prompt is stamped just before the plan whose turn it follows": """
+        a: start cli; 1: clear a; 2: exit a; b: resume a cli; 3: prompt b; 4: accept_plan b; 5: set_back 3;
+        6: answer b; 7: prompt b; 8: exit b""",
+    "only a later process's totals show the step": """
+        a: start sdk-py; 1: prompt a; 2: kill a; 3: set_back 3600; b: resume a sdk-py; 4: exit b""",
+    "only the totals of a later process's branch show the step": """
+        a: start sdk-py; 1: prompt a; 2: set_back 3600; 3: kill a; b: resume a cli; 4: kill b; c: resume b cli;
+        5: branch c""",
+    "a server is stamped just before its process began": """
+        a: start cli; 1: prompt a; 2: exit a; b: resume a cli; 3: look 0.1; 4: set_back 0.2; 5: prompt b;
+        6: start_shell b; 7: look 7; 8: answer b; 9: prompt b; 10: answer b""",
 }
 
 

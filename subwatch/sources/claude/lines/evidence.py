@@ -212,6 +212,8 @@ class Queued(NamedTuple):
 
 _REPEAT = 0.25
 """Totals that follow the same totals within this time are of the same exit."""
+_FILE_TIME_LAG = 0.05
+"""The system dates a file by a coarser clock than the CLI's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,6 +238,10 @@ class Totals:
         """A terminal writes them twice as it exits, less than 0.1 s apart."""
         is_soon_after = 0 <= self.written_after - earlier.written_after < _REPEAT
         return None in (self.cost_usd, earlier.cost_usd) or (self.cost_usd == earlier.cost_usd and is_soon_after)
+
+    def are_dated_before(self, at: float) -> bool:
+        """Do their own count and their file's time both say so?"""
+        return self.written_after > 0 and max(self.written_after, self.file_time) < at - _FILE_TIME_LAG
 
     def overlap(self, earlier: "Totals") -> bool:
         """Are these of another process, which was there when the earlier were written?"""

@@ -291,7 +291,7 @@ class Ledger:
         log.add_totals(totals, now)
         for other in self.logs:
             if other is not log and other.has_line_after_totals:  # Totals name no entrypoint, so these may be its own.
-                other.note_more_totals()
+                other.doubt_totals()
         self.cost_usd = totals.cost_usd
         if totals.began:
             self.counted.append(Span(totals.began, max(totals.written_after, totals.place.at)))

@@ -227,8 +227,8 @@ class SessionLog:
         if not self.totals and self.worked_at > (self.breaks[-1].until if self.breaks else -math.inf) - INSTANT:
             self._unsure_exits.append(Span(at, at))
 
-    def note_more_totals(self) -> None:
-        """Others have followed its totals, and we cannot say which its last process wrote."""
+    def doubt_totals(self) -> None:
+        """We cannot say which totals its last process wrote, if it wrote any."""
         self._unsure_exits.append(Span(self.latest + INSTANT, self.latest + INSTANT))
 
     def note_unsure_exit(self, gap: Break) -> None:
@@ -263,13 +263,7 @@ class SessionLog:
 
     def _turn_for_prompt(self, prompt: Prompt, now: float) -> SessionTurn | None:
         turn = self.current
-        if (
-            turn
-            and prompt.kind == "request"
-            and turn.prompt is None
-            and 0 < turn.first.at - prompt.place.at < _OVERTAKEN
-        ):
-            # While an older CLI is still creating the file, a quick reply can be written before its prompt.
+        if turn and _was_overtaken_by(turn, prompt):
             turn.first, turn.prompt, turn.opener = prompt.place, prompt.text, prompt.kind
             return None
         over_open_call = prompt.kind in _ASKING and turn is not None and bool(turn.calls) and not turn.finished
@@ -365,7 +359,9 @@ class SessionLog:
         if self.totals and totals.overlap(self.totals):
             self.note_mixed(self.worked_at, totals.written_after)  # Both were there, and have left one after the other.
         if self.totals and not totals.repeats(self.totals) and not self.moved_to:
-            self.note_more_totals()
+            self.doubt_totals()
+        if totals.are_dated_before(self.worked_at):  # The wall clock was set back, so they may be a later process's.
+            self.doubt_totals()
         self.are_totals_repeated = self.totals is not None and self.moved_to is None
         self.totals_file_time = totals.file_time
         self._keep_if_later(totals)
@@ -536,6 +532,12 @@ class SessionLog:
         for task in tasks:
             if self.open_tasks.get(task.launch.task) is task:
                 del self.open_tasks[task.launch.task]
+
+
+def _was_overtaken_by(turn: SessionTurn, prompt: Prompt) -> bool:
+    """While an older CLI is still creating the file, a quick reply can be written before its prompt."""
+    began_with_reply = turn.opener == "aside" and turn.prompt is None and not turn.caused_by
+    return began_with_reply and prompt.kind == "request" and 0 < turn.first.at - prompt.place.at < _OVERTAKEN
 
 
 def _is_empty_reply(line: Line) -> bool:

@@ -121,9 +121,10 @@ class Stretches:
             ended_by = None if is_split else turn.ended_by
             onward = ended_by.onward if ended_by else None
             if not is_split and following and not onward and bounds.takes_turn(following):
-                is_out_of_order = self._ledger.set_backs.has_repeated(turn.last.at, following.first.at)
+                set_backs = self._ledger.set_backs
+                is_out_of_order = set_backs.has_repeated(turn.last.at, following.first.at)
                 if following.overtakes or (following.is_prompted and is_out_of_order):
-                    log.note_mixed(following.first.at, max(following.first.at, turn.last.at))
+                    log.note_mixed(following.first.at, max(set_backs.latest_by(following.first.at), turn.last.at))
                 following.take_in(turns.popleft())
                 yield
                 continue
@@ -202,6 +203,9 @@ class Stretches:
         if facts.exit or (turn.ended_by and turn.ended_by.onward):
             log.forget([*tasks, *self._standing.tasks])
             self._standing.leave_behind(tasks)
+            # No line shows an exit, so its shell may belong to a process that is still here.
+            if facts.exit == "unknown" and facts.process.others and not turn.ended_by:
+                self._standing.unseen_shell = any(launch.runs_a_shell for launch in facts.pending)
             if facts.notice_given and followed_at == NEVER:
                 log.notice = None  # This ending covers it.
             return
