@@ -244,6 +244,9 @@ DOUBTED = {
     "a plan is accepted in a session to which work came back, and from which it left unseen": """
         a: start cli; 1: prompt a; x: spawn a; 2: halt a; b: background a; 3: switch_back b; 4: branch b;
         5: answer x; c: resume a cli; 6: prompt c; 7: accept_plan c""",
+    "a subagent is launched beside a second terminal, just before a /clear": """
+        a: start cli; 1: prompt a; 2: look 0.0; 3: start_shell a; b: resume a cli; 4: prompt b; x: spawn a;
+        5: answer a; 6: clear a; 7: prompt a; 8: answer x; 9: answer a""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.

@@ -99,9 +99,11 @@ def _is_fragment(sharing: Sharing, stretch: StretchFacts) -> bool:
     """May it be only the rest of an earlier stretch?"""
     if stretch.first_run_at + STAMP_SKEW < sharing.span.since:
         return True  # A subagent was at work before its first line.
+    process = sharing.process
+    if stretch.first_run_at < process.came_at <= sharing.span.since:
+        return True  # Or before its process came here.
     if stretch.turn.prompt is not None or stretch.skill:
         return False
-    process = sharing.process
     is_unwitnessed = stretch.turn.stands_in and process.gone == "vanished"
     return is_unwitnessed or process.may_have_brought_work or not _needs_no_guess(sharing, stretch)
 
