@@ -74,6 +74,19 @@ HISTORIES = {
     "a server is stamped just before its process began": """
         a: start cli; 1: prompt a; 2: exit a; b: resume a cli; 3: look 0.1; 4: set_back 0.2; 5: prompt b;
         6: start_shell b; 7: look 7; 8: answer b; 9: prompt b; 10: answer b""",
+    "a branch's original was last written before the first line of both": """
+        a: start cli; 1: prompt a; 2: answer a; 3: set_back 30; 4: branch a; 5: prompt a; 6: start_shell a;
+        7: answer a; 8: branch a; 9: end_shell a; 10: answer a; 11: branch a""",
+    "a subagent is stamped before the history that its session copied": """
+        a: start cli; 1: prompt a; 2: answer a; 3: set_back 3600; b: background a; 4: prompt b; x: spawn b;
+        y: spawn x; 5: accept_plan b; 6: answer b; z: spawn y; 7: switch_back b; 8: look 0.1; 9: exit b""",
+    "an earlier process's subagents are stamped between a later one's answer and its branch": """
+        1: stay_away; a: start cli; 2: prompt a; x: spawn a; 3: answer x; y: spawn a; 4: exit a; 5: set_back 30;
+        b: resume a cli; 6: prompt b; 7: answer b; 8: attach; 9: branch b""",
+    "a subagent is stamped before an earlier move to the background": """
+        a: start sdk-py; 1: prompt a; 2: kill a; b: resume a cli; c: background b; 3: switch_back c; d: background c;
+        4: exit d; e: resume c cli; 5: set_back 3; 6: prompt e; x: spawn e; 7: exit e; f: resume e cli; 8: prompt f;
+        9: accept_plan f; 10: exit f""",
 }
 
 
@@ -150,9 +163,10 @@ def with_a_set_back(steps, chance):
             yield Step("clock", "set_back", None, chance.choice(CLOCK_STEPS["set_back"].arguments))
 
 
+@pytest.mark.parametrize("seed", [0, 3], ids=["quick", "slow machine"])
 @pytest.mark.parametrize("name", HISTORIES)
-def test_a_history_that_once_misled(tmp_path, name):
-    asyncio.run(SetBackTrial(tmp_path, 0).run(map(Step.parse, HISTORIES[name].split(";"))))
+def test_a_history_that_once_misled(tmp_path, name, seed):
+    asyncio.run(SetBackTrial(tmp_path, seed).run(map(Step.parse, HISTORIES[name].split(";"))))
 
 
 @pytest.mark.parametrize("seed", range(60))

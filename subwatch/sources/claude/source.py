@@ -180,7 +180,10 @@ class ClaudeSource:
         # A teammate in a pane has no files in its lead's folder. Its id names its team, and so its lead.
         teammates = [target for target in targets if "@" in target]
         for files in (yield from self._newest_first()):
-            yield from ((target, files.session_id) for target in sorted(held_agents(files, targets)))
+            for target in sorted(held_agents(files, targets)):
+                yield target, files.session_id
+                # Reading that session may have shown that it went on in one which has no file of it.
+                yield from ((target, receiver) for receiver in self._home.switches.receivers_of(target))
             for target in teammates:
                 may_be_lead = files.session_id[:8] in target or "@session-" not in target
                 yield (target, files.session_id) if may_be_lead and mentions(files.transcript, target) else None

@@ -112,7 +112,8 @@ class Origins:
             return Copy()
         kin: dict[SessionFiles, Opening] = {}
         for other in self._catalog.neighbours(files):
-            if other.session_id == opening.copied_from or self._catalog.written_at(other) >= opening.at - SWITCH_SLACK:
+            is_named = other.session_id in (opening.copied_from, opening.came_from)
+            if is_named or self._catalog.written_at(other) >= opening.at - SWITCH_SLACK:
                 its = self.opening(other)
                 if its and its.uid == opening.uid:
                     kin[other] = its
@@ -135,6 +136,7 @@ class Origins:
         is_branch = origin is not None and all(uid in origin.times for uid in ours.times if uid in uids)
         # A branch copies the subagents' files too.
         until = own_at if is_branch and own_at < math.inf else max(copied, default=-math.inf)
+        until = min(until, own_at)  # The wall clock may have been set back in between.
         return Copy(tuple(originals), frozenset(uids), until, own_at, ours.entrypoints.get(first_own), is_branch)
 
     def _is_copy(self, ours: _Outline, theirs: _Outline) -> bool:

@@ -141,6 +141,10 @@ class Switches:
         """Oldest first."""
         return tuple(self._into.get(session_id, ()))
 
+    def receivers_of(self, agent_id: str) -> list[str]:
+        """The sessions to which this subagent is known to have gone on."""
+        return [after for after, switches in self._into.items() if any(agent_id in each.agents for each in switches)]
+
     def note_examined(self, before: str, after: str) -> None:
         self._examined.setdefault(after, set()).add(before)
 

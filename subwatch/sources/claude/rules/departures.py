@@ -123,6 +123,11 @@ class Handover(NamedTuple):
     """Two processes may have written those."""
     has_plain_past: bool = False
 
+    @classmethod
+    def with_no_stretch(cls, onward: Onward, gap: Break) -> "Handover":
+        """Only subagents and standing work go on."""
+        return cls(onward, gap.since, gap.open_tasks, onward.agents_since, frozenset(onward.agent_ids))
+
 
 class Departures:
     def __init__(self, ledger: Ledger) -> None:
@@ -166,7 +171,7 @@ class Departures:
             gap.onward = onward
             if any(turn.ended_by is gap for turn in log.turns):
                 return None
-        return Handover(onward, departure.last_line_at, departure.standing, since, frozenset(onward.agent_ids))
+        return Handover.with_no_stretch(onward, departure.gap)
 
     def _departure(
         self, log: SessionLog, gap: Break, turn: SessionTurn | None, came_at: float, witnessed: PresenceOf

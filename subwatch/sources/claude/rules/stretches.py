@@ -118,6 +118,8 @@ class Stretches:
             is_split = split_at is not None  # A run began when all was over, and so begins the next stretch.
             if not is_split and until == math.inf:
                 return
+            if is_split and (gap := turn.ended_by) and gap.onward:  # This stretch was over before the switch.
+                self._handovers.append(Handover.with_no_stretch(gap.onward, gap))
             ended_by = None if is_split else turn.ended_by
             onward = ended_by.onward if ended_by else None
             if not is_split and following and not onward and bounds.takes_turn(following):
