@@ -247,6 +247,9 @@ DOUBTED = {
     "a subagent is launched beside a second terminal, just before a /clear": """
         a: start cli; 1: prompt a; 2: look 0.0; 3: start_shell a; b: resume a cli; 4: prompt b; x: spawn a;
         5: answer a; 6: clear a; 7: prompt a; 8: answer x; 9: answer a""",
+    "another terminal's /clear follows a kill, and the subagent is later taken there": """
+        a: start cli; 1: prompt a; x: spawn a; 2: kill a; c: start cli; 3: clear c; b: resume a cli; 4: stop_daemon;
+        5: prompt b; 6: send_message x; 7: answer b; 8: switch_back b; 9: stop x""",
 }
 
 # A wrong guess is made, and must leave no wait hanging.
@@ -395,6 +398,9 @@ AWAITED = {
     "a subagent launches a child in a resumed session, which a later process resumes too": """
         a: start cli; 1: prompt a; x: spawn a; b: start cli; 2: clear b; 3: exit b; 4: answer a; 5: clear a;
         6: switch_back a; c: start cli; y: spawn x; 7: exit a; 8: switch_back c; 9: switch_back c""",
+    "a host starts just after the prompt of one that exits with a shell": """
+        a: start sdk-py; 1: prompt a; b: resume a sdk-py; 2: start_shell a; c: resume b cli; 3: compact b;
+        d: background c; 4: exit a""",
 }
 
 # The files tell what happened, though it looks like something else.

@@ -25,6 +25,8 @@ class Departure:
     turn: SessionTurn | None
     """Its last, unless that has settled."""
     runs: list[OpenRun]
+    cli_writes_totals: bool
+    """Older versions write none, even at a switch."""
 
     @property
     def standing(self) -> tuple[Launch, ...]:
@@ -99,6 +101,8 @@ class Departure:
     @property
     def was_killed(self) -> bool:
         """One that is killed as it moves to the background has its dialog open."""
+        if self.process.gone == "vanished":
+            return self.gap.certain and self.gap.how == "died" and self.cli_writes_totals and not self.gap.moved_to
         return self.process.gone == "killed" and self.process.status != "blocked"
 
     def call_off(self) -> None:
@@ -183,7 +187,10 @@ class Departures:
         open_runs = OpenRuns(self._ledger, log, Span(came_at, left_at), min(gap.until, gap.heard_by))
         candidates = open_runs.among(self._ledger.open_in(log))
         runs = [run for run in candidates if witnessed(Turn.of_one_line(run.first_turn.first), log).gone]
-        departure = Departure(log=log, gap=gap, process=process, came_at=came_at, turn=turn, runs=runs)
+        has_totals = bool(self._ledger.counted)
+        departure = Departure(
+            log=log, gap=gap, process=process, came_at=came_at, turn=turn, runs=runs, cli_writes_totals=has_totals
+        )
         if departure.leaves_work:
             yield departure
 

@@ -60,7 +60,9 @@ class Sharing:
 
     def _times_of_two_writers(self) -> Iterator[Span]:
         yield from self.log.mixed
-        if self.log.has_line_after_totals and not self.process.gone:  # One has left, and may have written this.
+        another_has_left = self.log.has_line_after_totals and not self.process.gone
+        came_after_prompt = self.span.since < self.process.came_at and not self.process.may_have_brought_work
+        if another_has_left or came_after_prompt:  # One that we never saw may have written this.
             yield from self.process.overlaps
         yield from (other.span for other in self.process.others if self.log.may_be_by(other.entrypoint))
         yield from (Span(each.since, each.place.at) for each in self.ledger.arrivals if each.is_mixed)
