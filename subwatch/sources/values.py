@@ -82,6 +82,11 @@ def epoch(value: object, per_second: int = 1) -> float | None:
     return seconds if 0 < seconds < LATEST_TIME else None
 
 
+def duration(value: object, per_second: int = 1) -> float:
+    """In seconds. It is negative if the wall clock was set back by more than had passed."""
+    return value / per_second if isinstance(value, int | float) and abs(value) < LATEST_TIME * per_second else 0.0
+
+
 def timestamp(value: object) -> float | None:
     try:
         parsed = datetime.fromisoformat(value)  # type: ignore[arg-type]

@@ -87,6 +87,19 @@ HISTORIES = {
         a: start sdk-py; 1: prompt a; 2: kill a; b: resume a cli; c: background b; 3: switch_back c; d: background c;
         4: exit d; e: resume c cli; 5: set_back 3; 6: prompt e; x: spawn e; 7: exit e; f: resume e cli; 8: prompt f;
         9: accept_plan f; 10: exit f""",
+    "a monitor is stamped before the branch that brought another": """
+        a: start cli; 1: prompt a; 2: start_monitor a; 3: answer a; 4: branch a; 5: set_back 3600; 6: prompt a;
+        7: start_monitor a; 8: answer a; 9: prompt a; 10: fail a""",
+    "only the negative duration of a /clear's totals shows the step": """
+        a: start cli; 1: prompt a; 2: look 0; x: spawn a; 3: interrupt a; 4: set_back 3; 5: clear a; 6: answer x;
+        7: exit a; 8: stall 7""",
+    "a plan's new session was last written before the plan was accepted": """
+        1: stay_away; a: start cli; 2: prompt a; 3: attach; 4: accept_plan a; 5: interrupt a; 6: set_back 3;
+        b: background a""",
+    "only an interrupt shows the step": """
+        a: start cli; 1: prompt a; x: spawn a; 2: stop x; y: spawn a; 3: set_back 3; 4: interrupt a; 5: clear a""",
+    "a fork's process seems to have started before its original's first line": """
+        a: start cli; 1: prompt a; 2: exit a; b: fork a; 3: prompt b; 4: kill b; 5: set_back 3600""",
 }
 
 

@@ -149,7 +149,9 @@ class Origins:
         """With no reply, the lines may not tell a fork from its original. But a fork starts after its first line."""
         if opening.has_reply:
             return opening.is_answered_at_once and opening.started_as == session_id
-        visits = (visit for witness in self._witnesses.of(session_id) for visit in witness.visits)
+        # A witness's visits move back with the wall clock, and the lines do not. Its record keeps the true start.
+        earlier = (each for each in self._witnesses.of(session_id) if (each.sighting.started_at or 0) <= opening.at)
+        visits = (visit for witness in earlier for visit in witness.visits)
         return any(visit.session_id == session_id and visit.since <= opening.at for visit in visits)
 
     def began_at(self, files: SessionFiles) -> Steps[float]:

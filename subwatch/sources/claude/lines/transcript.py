@@ -28,7 +28,19 @@ from subwatch.sources.claude.lines.pins import Broken, Pin, Report, word
 from subwatch.sources.claude.lines.prompts import FORK_BRIEF, INTERRUPTED, Prompts
 from subwatch.sources.claude.lines.resumes import RESUME_REPLY, SETTINGS
 from subwatch.sources.claude.lines.session_lines import SessionLines
-from subwatch.sources.values import Json, amount, count, decode_line, epoch, mapping, pruned, string, text_of, timestamp
+from subwatch.sources.values import (
+    Json,
+    amount,
+    count,
+    decode_line,
+    duration,
+    epoch,
+    mapping,
+    pruned,
+    string,
+    text_of,
+    timestamp,
+)
 
 _ROLES = ("user", "assistant")
 _KINDS = frozenset({*_ROLES, "queue-operation", "attachment", "system", "continued-in", "cost-state", "custom-title"})
@@ -233,7 +245,7 @@ class TranscriptReader:
         elif kind == "cost-state":
             began = epoch(line.get("startTime"), 1000) or 0.0
             cost = amount(line.get("totalCostUSD"))
-            written_after = began + (epoch(line.get("totalDuration"), 1000) or 0.0)
+            written_after = began + duration(line.get("totalDuration"), 1000)
             dated = place._replace(at=max(self._at, began))
             yield from session.summed_up(Totals(dated, cost, began > self._at, written_after, began, place.at))
         elif title := string(line.get("customTitle")):

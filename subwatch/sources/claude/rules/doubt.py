@@ -189,7 +189,10 @@ def _may_have_switched(sharing: Sharing, last_turn: Turn) -> bool:
     its_own = (each for each in log.breaks if 0 < sharing.process.came_at < each.since or log.worked_at <= each.since)
     onward = (gap.onward or gap.moved_to) if gap else (log.moved_to or any(each.onward for each in its_own))
     has_moved = any(0 < sharing.process.came_at < at for at in sharing.ledger.moves)
+    # A plan that is accepted with a cleared context leaves its call open, just as an exit would.
+    has_open_plan = any(call.tool == "ExitPlanMode" for call in last_turn.calls.values())
     has_left = sharing.process.gone == "switched" or bool(onward) or has_moved
+    has_left |= has_open_plan and sharing.process.is_terminal and sharing.process.has_totals
     return has_left or any(each.is_return for each in sharing.ledger.arrivals)
 
 

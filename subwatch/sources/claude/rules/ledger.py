@@ -316,7 +316,7 @@ class Ledger:
                 log.add_break(max(arrival.since, log.latest + INSTANT), "unknown")
                 self._entered_at = arrival.place.at
         for launch in arrival.standing:
-            self.log_of(launch.place).add_launch(launch, now, arrival.place)
+            self.log_of(launch.place).add_brought(launch, arrival.place, self._position + 1, now)
 
     def _writing(self, place: Place) -> SessionLog:
         log = self.log_of(place)

@@ -50,14 +50,16 @@ class Task:
     here_since: float
     """When it was launched, or brought here."""
     position: float | None
-    """Of its launch among the conversation's lines, if a turn here launched it."""
+    """Of its launch or its arrival, among the conversation's lines. None if it was launched outside any turn."""
     end: Heard | None = None
     is_old: bool = False
     """It was launched in a conversation from which the process has switched."""
 
     def came_by(self, turn: "SessionTurn", until: float) -> bool:
         """Was it here by the end of this turn, which nothing followed before `until`?"""
-        return self.here_since <= until if self.position is None else self.position <= turn.position
+        if self.position is not None and self.position <= turn.position:
+            return True
+        return (self.is_old or self.position is None) and self.here_since <= until
 
 
 class Done(NamedTuple):
@@ -510,14 +512,19 @@ class SessionLog:
 
     # Background tasks
 
-    def add_launch(self, launch: Launch, now: float, arrival: Place | None = None) -> None:
-        """With an `arrival`, it was launched before a switch."""
-        replaced = Receipt(place=arrival or launch.place, task=launch.task, kind="launch", status="completed")
+    def add_launch(self, launch: Launch, now: float) -> None:
+        turn = self.current
+        self._add_task(Task(launch, launch.place.at, turn.position if turn else None), launch.place, now)
+
+    def add_brought(self, launch: Launch, arrival: Place, position: float, now: float) -> None:
+        """It was launched before a switch."""
+        self._add_task(Task(launch, arrival.at, position, is_old=True), arrival, now)
+
+    def _add_task(self, task: Task, place: Place, now: float) -> None:
+        replaced = Receipt(place=place, task=task.launch.task, kind="launch", status="completed")
         self.end_task(replaced, now)
-        turn = None if arrival else self.current
-        task = Task(launch, replaced.place.at, turn.position if turn else None, is_old=arrival is not None)
         self.tasks.append(task)
-        self.open_tasks[launch.task] = task
+        self.open_tasks[task.launch.task] = task
 
     def end_task(self, receipt: Receipt, now: float) -> bool:
         """False if the receipt is for none of the session's open tasks. One that an exit stopped stays open."""

@@ -2,11 +2,11 @@
 
 import math
 
-from subwatch.sources.claude.lines.evidence import ApiError, Line, Prompt, Queued, Reply, ToolResult
+from subwatch.sources.claude.lines.evidence import ApiError, Interrupt, Line, Prompt, Queued, Reply, ToolResult
 from subwatch.sources.claude.rules.breaks import Span
 
 _OVERTAKING = 0.5
-"""A line of the CLI's queue can be written ahead of lines that are this much older."""
+"""Lines can be written this far out of order where two things race: the CLI's queue, or Esc, with a turn."""
 
 
 class SetBacks:
@@ -21,7 +21,7 @@ class SetBacks:
         """`writer` is a subagent's id, or the entrypoint that wrote this line of the session's."""
         at = evidence.place.at
         latest = self._latest.get(writer, -math.inf)
-        if at < latest and _is_stamped_as_written(evidence):
+        if at + _allowed_lag(evidence) < latest:
             self._repeated.append(Span(at, latest))
             self._latest[writer] = at
         elif type(evidence) is not Queued:
@@ -38,8 +38,9 @@ class SetBacks:
         return any(span.since <= at <= span.until for span in self._repeated for at in times)
 
 
-def _is_stamped_as_written(evidence: Line | Queued) -> bool:
-    """Other lines can have an earlier time, such as that at which a command was typed."""
-    if isinstance(evidence, Prompt):
-        return evidence.kind in ("request", "message")
-    return isinstance(evidence, Reply | ApiError | ToolResult | Queued)
+def _allowed_lag(evidence: Line | Queued) -> float:
+    """How much older than the line before can this one be? Some have the time at which a command was typed."""
+    if isinstance(evidence, Interrupt):
+        return _OVERTAKING
+    is_prompt = isinstance(evidence, Prompt) and evidence.kind in ("request", "message")
+    return 0 if is_prompt or isinstance(evidence, Reply | ApiError | ToolResult | Queued) else math.inf
