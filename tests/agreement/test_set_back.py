@@ -100,6 +100,14 @@ HISTORIES = {
         a: start cli; 1: prompt a; x: spawn a; 2: stop x; y: spawn a; 3: set_back 3; 4: interrupt a; 5: clear a""",
     "a fork's process seems to have started before its original's first line": """
         a: start cli; 1: prompt a; 2: exit a; b: fork a; 3: prompt b; 4: kill b; 5: set_back 3600""",
+    "only two lines of the queue show the step": """
+        1: stay_away; a: start sdk-py; 2: prompt a; x: spawn a; 3: attach; 4: stop x; 5: set_back 0.5; 6: answer a""",
+    "only a negative duration shows a short step": """
+        a: start cli; 1: look 0.1; 2: prompt a; 3: start_monitor a; 4: set_back 0.5; 5: interrupt a; 6: exit a""",
+    "each copy in a chain was last written before their shared first line": """
+        a: start cli; 1: prompt a; 2: answer a; 3: set_back 30; b: background a; 4: prompt b; 5: fail b;
+        c: background b; 6: prompt c; 7: start_shell c; 8: fail c; d: background c; 9: end_shell d; 10: answer d;
+        11: clear d""",
 }
 
 

@@ -111,9 +111,12 @@ class Origins:
         if opening is None or self._is_original(files.session_id, opening):
             return Copy()
         kin: dict[SessionFiles, Opening] = {}
-        for other in self._catalog.neighbours(files):
-            is_named = other.session_id in (opening.copied_from, opening.came_from)
-            if is_named or self._catalog.written_at(other) >= opening.at - SWITCH_SLACK:
+        neighbours = self._catalog.neighbours(files)
+        # Its kin were written after their shared first line, unless the wall clock was set back in between.
+        named = (other for other in neighbours if other.session_id in (opening.copied_from, opening.came_from))
+        since = min([opening.at, *map(self._catalog.written_at, named)]) - SWITCH_SLACK
+        for other in neighbours:
+            if self._catalog.written_at(other) >= since:
                 its = self.opening(other)
                 if its and its.uid == opening.uid:
                     kin[other] = its

@@ -289,6 +289,7 @@ class Ledger:
         elif log.current and totals.began > log.latest:
             totals = replace(totals, by_later_process=True)  # Lines that are no work can stand before them.
         log.add_totals(totals, now)
+        self.set_backs.note_totals(totals, log.latest)
         for other in self.logs:
             if other is not log and other.has_line_after_totals:  # Totals name no entrypoint, so these may be its own.
                 other.doubt_totals()
