@@ -110,6 +110,15 @@ HISTORIES = {
         11: clear d""",
 }
 
+KNOWN_FAULTS = {
+    "a prompt is stamped before its process began, and a monitor's turn is confirmed on its own": """
+        a: start cli; 1: refuse_prompt a; 2: exit a; b: resume a cli; 3: set_back 0.2; 4: prompt b; 5: start_monitor b;
+        6: interrupt b; 7: look 0.1; 8: monitor_event b; 9: interrupt b""",
+    "a wait hangs on a session with no reply that was forked and sent to the background": """
+        a: start sdk-py; 1: prompt a; 2: exit a; b: fork a; 3: prompt b; 4: exit b; c: resume a cli; d: background c;
+        5: set_back 3600""",
+}
+
 
 class RefereeWithNoClock(Referee):
     """Times no longer say which work an ending is of, so it goes by the subagent or the prompt."""
@@ -188,6 +197,12 @@ def with_a_set_back(steps, chance):
 @pytest.mark.parametrize("name", HISTORIES)
 def test_a_history_that_once_misled(tmp_path, name, seed):
     asyncio.run(SetBackTrial(tmp_path, seed).run(map(Step.parse, HISTORIES[name].split(";"))))
+
+
+@pytest.mark.xfail(strict=True, raises=Disagreement, reason="docs/guarantees.md names these")
+@pytest.mark.parametrize("name", KNOWN_FAULTS)
+def test_a_history_that_still_misleads(tmp_path, name):
+    asyncio.run(SetBackTrial(tmp_path, 0).run(map(Step.parse, KNOWN_FAULTS[name].split(";"))))
 
 
 @pytest.mark.parametrize("seed", range(60))
