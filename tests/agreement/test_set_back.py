@@ -97,6 +97,8 @@ HISTORIES = {
         1: stay_away; a: start cli; 2: prompt a; 3: attach; 4: accept_plan a; 5: interrupt a; 6: set_back 3;
         b: background a""",
     "only an interrupt shows the step": """
+        a: start cli; 1: prompt a; x: spawn a; 2: set_back 3; 3: interrupt a; 4: kill a""",
+    "an interrupt and a negative duration show the step": """
         a: start cli; 1: prompt a; x: spawn a; 2: stop x; y: spawn a; 3: set_back 3; 4: interrupt a; 5: clear a""",
     "a fork's process seems to have started before its original's first line": """
         a: start cli; 1: prompt a; 2: exit a; b: fork a; 3: prompt b; 4: kill b; 5: set_back 3600""",
